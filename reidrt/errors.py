@@ -1,0 +1,73 @@
+"""The errors and the warning that reidrt raises."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+
+class ReIDError(Exception):
+    """Base of every error that reidrt raises."""
+
+
+class ModelError(ReIDError):
+    """A model cannot be found, read or trusted."""
+
+
+class InputError(ReIDError, ValueError):
+    """An image, box or option cannot be used as given."""
+
+
+class BackendUnavailableError(ReIDError):
+    """The runtime or device that a model needs is not there."""
+
+
+class ParityError(ReIDError):
+    """Two forms of one model give different embeddings."""
+
+
+class ReIDWarning(UserWarning):
+    """A result is available, but may not be what was meant."""
+
+
+def warn(message: str) -> None:
+    """Raise a ReIDWarning that points at the first caller outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("reidrt", "contextlib"):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, ReIDWarning, stacklevel=level)
+
+
+@contextmanager
+def as_model_error(what: str, remedy: str) -> Iterator[None]:
+    """Turn whatever a runtime or parser raises into a ModelError that keeps its reason."""
+    try:
+        yield
+    except ReIDError:
+        raise
+    except Exception as error:  # The runtimes share no narrower base class.
+        raise ModelError(f"{what}: {reason(error)}. {remedy}") from error
+
+
+def reason(error: BaseException) -> str:
+    """A foreign exception's text on one line, without OpenVINO's trail of source files."""
+    lines = [line for line in str(error).splitlines() if not line.startswith("Exception from ")]
+    text = " ".join(" ".join(lines).split()).rstrip(".") or type(error).__name__
+    return text if len(text) <= 400 else f"{text[:200]} ... {text[-200:]}"
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse an option that is not one of its choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"Unknown {name} {value!r}. Use one of: {', '.join(choices)}.")
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    rest = iter(items)
+    text = ", ".join(str(item) for item in islice(rest, limit))
+    more = sum(1 for _ in rest)
+    return f"{text} and {more} more" if more else text

@@ -1,0 +1,1 @@
+"""From frames, boxes and image files to the tensors that a network takes."""

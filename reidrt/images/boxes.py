@@ -1,0 +1,63 @@
+"""Boxes in any declared format, turned into whole pixels inside the frame."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reidrt.arrays import Array, Mask, as_numbers
+from reidrt.errors import InputError
+
+BOX_FORMATS = ("xyxy", "ltwh", "cxcywh", "xyxyn")
+
+# Detectors let boxes overhang the frame, so fractions of it run somewhat past 0..1.
+_FRACTION_RANGE = (-0.5, 1.5)
+
+
+def as_boxes(boxes: object) -> Array:
+    """(N, 4) float64 coordinates. Further columns, such as score and class, are dropped."""
+    if boxes is None:
+        raise InputError("The boxes are None. Pass an (N, 4) array, or an empty list when nobody is in view.")
+    array = as_numbers(boxes, "the boxes")
+    if array.shape[:1] == (0,):
+        return np.empty((0, 4))
+    # A flat list is one box with perhaps a score, class and id; eight numbers could as well be two boxes.
+    if array.ndim == 1 and 4 <= array.size < 8:
+        array = array[None]
+    if array.ndim != 2 or array.shape[1] < 4:
+        raise InputError(f"The boxes have shape {array.shape}. Pass (N, 4) or wider, one box a row.")
+    return array[:, :4].astype(np.float64)
+
+
+def locate(boxes: Array, box_format: str, height: int, width: int) -> tuple[Array, Mask]:
+    """Integer corners clipped to the frame, end exclusive, and which boxes hold a pixel."""
+    finite = np.asarray(np.isfinite(boxes).all(axis=1))
+    _check_units(boxes[finite], box_format)
+    size = np.array([width, height, width, height])
+    first, second = np.hsplit(np.where(finite[:, None], boxes, 0).clip(-1e30, 1e30), 2)
+    if box_format == "ltwh":
+        second = first + second
+    elif box_format == "cxcywh":
+        first, second = first - second / 2, first + second / 2
+    corners = np.hstack([first, second]) * (size if box_format == "xyxyn" else 1)
+    # Rounding in float32, half to even, is boxmot's rule. It also absorbs the error of the sums above.
+    corners = np.rint(corners.clip(0, size).astype(np.float32)).astype(np.int64)
+    return corners, (corners[:, 2] > corners[:, 0]) & (corners[:, 3] > corners[:, 1])
+
+
+def _check_units(boxes: Array, box_format: str) -> None:
+    """Refuse fractions given as pixels and the reverse: both would embed the wrong region."""
+    if not boxes.size:
+        return
+    low, high = _FRACTION_RANGE
+    small = ((boxes >= low) & (boxes <= high)).all(axis=1)
+    if box_format == "xyxyn":
+        if not small.any() and boxes.max() > 2 * high:
+            raise InputError(
+                f"box_format='xyxyn' takes fractions of the frame, but the boxes reach {boxes.max():g}. "
+                "For pixels use box_format='xyxy'."
+            )
+    elif small.all() and (boxes != np.rint(boxes)).any():
+        raise InputError(
+            "Every box lies within the frame's first pixel, so these look like fractions of the frame (0..1). "
+            "Pass corners with box_format='xyxyn', or scale the boxes to pixels."
+        )

@@ -1,0 +1,94 @@
+"""Crops in every accepted form: arrays, image files and PIL images."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from reidrt.arrays import Pixels, as_numbers
+from reidrt.errors import InputError, reason
+from reidrt.images.frames import CHANNEL_COUNTS, as_pixels
+
+# How many crops are taken from an iterator at once: enough to keep the lanes busy, and a bound on memory.
+_WINDOW = 256
+# PIL decodes on first use, which is not thread-safe when one image is listed twice.
+_pil_lock = threading.Lock()
+
+
+class Crop(NamedTuple):
+    """(H, W, 3) uint8 pixels of any size, and their channel order."""
+
+    pixels: Pixels
+    color: str
+
+
+def windows(crops: Any) -> Iterator[list[Any]]:
+    """Split whatever `embed` was given into short lists of single images, still undecoded."""
+    if isinstance(crops, (str, os.PathLike)) or _is_pil(crops):
+        crops = [crops]
+    elif hasattr(crops, "__array__") and getattr(crops, "ndim", None) != 1:  # One axis: a column of paths.
+        crops = _unstack(crops)
+    elif not isinstance(crops, Iterable) or isinstance(crops, (bytes, Mapping, set, frozenset)):
+        raise InputError(
+            f"Expected crops as a list of arrays, paths or PIL images, or an (N, H, W, 3) array; "
+            f"got {type(crops).__name__}."
+        )
+    rest = iter(crops)
+    while window := list(islice(rest, _WINDOW)):
+        yield window
+
+
+def as_crop(image: Any, color: str, what: str) -> Crop:
+    """Decode one image. `color` describes arrays only: files and PIL images know their own order."""
+    if isinstance(image, (str, os.PathLike)):
+        return Crop(read_image(Path(image)), "bgr")
+    if _is_pil(image):
+        return Crop(as_pixels(_from_pil(image, what), what), "rgb")
+    return Crop(as_pixels(image, what), color)
+
+
+def read_image(path: Path) -> Pixels:
+    """An image file as upright BGR pixels."""
+    try:
+        content = np.frombuffer(path.read_bytes(), np.uint8)  # cv2.imread cannot open every file name.
+        image = cv2.imdecode(content, cv2.IMREAD_COLOR) if content.size else None
+    except (OSError, ValueError, cv2.error) as error:
+        raise InputError(f"Cannot read the image {path}: {reason(error)}. Check the path and the file.") from error
+    if image is None:
+        raise InputError(f"Cannot decode {path}: it is empty, damaged or not an image. Replace or remove it.")
+    return as_pixels(image, str(path))
+
+
+def _unstack(crops: object) -> Iterable[Any]:
+    array = as_numbers(crops, "the crops")
+    if array.ndim == 4 or array.shape[:1] == (0,):
+        return array
+    if array.ndim == 3 and array.shape[2] in CHANNEL_COUNTS:
+        return [array]
+    raise InputError(
+        f"An array of shape {array.shape} is neither one (H, W, 3) crop nor an (N, H, W, 3) batch. "
+        "Pass grey or channels-first crops in a list."
+    )
+
+
+def _is_pil(image: object) -> bool:
+    module = sys.modules.get("PIL.Image")  # Whoever holds a PIL image has imported it already.
+    return module is not None and isinstance(image, getattr(module, "Image", ()))
+
+
+def _from_pil(image: Any, what: str) -> object:
+    try:
+        with _pil_lock:
+            image.load()
+        # PIL clips deep images at 255 when it converts them, so those keep their own type.
+        return np.asarray(image if image.mode[0] in "IF" else image.convert("RGB"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot decode {what}: {reason(error)}. Pass an open, undamaged image.") from error

@@ -1,0 +1,80 @@
+"""Applying a recipe: one crop into one slot of a batch."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.errors import InputError
+from reidrt.images.crops import Crop
+from reidrt.images.preprocess import FILTERS, Preprocess
+
+_LETTERBOX_RGB = (124, 116, 104)  # ImageNet's mean colour, which boxmot pads with too.
+
+
+class Encoder:
+    """Writes crops in a network's size, layout and type. It holds no state, so threads may share it.
+
+    A pixel has only 256 values, so normalising, quantising and casting are one table look-up a channel.
+    """
+
+    def __init__(
+        self,
+        recipe: Preprocess,
+        size: tuple[int, int],
+        layout: str = "nchw",
+        dtype: str = "float32",
+        quantisation: tuple[float, int] | None = None,
+    ) -> None:
+        self.shape = (3, *size) if layout == "nchw" else (*size, 3)
+        self.dtype = np.dtype(dtype)
+        self._recipe, self._size, self._planar = recipe, size, layout == "nchw"
+        table = _table(recipe, self.dtype, quantisation)
+        # OpenCV has no tables of some types, such as float16 before version 5. A look-up only moves bits.
+        self._bits = np.dtype({1: np.uint8, 2: np.int16, 4: np.float32, 8: np.float64}[self.dtype.itemsize])
+        self._table = table.view(self._bits)[None]
+        self._plane_tables = [np.ascontiguousarray(self._table[0, :, channel]) for channel in range(3)]
+
+    def write(self, crop: Crop, slot: Array) -> None:
+        """Fill `slot`, a C-contiguous array of this encoder's shape and type."""
+        pixels = self._resized(crop)
+        swap = crop.color != self._recipe.color
+        slot = slot.view(self._bits)
+        if self._planar:
+            planes = cv2.split(pixels)
+            for plane, table, out in zip(planes[::-1] if swap else planes, self._plane_tables, slot, strict=True):
+                cv2.LUT(plane, table, dst=out)
+        else:
+            cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if swap else pixels, self._table, dst=slot)
+
+    def _resized(self, crop: Crop) -> Array:
+        height, width = self._size
+        method = FILTERS[self._recipe.resize]
+        if not self._recipe.letterbox:
+            return cv2.resize(crop.pixels, (width, height), interpolation=method)
+        scale = min(height / crop.pixels.shape[0], width / crop.pixels.shape[1])
+        rows, columns = (max(1, int(side * scale)) for side in crop.pixels.shape[:2])
+        top, left = (height - rows) // 2, (width - columns) // 2
+        return cv2.copyMakeBorder(
+            cv2.resize(crop.pixels, (columns, rows), interpolation=method),
+            *(top, height - rows - top, left, width - columns - left),
+            cv2.BORDER_CONSTANT,
+            value=_LETTERBOX_RGB if crop.color == "rgb" else _LETTERBOX_RGB[::-1],
+        )
+
+
+def _table(recipe: Preprocess, dtype: np.dtype[np.generic], quantisation: tuple[float, int] | None) -> Array:
+    """(256, 3): what the network is given for each value of each channel."""
+    values: Array = (np.arange(256.0)[:, None] - np.array(recipe.mean)) / np.array(recipe.std)
+    if dtype.kind == "f":
+        return values.astype(dtype)
+    scale, zero_point = quantisation or (1, 0)
+    limits = np.iinfo(dtype.name)
+    steps: Array = (np.rint(values / scale) + zero_point).clip(limits.min, limits.max)
+    if quantisation is None and not np.array_equal(steps, values):
+        raise InputError(
+            f"The model takes plain {dtype} pixels, which cannot hold the values of the recipe '{recipe}'. "
+            "Leave `preprocess` out, or use one with no mean and std, such as 'openvino-zoo'."
+        )
+    return steps.astype(dtype)

@@ -1,0 +1,87 @@
+"""The recipe that turns a crop into a network's input, as data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+
+from reidrt.errors import InputError, check_choice
+from reidrt.images.frames import COLORS
+
+FILTERS = {
+    "linear": cv2.INTER_LINEAR,
+    "cubic": cv2.INTER_CUBIC,
+    "area": cv2.INTER_AREA,
+    "nearest": cv2.INTER_NEAREST,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocess:
+    """Resize, order the channels, then compute `(pixel - mean) / std` on pixels in 0..255.
+
+    >>> Preprocess(color="bgr", mean=(127.5, 127.5, 127.5), std=(127.5, 127.5, 127.5))  # BGR, -1..1
+
+    Attributes:
+        color: The channel order that the network takes. `mean` and `std` are in this order too.
+        resize: "linear", "cubic", "area" or "nearest", as in OpenCV.
+        letterbox: Keep the crop's proportions and centre it on grey, instead of stretching it.
+    """
+
+    color: str = "rgb"
+    mean: Sequence[float] = (0, 0, 0)
+    std: Sequence[float] = (1, 1, 1)
+    resize: str = "linear"
+    letterbox: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("color", self.color, COLORS)
+        check_choice("resize", self.resize, FILTERS)
+        object.__setattr__(self, "mean", _three_numbers("mean", self.mean))
+        object.__setattr__(self, "std", _three_numbers("std", self.std))
+        if min(self.std) <= 0:
+            raise InputError(f"std must be positive, got {self.std}.")
+        if min(self.mean) > 0 and max(self.mean) < 1 and max(self.std) < 1:
+            raise InputError(
+                f"mean={self.mean} and std={self.std} are for pixels in 0..1, but Preprocess works in 0..255. "
+                "Multiply both by 255."
+            )
+
+    def __str__(self) -> str:
+        for name, preset in PRESETS.items():
+            if self == preset:
+                return name
+        mean, std = (" ".join(f"{value:g}" for value in values) for values in (self.mean, self.std))
+        return f"{self.color.upper()}, mean {mean}, std {std}, {self.resize}" + ", letterbox" * self.letterbox
+
+
+def _three_numbers(name: str, values: Sequence[float]) -> tuple[float, ...]:
+    try:
+        numbers = () if isinstance(values, str) else tuple(float(value) for value in values)
+    except (TypeError, ValueError):
+        numbers = ()
+    if len(numbers) != 3 or not all(map(math.isfinite, numbers)):
+        raise InputError(f"{name} must be three finite numbers, one a channel, got {values!r}.")
+    return numbers
+
+
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_STD = (58.395, 57.12, 57.375)
+
+PRESETS = {
+    "torchreid": Preprocess(mean=IMAGENET_MEAN, std=IMAGENET_STD),
+    "fastreid": Preprocess(resize="cubic"),
+    "openvino-zoo": Preprocess(color="bgr"),
+    "unit": Preprocess(std=(255, 255, 255)),
+}
+
+
+def as_preprocess(recipe: str | Preprocess) -> Preprocess:
+    """Look up a preset by name; pass a Preprocess through."""
+    if isinstance(recipe, Preprocess):
+        return recipe
+    check_choice("preprocess preset", recipe, PRESETS)
+    return PRESETS[recipe]
