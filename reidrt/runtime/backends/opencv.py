@@ -1,0 +1,26 @@
+"""OpenCV's DNN module, which runs ONNX files where no other runtime is installed."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import cv2
+
+from reidrt.arrays import Array
+from reidrt.runtime.protocol import BatchRule, Network, Runner
+
+
+class OpenCV:
+    precision = "fp32"
+
+    def __init__(self, network: Network, precision: str | None) -> None:
+        self._network = network
+        self.version: str = cv2.__version__
+
+    def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
+        # `threads` cannot be applied: OpenCV has one pool for the whole process, and that is the host's to set.
+        return [partial(self._run, cv2.dnn.readNetFromONNX(str(self._network.path))) for _ in range(count)]
+
+    def _run(self, net: cv2.dnn.Net, images: Array) -> Array:
+        net.setInput(images)
+        return net.forward(self._network.output.name)

@@ -1,0 +1,126 @@
+"""Finding the preprocessing that a graph does itself, and so the input that it expects.
+
+Each format translates its first few operators into Steps. They are followed from the input for as long
+as every channel stays `scale * pixel + offset` of one input channel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.images.preprocess import IMAGENET_MEAN, IMAGENET_STD, Preprocess
+from reidrt.runtime.formats.description import Evidence
+from reidrt.runtime.protocol import Port
+
+
+class Step(NamedTuple):
+    """An operator in neutral terms. `inputs` and `outputs` are the format's own keys for tensors.
+
+    Kinds: "pass" (casts, transposes), "mul", "div", "add", "sub" (by the constant `value`), "pick" (the
+    channels in `value`), "split", "concat", "range" (a quantiser for `value` = low, high), and "other".
+    """
+
+    kind: str
+    inputs: Sequence[Hashable]
+    outputs: Sequence[Hashable]
+    value: Array | None = None
+
+
+@dataclass(frozen=True)
+class Head:
+    """`channels` has a row (input channel, scale, offset) for each channel that the network proper gets."""
+
+    channels: Array = field(default_factory=lambda: np.array([[0.0, 1, 0], [1, 1, 0], [2, 1, 0]]))
+    input_range: tuple[float, float] | None = None
+
+    @property
+    def rescales(self) -> bool:
+        return not np.allclose(self.channels[:, 1:], (1, 0))
+
+    @property
+    def reverses(self) -> bool:
+        return np.array_equal(self.channels[:, 0], [2, 1, 0])
+
+
+def quantised_range(dtype: str, scale: float, zero_point: int) -> tuple[float, float]:
+    limits = np.iinfo(dtype)
+    return (limits.min - zero_point) * scale, (limits.max - zero_point) * scale
+
+
+def trace(source: Hashable, port: Port, steps: Iterable[Step]) -> Head:
+    """Follow `steps`, which are in running order, from the tensor `source` up to the network proper."""
+    head = Head(input_range=quantised_range(port.dtype, *port.quantisation) if port.quantisation else None)
+    known = {source: head.channels}
+    for step in steps:
+        operands = [known[key] for key in step.inputs if key in known]
+        if not operands:
+            continue
+        results = _apply(step, operands)
+        if results is None or len(results) != len(step.outputs):
+            break
+        known.update(zip(step.outputs, results, strict=True))
+        if step.kind == "range" and step.value is not None and not head.rescales and not head.input_range:
+            head = replace(head, input_range=(float(step.value[0]), float(step.value[1])))
+        if sorted(results[0][:, 0]) == [0, 1, 2]:
+            head = replace(head, channels=results[0])
+    return head
+
+
+def _apply(step: Step, operands: list[Array]) -> list[Array] | None:
+    channels = operands[0].copy()
+    if step.kind in ("pass", "range"):
+        return [channels]
+    if step.kind == "split" and len(step.outputs) == len(channels):
+        return [row[None] for row in channels]
+    if step.kind == "concat" and len(operands) == len(step.inputs):
+        return [np.concatenate(operands)]
+    if step.value is None or step.value.size not in (1, len(channels)):
+        return None
+    value = step.value.astype(np.float64).ravel()
+    if not np.isfinite(value).all():
+        return None
+    if step.kind == "pick" and (np.abs(value) < len(channels)).all():
+        return [channels[value.astype(int)]]
+    if step.kind in ("mul", "div") and value.all():
+        channels[:, 1:] *= (value if step.kind == "mul" else 1 / value)[:, None]
+    elif step.kind in ("add", "sub"):
+        channels[:, 2] += value if step.kind == "add" else -value
+    else:
+        return None
+    return [channels]
+
+
+def evidence(head: Head, port: Port) -> Evidence | None:
+    """The recipe that a head implies, if it implies one."""
+    _, scale, offset = head.channels[np.argsort(head.channels[:, 0])].T
+    mean = -offset / scale  # What the graph subtracts from each input channel.
+    low, high = head.input_range or (np.nan, np.nan)
+    if ((mean > 20) & (mean < 235)).all() or (np.abs(scale) < 1 / 40).all():
+        peak, why = 255, "the graph scales 0..255 pixels itself"
+    elif ((mean > 0.2) & (mean < 0.8) & (scale > 0.99)).all() or (scale > 100).all():
+        peak, why = 1, "the graph scales 0..1 pixels itself"
+    elif 200 < high < 300:
+        peak, why = 255, "the input is quantised for 0..255"
+    elif abs(low) < 0.02 and abs(high - 1) < 0.1:
+        peak, why = 1, "the input is quantised for 0..1"
+    elif port.dtype == "uint8" and not port.quantisation:
+        peak, why = 255, "the input is 8-bit pixels"
+    elif head.reverses:
+        recipe = Preprocess(color="bgr", mean=IMAGENET_MEAN[::-1], std=IMAGENET_STD[::-1])
+        return Evidence(recipe, "the graph reverses the channels itself; ImageNet values are assumed")
+    else:
+        return None
+    color, color_why = _color(mean * 255 / peak, head.reverses)
+    return Evidence(Preprocess(color=color, std=(255 / peak,) * 3), f"{why}; {color_why}")
+
+
+def _color(mean: Array, reverses: bool) -> tuple[str, str]:
+    for color, expected in (("rgb", IMAGENET_MEAN), ("bgr", IMAGENET_MEAN[::-1])):
+        if np.allclose(mean, expected, atol=3):
+            return color, f"its means are in {color.upper()} order"
+    return ("bgr", "it reverses the channels") if reverses else ("rgb", "RGB is assumed")

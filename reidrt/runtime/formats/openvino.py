@@ -1,0 +1,147 @@
+"""Describing an OpenVINO IR: an .xml file with its weights in a .bin."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.errors import ModelError
+from reidrt.images.preprocess import PRESETS
+from reidrt.runtime.formats.description import Description, Evidence, weight_precision
+from reidrt.runtime.formats.head import Head, Step, evidence, trace
+from reidrt.runtime.libraries import library
+from reidrt.runtime.protocol import BatchRule, Port
+
+_OLDEST_IR = 10
+_ZOO_MODEL = re.compile(r"(person|face)-reidentification-retail-\d+|vehicle-reid-\d+")
+_DTYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "bf16": "bfloat16"}
+_DTYPES |= {"u8": "uint8", "i8": "int8", "u16": "uint16", "i16": "int16", "i32": "int32"}
+_KINDS = {"Multiply": "mul", "Divide": "div", "Add": "add", "Subtract": "sub", "Gather": "pick"}
+_KINDS |= {"Convert": "pass", "Transpose": "pass", "Split": "split", "VariadicSplit": "split", "Concat": "concat"}
+
+
+def describe(path: Path) -> Description:
+    _check_files(path)
+    model = library("openvino").Core().read_model(str(path))
+    nodes = model.get_ordered_ops()
+    counts: Counter[str] = Counter()
+    for node in nodes:
+        if node.get_type_name() == "Constant":
+            counts[_dtype(node.output(0))] += math.prod(node.output(0).get_shape())
+    quantised = any(node.get_type_name() == "FakeQuantize" for node in nodes)
+    description = Description(
+        tuple(map(_port, model.inputs)),
+        tuple(map(_port, model.outputs)),
+        BatchRule(),
+        weight_precision(counts, quantised=quantised or counts["int8"] + counts["uint8"] > counts.total() / 2),
+        side_files=(path.with_suffix(".bin").name,) if path.with_suffix(".bin").exists() else (),
+    )
+    if len(model.inputs) != 1 or not description.inputs[0].shape:
+        return description
+    source, port = model.inputs[0], description.inputs[0]
+    size = source.get_partial_shape()[0]
+    head = trace(_key(source), port, (_step(node) for node in nodes if node.get_type_name() != "ShapeOf"))
+    return replace(
+        description,
+        batch=BatchRule(max(1, size.min_length), size.max_length if size.max_length > 0 else None),
+        evidence=_evidence(model, head, port),
+        input_range=head.input_range,
+    )
+
+
+def _check_files(path: Path) -> None:
+    """OpenVINO's own errors for these three faults do not name the cause."""
+    root = ElementTree.parse(path).getroot()
+    if root.tag != "net":
+        raise ValueError(f"its root element is <{root.tag}>, not the <net> of an OpenVINO model")
+    version = int(root.get("version", "0"))
+    if version < _OLDEST_IR:
+        raise ModelError(
+            f"{path} is in IR version {version}, which OpenVINO no longer reads (it needs {_OLDEST_IR} or later). "
+            "Download a current build of the model, or convert its source again."
+        )
+    spans = (data.attrib for data in root.iterfind("layers/layer[@type='Const']/data"))
+    needed = max((int(span.get("offset", 0)) + int(span.get("size", 0)) for span in spans), default=0)
+    weights = path.with_suffix(".bin")
+    if needed and not weights.is_file():
+        raise ModelError(f"{path} keeps its weights in {weights.name}, which is missing. Put it in the same folder.")
+    if needed and weights.stat().st_size < needed:
+        raise ModelError(
+            f"{weights} is truncated or belongs to another model: it has {weights.stat().st_size} bytes and "
+            f"{path.name} needs {needed}. Copy or download it again."
+        )
+
+
+def _dtype(tensor: Any) -> str:
+    name: str = tensor.get_element_type().get_type_name()
+    return _DTYPES.get(name, name)
+
+
+def _port(tensor: Any) -> Port:
+    shape = tensor.get_partial_shape()
+    sides = tuple(side.get_length() if side.is_static else None for side in shape) if shape.rank.is_static else ()
+    name = tensor.get_any_name() if tensor.get_names() else tensor.get_node().get_friendly_name()
+    return Port(name, sides, _dtype(tensor))
+
+
+def _key(tensor: Any) -> tuple[str, int]:
+    return tensor.get_node().get_name(), tensor.get_index()
+
+
+def _constant(tensor: Any) -> Array | None:
+    """A small constant's values, also behind the conversion that an FP16 file wraps it in."""
+    node = tensor.get_node()
+    kind = node.get_type_name()
+    if kind == "Constant":
+        return np.array(node.get_data()).ravel() if math.prod(tensor.get_shape()) <= 3 else None
+    if kind == "Convert":
+        return _constant(node.input_value(0))
+    return None
+
+
+def _step(node: Any) -> Step:
+    kind, sources = node.get_type_name(), node.input_values()
+    inputs, outputs = [_key(source) for source in sources], [_key(output) for output in node.outputs()]
+    if kind == "FakeQuantize":
+        low, high = _constant(sources[1]), _constant(sources[2])
+        if low is not None and high is not None:
+            return Step("range", inputs, outputs, np.array([low.min(), high.max()]))
+    value = _constant(sources[1]) if kind in _KINDS and len(sources) > 1 else None
+    if value is None and kind in ("Multiply", "Add"):
+        value = _constant(sources[0])
+    return Step(_KINDS.get(kind, "other"), inputs, outputs, value)
+
+
+def _evidence(model: Any, head: Head, port: Port) -> Evidence | None:
+    def recorded(key: str) -> str:
+        place = ["conversion_parameters", key]
+        return str(model.get_rt_info(place).astype(str)) if model.has_rt_info(place) else ""
+
+    if name := _ZOO_MODEL.search(recorded("model_name") + " " + recorded("input_model")):
+        return Evidence(PRESETS["openvino-zoo"], f"its conversion record names Open Model Zoo's {name[0]}")
+    # Model Optimizer could fuse the scale and the channel swap into the first convolution. The record keeps them.
+    mean, scale = _numbers(recorded("mean_values"), 0), _numbers(recorded("scale_values") or recorded("scale"), 1)
+    reverses = recorded("reverse_input_channels") == "True"
+    told = Head(np.column_stack([[2, 1, 0] if reverses else [0, 1, 2], 1 / scale, -mean / scale]))
+    if (told.rescales or (reverses and not head.rescales)) and (found := evidence(told, port)):
+        return replace(found, reason=f"by its conversion record, {found.reason}")
+    if reverses and not head.reverses:
+        head = replace(head, channels=np.column_stack([told.channels[:, 0], head.channels[:, 1:]]))
+    return evidence(head, port)
+
+
+def _numbers(text: str, default: float) -> Array:
+    """One value a channel from such texts as "data[123.675,116.28,103.53]", "(255)" and "255.0"."""
+    try:
+        values = np.array(re.split(r"[\[(]", text)[-1].strip("]) ").replace(",", " ").split(), float)
+    except ValueError:
+        values = np.empty(0)
+    return np.broadcast_to(values if values.size in (1, 3) and values.all() else default, 3).astype(float)

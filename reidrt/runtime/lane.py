@@ -1,0 +1,60 @@
+"""One lane: crops into a batch, the batch through a runner, the output into rows."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from reidrt.arrays import Array, Rows
+from reidrt.errors import ModelError, as_model_error
+from reidrt.images.crops import Crop
+from reidrt.images.encoder import Encoder
+from reidrt.runtime.protocol import BatchRule, Network, Runner
+
+Fetch: TypeAlias = Callable[[int], Crop]
+"""Gives crop i. Lanes call it from their own threads, so files are decoded only when their turn comes."""
+
+
+class Lane:
+    """A runner with an input buffer of its own. One thread uses a lane at a time."""
+
+    def __init__(self, network: Network, encoder: Encoder, runner: Runner, batch: BatchRule) -> None:
+        self._network, self._encoder, self._runner, self._minimum = network, encoder, runner, batch.minimum
+        self._buffer = np.empty((batch.maximum or batch.minimum, *encoder.shape), encoder.dtype)
+        self.preparing_seconds = 0.0
+        self.running_seconds = 0.0
+
+    def run(self, fetch: Fetch, chunk: range) -> Rows:
+        """The raw rows of the crops in `chunk`, in a fresh array."""
+        start = time.perf_counter()
+        images = self._buffer[: max(len(chunk), self._minimum)]
+        for position, index in enumerate(chunk):
+            self._encoder.write(fetch(index), images[position])
+        if len(chunk) < len(images):
+            images[len(chunk) :] = images[0]  # Pad with this call's own data, never with an earlier call's.
+        prepared = time.perf_counter()
+        with as_model_error(
+            f"{self._network.name} failed on a batch of shape {images.shape}",
+            "Check `input_size`, try another backend, or export the model again.",
+        ):
+            rows = self._as_rows(np.asarray(self._runner(images)), len(images))
+        self.preparing_seconds += prepared - start
+        self.running_seconds += time.perf_counter() - prepared
+        return rows[: len(chunk)]
+
+    def _as_rows(self, output: Array, count: int) -> Rows:
+        shape = output.shape if output.ndim > 1 else (1, *output.shape)  # A squeezed batch of one.
+        if shape[0] != count or sum(side != 1 for side in shape[1:]) != 1 or not output.size:
+            raise ModelError(
+                f"{self._network.name} gives shape {output.shape} from output '{self._network.output.name}' for "
+                f"{count} crop(s), not one vector a crop. Use a re-identification model, or choose another `output`."
+            )
+        rows = output.reshape(count, -1).astype(np.float32)
+        if self._network.output.quantisation:
+            scale, zero_point = self._network.output.quantisation
+            rows -= zero_point
+            rows *= scale
+        return rows

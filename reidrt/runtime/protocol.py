@@ -1,0 +1,74 @@
+"""What the scheduler asks of a back end, and the records that describe a network to both."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+from reidrt.arrays import Array
+
+
+@dataclass(frozen=True)
+class BatchRule:
+    """The batch sizes that a network accepts. `maximum` is None where there is no limit."""
+
+    minimum: int = 1
+    maximum: int | None = None
+
+    def limit(self, size: int) -> int:
+        """The accepted size that is nearest to `size`."""
+        return max(self.minimum, min(size, self.maximum or size))
+
+    @property
+    def fixed(self) -> bool:
+        return self.minimum == self.maximum
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output. Open dimensions are None; `quantisation` is (scale, zero point)."""
+
+    name: str
+    shape: tuple[int | None, ...]
+    dtype: str
+    quantisation: tuple[float, int] | None = None
+
+
+@dataclass(frozen=True)
+class Network:
+    """A model file with every open choice made. `name` is what messages call it."""
+
+    name: str
+    path: Path
+    input: Port
+    output: Port
+    output_index: int
+    layout: str
+    size: tuple[int, int]
+    batch: BatchRule
+    precision: str
+
+    def input_shape(self, batch: int) -> tuple[int, ...]:
+        return (batch, 3, *self.size) if self.layout == "nchw" else (batch, *self.size, 3)
+
+
+Runner: TypeAlias = Callable[[Array], Array]
+"""Runs one batch, given in the input's own layout and type, and returns the chosen output as it comes.
+
+One thread uses a runner at a time, and copies the result before the next call.
+"""
+
+
+class Backend(Protocol):
+    """One network in one runtime. It may raise anything: its callers name the file and the remedy."""
+
+    version: str
+    precision: str
+    """The floating-point type that the runtime really computes in, known once `runners` has returned."""
+
+    def __init__(self, network: Network, precision: str | None) -> None: ...
+
+    def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
+        """`count` runners that can work side by side, each on `threads` threads, for these batch sizes."""

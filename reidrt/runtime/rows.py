@@ -1,0 +1,48 @@
+"""From raw output to embeddings, and the rows that stand in for invalid boxes."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+
+from reidrt.arrays import Array, Pixels, Rows
+from reidrt.errors import ModelError, listing
+
+
+def finish(rows: Rows, *, normalize: bool, model: str, label: Callable[[int], str]) -> Rows:
+    """Refuse rows that are no embedding, and scale the rest to unit length in place."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+    for faulty, fault in ((~np.isfinite(lengths), "non-finite"), (lengths == 0, "all-zero")):
+        if faulty.any():
+            raise ModelError(
+                f"{model} gives {fault} output for {listing(map(label, np.flatnonzero(faulty).tolist()))}. "
+                "The usual causes are wrong preprocessing, damaged weights and overflow in half precision: "
+                "check `preprocess`, or use an FP32 model."
+            )
+    if normalize:
+        np.divide(rows, lengths[:, None], out=rows, casting="same_kind")
+    return rows
+
+
+def cosines(a: Rows, b: Rows) -> Array:
+    """The cosine between row i of `a` and row i of `b`."""
+    left, right = a.astype(np.float64), b.astype(np.float64)
+    result: Array = (left * right).sum(axis=1) / (np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1))
+    return result
+
+
+def filler(frame: Pixels, box: Array, index: int, width: int) -> Array:
+    """A repeatable pseudo-random unit vector for an invalid box.
+
+    Zero rows crash trackers, and one shared vector would make all such boxes one person. A random
+    direction is far from both real people and other fillers. The frame is in the seed so that a box
+    stuck off screen does not build up an identity.
+    """
+    sample = frame[:: max(1, frame.shape[0] // 32), :: max(1, frame.shape[1] // 32)]
+    coordinates = np.where(np.isnan(box), np.nan, box)  # NaN has many bit patterns.
+    seed = hashlib.shake_128(index.to_bytes(8, "little") + coordinates.tobytes() + sample.tobytes())
+    values = np.frombuffer(seed.digest(2 * width), "<i2") + 0.5
+    unit: Array = values / np.linalg.norm(values)
+    return unit

@@ -1,0 +1,170 @@
+"""Chunking any number of crops, from any number of threads, over one lane a core.
+
+A small network stays in a core's cache and splits badly over threads, so single-threaded lanes beat one
+large batch. Each lane has a thread for life, because runtimes keep state per thread. These are daemon
+threads and not a ThreadPoolExecutor, which refuses work as soon as the main thread returns, even while
+the host's camera threads run on.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from queue import SimpleQueue
+
+import numpy as np
+
+from reidrt.arrays import Rows
+from reidrt.errors import ReIDError, as_model_error
+from reidrt.images.encoder import Encoder
+from reidrt.runtime.lane import Fetch, Lane
+from reidrt.runtime.protocol import Backend, BatchRule, Network
+
+# Past this many threads on one crop, a small network spends more on waiting for them than they save.
+_WIDEST = 4
+
+# What a forked child inherited. Freeing it there would wait for threads that only the parent has.
+_inherited: list[object] = []
+
+
+class _Job:
+    """One call's chunks. It stands in the queue once for each lane that may help; each such entry is a ticket."""
+
+    def __init__(self, fetch: Fetch, count: int, starts: range, tickets: int) -> None:
+        self._fetch, self._count, self._step, self._tickets = fetch, count, starts.step, tickets
+        self._starts = iter(starts)
+        self._lock = threading.Lock()
+        self.rows: Rows | None = None
+        self.error: BaseException | None = None
+        self.finished = threading.Event()
+
+    def run_chunk(self, lane: Lane, start: int) -> None:
+        stop = min(start + self._step, self._count)
+        rows = lane.run(self._fetch, range(start, stop))
+        with self._lock:
+            if self.rows is None:
+                self.rows = np.empty((self._count, rows.shape[1]), np.float32)
+            self.rows[start:stop] = rows
+
+    def advance(self, lane: Lane) -> bool:
+        """Run the next chunk. With none left, retire a ticket and return False."""
+        with self._lock:
+            start = next(self._starts, None)
+            if start is None:
+                self._tickets -= 1
+                if not self._tickets:
+                    self.finished.set()
+                return False
+        try:
+            self.run_chunk(lane, start)
+        except BaseException as error:  # The caller raises it, and the lane lives on.
+            self.error = self.error or error
+            self.cancel()
+        return True
+
+    def cancel(self) -> None:
+        self._starts = iter(())
+
+
+def _serve(lane: Lane, queue: SimpleQueue[_Job | None]) -> None:
+    while job := queue.get():
+        if job.advance(lane):
+            queue.put(job)  # To the back after each chunk, so a long call cannot starve a short one.
+        del job  # Let go of the caller's frame while idle.
+
+
+class Scheduler:
+    """Runs crops through a back end in batches that obey `batch`, whose maximum must be set."""
+
+    def __init__(self, backend: Backend, network: Network, encoder: Encoder, batch: BatchRule, lanes: int) -> None:
+        def open_lanes(count: int, threads: int) -> list[Lane]:
+            with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
+                runners = backend.runners(count=count, threads=threads, batch=batch)
+            return [Lane(network, encoder, runner, batch) for runner in runners]
+
+        self.batch, self.lanes = batch, lanes
+        self._name = network.name
+        self._lanes = open_lanes(lanes, 1)
+        # A chunk with nothing to run beside it gets several cores, on the caller's thread.
+        self._wide = open_lanes(1, min(lanes, _WIDEST)) if lanes > 1 else []
+        self._wide_lock = threading.Lock()
+        self._state_lock = threading.RLock()  # Re-entrant: a signal handler or the collector may close us.
+        self._calls = 0
+        self._closed = False
+        self._process = os.getpid()
+        self._queue: SimpleQueue[_Job | None] = SimpleQueue()
+        self._threads = [
+            threading.Thread(target=_serve, args=(lane, self._queue), name="reidrt-lane", daemon=True)
+            for lane in self._lanes
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def run(self, fetch: Fetch, count: int) -> Rows:
+        """The raw rows of crops 0 to `count` - 1, of which there is at least one."""
+        self.check_usable()  # Before the lock, which a forked child may have inherited held.
+        with self._state_lock:
+            self.check_usable()
+            self._calls += 1
+        try:
+            return self._run(fetch, count)
+        finally:
+            with self._state_lock:
+                self._calls -= 1
+            self._stop_if_due()
+
+    def _run(self, fetch: Fetch, count: int) -> Rows:
+        step = self.batch.limit(-(-count // self.lanes))
+        starts = range(0, count, step)
+        alone = self._calls == 1
+        leftover = starts[-1] if self._wide and alone and len(starts) % self.lanes == 1 else None
+        shared = starts if leftover is None else starts[:-1]
+        tickets = min(self.lanes, len(shared))
+        job = _Job(fetch, count, shared, tickets)
+        if tickets:
+            try:
+                for _ in range(tickets):
+                    self._queue.put(job)
+                job.finished.wait()
+            finally:
+                job.cancel()  # After Ctrl-C, the lanes drop what is left.
+            if job.error:
+                raise job.error
+        if leftover is not None:
+            with self._wide_lock:
+                job.run_chunk(self._wide[0], leftover)
+        assert job.rows is not None
+        return job.rows
+
+    def check_usable(self) -> None:
+        if self._process != os.getpid():
+            raise ReIDError(
+                f"{self._name} was loaded before this process forked, and its threads stayed in the parent. "
+                "Load it in the child, pass it there by pickling, or use the 'spawn' start method."
+            )
+        if self._closed:
+            raise ReIDError(f"{self._name} has been closed. Create a new ReIDModel.")
+
+    def seconds(self) -> tuple[float, float]:
+        """The time that all lanes have spent so far in preparing crops, and in the network."""
+        lanes = self._lanes + self._wide
+        return sum(lane.preparing_seconds for lane in lanes), sum(lane.running_seconds for lane in lanes)
+
+    def close(self) -> None:
+        """Refuse new calls. The last running call, or else this one, stops the threads and frees the runners."""
+        if self._process != os.getpid():
+            _inherited.append(self)
+            return
+        self._closed = True
+        self._stop_if_due()
+
+    def _stop_if_due(self) -> None:
+        with self._state_lock:
+            if not self._closed or self._calls:
+                return
+            threads, self._threads, self._lanes, self._wide = self._threads, [], [], []
+        for _ in threads:
+            self._queue.put(None)
+        if threading.current_thread() not in threads:  # The collector can run on a lane's thread.
+            for thread in threads:
+                thread.join()

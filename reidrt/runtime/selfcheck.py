@@ -1,0 +1,76 @@
+"""What loading finds out by running a model on the drawn figures."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reidrt.arrays import Rows
+from reidrt.errors import ModelError, warn
+from reidrt.images.figures import figures
+from reidrt.runtime.rows import finish
+from reidrt.runtime.scheduler import Scheduler
+
+# Mean cosine between unlike figures. Working models stay below 0.9, and collapsed ones pass 0.99.
+COLLAPSED = 0.98
+
+# How far one crop's row may move between runs, relative to its length. Kernels change with the batch
+# size and the thread count, and at lower precision their rounding shows. A cosine would not do here:
+# it is near 1 between any two rows of a collapsed model.
+_FP32_DRIFT = 1e-3
+_LOW_PRECISION_DRIFT = 0.05
+
+
+class SelfCheck:
+    """Embeds each figure without batch mates, and judges everything else against those rows."""
+
+    def __init__(self, name: str, scheduler: Scheduler, *, exact: bool) -> None:
+        self._name = name
+        self._figures = figures()
+        self._allowed = _FP32_DRIFT if exact else _LOW_PRECISION_DRIFT
+        indices = list(range(len(self._figures)))
+        groups = [indices] if scheduler.batch.maximum == 1 else [[index] for index in indices]
+        self.rows = np.concatenate([self._embed(scheduler, group) for group in groups])
+        drift = self._drift(scheduler, [0])
+        if drift > self._allowed:
+            raise ModelError(
+                f"{name} gives another result each time it sees a crop (off by {drift:.1%}). "
+                "Dropout left on is the usual cause: export the model in eval mode."
+            )
+
+    def batch_fault(self, scheduler: Scheduler) -> str:
+        """What goes wrong in the batches of a one-lane scheduler. Empty if nothing does."""
+        largest = scheduler.batch.maximum or 1
+        for size in sorted({min(2, largest), largest}):
+            # An order with no short period, so that rows which trade places do not land on their own figure.
+            order = [(position + position // 5 + 1) % len(self._figures) for position in range(size)]
+            try:
+                drift = self._drift(scheduler, order)
+            except ModelError as error:
+                return f"a batch of {size} fails ({str(error).partition('. ')[0]})"
+            if drift > self._allowed:
+                return f"in a batch of {size}, a crop's row depends on its batch mates (off by {drift:.1%})"
+        return ""
+
+    def warn_if_useless(self, recipe: str) -> None:
+        unit = self.rows / np.linalg.norm(self.rows.astype(np.float64), axis=1, keepdims=True)
+        likeness = float((unit @ unit.T)[np.triu_indices(len(unit), 1)].mean())
+        if likeness > COLLAPSED:
+            warn(
+                f"{self._name} sees everyone alike: unlike test figures have a mean cosine of {likeness:.4f}. "
+                f"The usual causes are wrong preprocessing (now '{recipe}'; set `preprocess`) and untrained weights."
+            )
+        elif self.rows.min() >= 0 and np.allclose(self.rows.sum(axis=1), 1, atol=1e-3):
+            warn(
+                f"{self._name} gives class probabilities, not features: every row sums to 1. "
+                "Export it without its classifier, or choose another `output`."
+            )
+
+    def _embed(self, scheduler: Scheduler, order: list[int]) -> Rows:
+        rows = scheduler.run(lambda position: self._figures[order[position]], len(order))
+        return finish(rows, normalize=False, model=self._name, label=lambda row: f"test figure {order[row]}")
+
+    def _drift(self, scheduler: Scheduler, order: list[int]) -> float:
+        rows, expected = self._embed(scheduler, order), self.rows[order].astype(np.float64)
+        if rows.shape != expected.shape:
+            return float("inf")
+        return float((np.linalg.norm(rows - expected, axis=1) / np.linalg.norm(expected, axis=1)).max())
