@@ -1,0 +1,1 @@
+"""PyTorch checkpoints without PyTorch: fetching, reading, and turning them into ONNX."""
