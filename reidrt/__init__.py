@@ -1,0 +1,27 @@
+"""Person re-identification embeddings from any common model file, without PyTorch.
+
+>>> model = reidrt.ReIDModel("osnet_x0_25_msmt17")
+>>> rows = model.embed_boxes(frame, boxes)
+>>> reidrt.distances(rows, rows)
+"""
+
+from reidrt._version import __version__
+from reidrt.errors import BackendUnavailableError, InputError, ModelError, ParityError, ReIDError, ReIDWarning
+from reidrt.images.preprocess import Preprocess
+from reidrt.loading.info import ModelInfo
+from reidrt.model import ReIDModel
+from reidrt.retrieval.distances import distances
+
+__all__ = [
+    "BackendUnavailableError",
+    "InputError",
+    "ModelError",
+    "ModelInfo",
+    "ParityError",
+    "Preprocess",
+    "ReIDError",
+    "ReIDModel",
+    "ReIDWarning",
+    "__version__",
+    "distances",
+]

@@ -1,0 +1,47 @@
+"""What was loaded, and what was assumed on the way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from reidrt.images.preprocess import Preprocess
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """What is really in use, as opposed to what was asked for.
+
+    Attributes:
+        source: The path, zoo name or hub address.
+        architecture: What a checkpoint was built as. None for a file that holds its own graph.
+        backend: "onnxruntime", "openvino", "tflite" or "opencv".
+        precision: What the runtime computes in: "fp32", "fp16", "bf16", or "int8" for a quantised model.
+        stored_precision: How the graph stores its weights. Most CPUs run an FP16 file in FP32.
+        preprocess_source: "argument", "file" (evidence in it) or "default".
+        preprocess_reason: The same in words.
+        input_shape: (height, width).
+        layout: "nchw" or "nhwc".
+        output: The name of the output that holds the features.
+        batch_range: The smallest and largest batch that the file accepts. None means no limit.
+        max_batch: The largest batch that the runtime is given.
+        threads: How many lanes run side by side.
+    """
+
+    source: str
+    architecture: str | None
+    backend: str
+    backend_version: str
+    device: str
+    precision: str
+    stored_precision: str
+    preprocess: Preprocess
+    preprocess_source: str
+    preprocess_reason: str
+    input_shape: tuple[int, int]
+    layout: str
+    input_dtype: str
+    output: str
+    embedding_dim: int
+    batch_range: tuple[int, int | None]
+    max_batch: int
+    threads: int

@@ -1,0 +1,72 @@
+"""ReIDModel's options, checked before anything is downloaded or converted."""
+
+from __future__ import annotations
+
+import operator
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reidrt.errors import BackendUnavailableError, InputError, check_choice
+from reidrt.images.preprocess import Preprocess, as_preprocess
+from reidrt.runtime.backends import BACKEND_NAMES
+
+_PRECISIONS = ("fp32", "fp16", "bf16")
+_LARGEST_SIDE = 4096
+
+
+@dataclass(kw_only=True)
+class Options:
+    device: str
+    backend: str | None
+    precision: str | None
+    preprocess: str | Preprocess | None
+    input_size: tuple[int, int] | None
+    architecture: str | None
+    output: str | int | None
+    max_batch: int | None
+    threads: int | None
+
+    def __post_init__(self) -> None:
+        _check_device(self.device)
+        if self.backend is not None:
+            check_choice("backend", self.backend, BACKEND_NAMES)
+        if self.precision is not None:
+            check_choice("precision", self.precision, _PRECISIONS)
+        if self.preprocess is not None:
+            as_preprocess(self.preprocess)
+        if self.input_size is not None:
+            self.input_size = _size(self.input_size)
+        if self.architecture is not None and not isinstance(self.architecture, str):
+            raise InputError(f"architecture must be a name such as 'resnet50', got {self.architecture!r}.")
+        if self.max_batch is not None:
+            self.max_batch = _positive("max_batch", self.max_batch)
+        if self.threads is not None:
+            self.threads = _positive("threads", self.threads)
+
+
+def _check_device(device: object) -> None:
+    if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?|intel-gpu|npu", device):
+        raise InputError(f"Unknown device {device!r}. Use one of: auto, cpu, cuda, cuda:N, intel-gpu, npu.")
+    if device not in ("auto", "cpu"):
+        raise BackendUnavailableError(
+            f"device='{device}' is not available: this version of reidrt runs on the CPU only. Use 'cpu' or 'auto'."
+        )
+
+
+def _positive(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, got {value!r}.")
+    return int(value)
+
+
+def _size(value: Any) -> tuple[int, int]:
+    try:
+        height, width = (operator.index(side) for side in value)
+    except (TypeError, ValueError):
+        height = width = 0
+    if not (0 < height <= _LARGEST_SIDE and 0 < width <= _LARGEST_SIDE):
+        raise InputError(f"input_size must be (height, width), each from 1 to {_LARGEST_SIDE}, got {value!r}.")
+    return height, width

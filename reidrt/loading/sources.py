@@ -1,0 +1,94 @@
+"""From a path, zoo name or hub address to a described file that a back end can open."""
+
+from __future__ import annotations
+
+import difflib
+import logging
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from reidrt.checkpoints import cache, conversion, zoo
+from reidrt.errors import InputError, ModelError, as_model_error
+from reidrt.files import digest
+from reidrt.loading.options import Options
+from reidrt.runtime import backends
+from reidrt.runtime.formats import openvino, tflite
+from reidrt.runtime.formats.description import Description
+from reidrt.runtime.formats.identify import format_of, identify
+from reidrt.runtime.network import DEFAULT_SIZE
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    name: str
+    path: Path
+    backend: str
+    description: Description
+    digests: tuple[str, ...]
+    """Of the file and each of its side files."""
+    architecture: str | None
+
+
+def locate(source: str | os.PathLike[str]) -> tuple[Path, str]:
+    """The local file behind a source, downloaded if need be, and its format."""
+    if not isinstance(source, (str, os.PathLike)) or source == "":
+        raise InputError(f"Expected a model's path, zoo name or hf:// address, got {source!r}.")
+    if hub := zoo.hub_file(source):
+        if hub.terms:
+            _log.info("%s: %s", source, hub.terms)
+        path = zoo.download(hub, str(source))
+        if partner := {".xml": ".bin", ".bin": ".xml"}.get(path.suffix):
+            zoo.download(hub.beside(path.with_suffix(partner).name), str(source))
+        return identify(path)
+    path = Path(os.path.expanduser(source))  # noqa: PTH111  Path.expanduser raises for a name like "~x.onnx".
+    if not os.path.lexists(path):
+        close = difflib.get_close_matches(path.name.partition(".")[0], zoo.ZOO, n=1, cutoff=0.8)
+        if close:
+            raise ModelError(f"{path} does not exist. Check the path, or pass '{close[0]}' to download that zoo model.")
+        if not format_of(path.name):
+            raise ModelError(f"{path} does not exist. Pass a model's path, or a zoo name: {', '.join(zoo.ZOO)}.")
+    return identify(path)
+
+
+def graph_format(file_format: str) -> str:
+    """The format that a back end is given for a source in this one."""
+    return "onnx" if file_format == "checkpoint" else file_format
+
+
+def resolve(source: str | os.PathLike[str], options: Options) -> ModelFile:
+    path, file_format = locate(source)
+    hub = zoo.hub_file(source)
+    name = str(source if hub else path)
+    backend = backends.choose(name, graph_format(file_format), options.backend)
+    architecture = options.architecture or (hub.architecture if hub else None)
+    if file_format == "checkpoint":
+        path, architecture = conversion.to_onnx(path, name, architecture, options.input_size or DEFAULT_SIZE)
+    elif architecture:
+        raise InputError(f"`architecture` is for checkpoints, and {name} holds its own graph. Leave it out.")
+    with as_model_error(f"{name} is truncated, damaged or not a model", "Copy, download or export it again."):
+        digests = [digest(path)]
+        description = _describe(path, graph_format(file_format), digests[0])
+        for side_file in description.side_files:
+            if hub:
+                zoo.download(hub.beside(side_file), name)
+            if not (path.parent / side_file).is_file():
+                raise ModelError(
+                    f"{name} keeps its weights in {side_file}, which is missing. Put it in the same folder."
+                )
+            digests.append(digest(path.parent / side_file))
+    return ModelFile(name, path, backend, description, tuple(digests), architecture)
+
+
+def _describe(path: Path, file_format: str, content_digest: str) -> Description:
+    if file_format != "onnx":
+        return openvino.describe(path) if file_format == "openvino" else tflite.describe(path)
+
+    def describe_onnx() -> object:
+        from reidrt.runtime.formats import onnx
+
+        return asdict(onnx.describe(path))
+
+    return Description.from_json(cache.remembered(("description", content_digest), describe_onnx))
