@@ -71,7 +71,9 @@ def download(wanted: HubFile, name: str) -> Path:
     try:
         return Path(hf_hub_download(wanted.repository, wanted.file, revision=wanted.revision))
     except Exception as error:  # Its errors come from whichever HTTP library its version uses.
+        # A failed request comes wrapped in a general "not in the local cache" error.
+        cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
         raise ModelError(
-            f"Cannot get {name} from the Hugging Face hub: {reason(error)}. Check the name and the connection, or "
+            f"Cannot get {name} from the Hugging Face hub: {reason(cause)}. Check the name and the connection, or "
             f"download {wanted.file} from https://huggingface.co/{wanted.repository} and pass its path."
         ) from error

@@ -10,6 +10,9 @@ import numpy as np
 from reidrt.arrays import Array, Pixels, Rows
 from reidrt.errors import ModelError, listing
 
+# How close two runs of one network must come, crop for crop, at each precision.
+LEAST_COSINE = {"fp32": 0.9999, "fp16": 0.999, "bf16": 0.99, "int8": 0.9}
+
 
 def finish(rows: Rows, *, normalize: bool, model: str, label: Callable[[int], str]) -> Rows:
     """Refuse rows that are no embedding, and scale the rest to unit length in place."""

@@ -1,0 +1,76 @@
+"""The `reidrt` command: its subcommands, and how errors become messages and exit codes."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from reidrt._version import __version__
+from reidrt.cli.bench import bench
+from reidrt.cli.console import say
+from reidrt.cli.demo import demo
+from reidrt.errors import ParityError, ReIDError, ReIDWarning
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, bench):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"reidrt {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Person re-identification embeddings. Exit status: 0 done, 1 a check failed, 2 bad input or no runtime."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with _plain_messages():
+        try:
+            app(arguments, prog_name="reidrt")
+        except ReIDError as error:
+            say(f"Error: {error}", "red")
+            sys.exit(1 if isinstance(error, ParityError) else 2)
+
+
+class _SayHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def _plain_messages() -> Iterator[None]:
+    """Show the library's log and warnings on standard error, each once and without a source line."""
+    seen: set[str] = set()
+
+    def first_time(text: str) -> bool:
+        new = text not in seen
+        seen.add(text)
+        return new
+
+    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+        if first_time(str(message)):
+            say(f"Warning: {message}", "yellow")
+
+    logger, handler = logging.getLogger("reidrt"), _SayHandler()
+    handler.addFilter(lambda record: first_time(record.getMessage()))
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", ReIDWarning)
+            warnings.showwarning = show_warning
+            yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,165 @@
+"""`reidrt bench`: latency and throughput by runtime and crowd size, with parity."""
+
+from __future__ import annotations
+
+import platform
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from reidrt.arrays import Array, Pixels
+from reidrt.cli import options
+from reidrt.cli.console import progress, say, show, show_json, table
+from reidrt.cli.timing import Timing, crowd_sizes, drawn_scene
+from reidrt.errors import BackendUnavailableError, ModelError, ParityError, ReIDError
+from reidrt.loading.sources import graph_format, locate
+from reidrt.model import ReIDModel
+from reidrt.runtime import backends
+from reidrt.runtime.cores import usable_cores
+from reidrt.runtime.rows import LEAST_COSINE, cosines
+
+_FRAMES_A_TURN = 4
+
+
+@dataclass
+class _Contender:
+    model: ReIDModel
+    load_seconds: float
+    timings: dict[str, Timing] = field(default_factory=lambda: defaultdict(Timing))
+
+
+def bench(
+    models: Annotated[list[str] | None, typer.Argument(help="Model files, zoo names or hf:// addresses.")] = None,
+    frames: Annotated[int, typer.Option(min=1, help="Frames to time for each runtime and crowd size.")] = 32,
+    precision: Annotated[str | None, typer.Option(help="fp16 or bf16 lets a runtime compute in that type.")] = None,
+    device: options.Device = "auto",
+    backend: options.Backend = None,
+    preprocess: options.Preset = None,
+    input_size: options.InputSize = None,
+    threads: options.Threads = None,
+    architecture: options.Architecture = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+) -> None:
+    """Time each model on every installed runtime, from a 1080p frame and its boxes to embeddings."""
+    settings = options.model_options(
+        device=device,
+        precision=precision,
+        preprocess=preprocess,
+        input_size=input_size,
+        threads=threads,
+        architecture=architecture,
+        output=output,
+    )
+    frame, boxes = drawn_scene()
+    results: list[dict[str, Any]] = []
+    skipped: list[dict[str, str]] = []
+    with ExitStack() as stack:
+        groups = [_load(source, backend, settings, stack, skipped) for source in models or [options.default_model()]]
+        _time([contender for group in groups for contender in group], frame, boxes, frames)
+        for group in groups:
+            results += _results(group, frame, boxes)
+    if as_json:
+        machine = {"platform": platform.platform(), "cores": usable_cores()}
+        show_json({"machine": machine, "frames": frames, "results": results, "skipped": skipped})
+    else:
+        _show(results)
+    if failed := [f"{result['model']} on {result['backend']}" for result in results if not result["parity"]["ok"]]:
+        raise ParityError(f"These gave other embeddings than their reference: {', '.join(failed)}. Do not use them.")
+
+
+def _load(
+    source: str, wanted: str | None, settings: dict[str, Any], stack: ExitStack, skipped: list[dict[str, str]]
+) -> list[_Contender]:
+    """The model on each runtime that can run it. One runtime's failure is reported, and that of all is raised."""
+    contenders = []
+    errors: dict[str, ReIDError] = {}
+    for name in [wanted] if wanted else backends.READERS[graph_format(locate(source)[1])]:
+        start = time.perf_counter()
+        try:
+            model = stack.enter_context(ReIDModel(source, backend=name, **settings))
+        except (BackendUnavailableError, ModelError) as error:
+            errors[name] = error
+            continue
+        contenders.append(_Contender(model, time.perf_counter() - start))
+        model.warmup()
+    if not contenders:
+        raise next((e for e in errors.values() if isinstance(e, ModelError)), next(iter(errors.values())))
+    for name, cause in errors.items():
+        say(f"Skipping {name} for {source}: {cause}")
+        skipped.append({"model": source, "backend": name, "reason": str(cause)})
+    return contenders
+
+
+def _time(contenders: list[_Contender], frame: Pixels, boxes: Array, frames: int) -> None:
+    """Contenders take short turns, so that a noisy moment hits them all alike."""
+    workloads = crowd_sizes(frames)
+    turns = [
+        (start, name, one) for start in range(0, frames, _FRAMES_A_TURN) for name in workloads for one in contenders
+    ]
+    for start, name, contender in progress(turns, "Timing"):
+        contender.model.embed_boxes(frame, boxes[:1])  # Untimed: the last turn's model has filled the caches.
+        for size in workloads[name][start : start + _FRAMES_A_TURN]:
+            contender.timings[name].measure(contender.model, frame, boxes[:size])
+
+
+def _results(group: list[_Contender], frame: Pixels, boxes: Array) -> list[dict[str, Any]]:
+    """Parity compares a whole frame's rows with the first runtime's rows for one box at a time."""
+    reference = group[0].model
+    expected = np.concatenate([reference.embed_boxes(frame, box) for box in boxes])
+    results = []
+    for contender in group:
+        info = contender.model.info
+        worst = float(cosines(contender.model.embed_boxes(frame, boxes), expected).min())
+        needed = min(LEAST_COSINE[kind] for kind in (info.precision, info.stored_precision, reference.info.precision))
+        results.append(
+            {
+                "model": info.source,
+                "backend": info.backend,
+                "backend_version": info.backend_version,
+                "device": info.device,
+                "precision": info.precision,
+                "threads": info.threads,
+                "load_seconds": contender.load_seconds,
+                "parity": {"against": reference.info.backend, "worst_cosine": worst, "ok": worst >= needed},
+                "workloads": [{"boxes": name, **timing.summary()} for name, timing in contender.timings.items()],
+            }
+        )
+    return results
+
+
+def _show(results: list[dict[str, Any]]) -> None:
+    for model in dict.fromkeys(result["model"] for result in results):
+        runs = [result for result in results if result["model"] == model]
+        show(model)
+        setups = [
+            [
+                *(run[key] for key in ("backend", "device", "precision")),
+                str(run["threads"]),
+                f"{run['load_seconds']:.2f}",
+                f"{run['parity']['worst_cosine']:.6f} {'ok' if run['parity']['ok'] else 'FAILED'}",
+            ]
+            for run in runs
+        ]
+        show(table(["runtime", "device", "precision", "threads", "load s", "parity"], setups, labels=3))
+        show(f"Parity is the worst cosine to {runs[0]['backend']}'s rows for one box at a time.")
+        show("")
+        speeds = [
+            [
+                work["boxes"],
+                run["backend"],
+                *(f"{work[key]:.1f}" for key in ("p50_ms", "p95_ms")),
+                f"{work['crops_per_second']:.0f}",
+                f"{work['preprocess_share']:.1%}",
+            ]
+            for position in range(len(runs[0]["workloads"]))
+            for run in runs
+            for work in [run["workloads"][position]]
+        ]
+        show(table(["boxes", "runtime", "p50 ms", "p95 ms", "crops/s", "preprocessing"], speeds, labels=2))
+        show("")

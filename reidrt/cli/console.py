@@ -1,0 +1,55 @@
+"""Results go to standard output and everything else to standard error. Text is never read as markup."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.progress import track
+from rich.table import Table
+from rich.text import Text
+
+_T = TypeVar("_T")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters and undecodable bytes, which file names can hold."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def say(message: str, style: str = "") -> None:
+    Console(stderr=True).print(Text(printable(message), style), soft_wrap=True)
+
+
+def show(result: RenderableType) -> None:
+    if isinstance(result, str):
+        Console().print(Text(printable(result)), soft_wrap=True)
+        return
+    # Wide enough for any table: to fit a narrow terminal or a pipe, Rich would cut digits off.
+    Console(width=1000).print(result)
+
+
+def show_json(result: dict[str, object]) -> None:
+    sys.stdout.write(json.dumps(result, indent=2, allow_nan=False) + "\n")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], *, labels: int = 1) -> Table:
+    """The first `labels` columns are text, and the rest are numbers."""
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for position, header in enumerate(headers):
+        result.add_column(Text(header), justify="left" if position < labels else "right")
+    for row in rows:
+        result.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
+    return result
+
+
+def progress(items: Sequence[_T], description: str) -> Iterable[_T]:
+    """A bar that redraws only between items, so that it takes no time from what is being measured."""
+    console = Console(stderr=True)
+    return track(
+        items, description, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
+    )

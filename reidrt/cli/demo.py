@@ -1,0 +1,143 @@
+"""`reidrt demo`: distances between people, as a table and a picture."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import asdict
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import typer
+from rich.text import Text
+
+from reidrt.arrays import Pixels, Rows
+from reidrt.cli import options
+from reidrt.cli.console import say, show, show_json, table
+from reidrt.errors import InputError
+from reidrt.images import figures
+from reidrt.images.crops import read_image
+from reidrt.images.folders import find_images, person_in
+from reidrt.model import ReIDModel
+from reidrt.retrieval.distances import distances
+
+_MOST_CROPS = 12  # More would not fit a terminal, or stay legible in the picture.
+
+
+class _Sample(NamedTuple):
+    label: str
+    person: str | None
+    rgb: Pixels
+
+
+def demo(
+    model: Annotated[str | None, typer.Argument(help="A model file, zoo name or hf:// address.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Person crops, one subfolder a person. Default: drawn figures.")
+    ] = None,
+    picture: Annotated[Path, typer.Option(metavar="PNG", help="Where to save the picture.")] = Path("reidrt-demo.png"),
+    device: options.Device = "auto",
+    backend: options.Backend = None,
+    preprocess: options.Preset = None,
+    input_size: options.InputSize = None,
+    threads: options.Threads = None,
+    architecture: options.Architecture = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show the distances between pictures of the same person and of different people."""
+    from reidrt.cli import pictures  # Matplotlib is slow to import, and other commands do without.
+
+    settings = options.model_options(
+        device=device,
+        backend=backend,
+        preprocess=preprocess,
+        input_size=input_size,
+        threads=threads,
+        architecture=architecture,
+        output=output,
+    )
+    pictures.check_target(picture)
+    samples = _drawn() if images is None else _from_folder(images)
+    subject = "drawn figures (not photographs)" if images is None else f"the crops in {images}"
+    with ReIDModel(model or options.default_model(), **settings) as embedder:
+        rows = embedder.embed([sample.rgb for sample in samples], color="rgb")
+    info, matrix = embedder.info, distances(rows, rows)
+    same, different = _pairs(samples, matrix)
+    summary = [_summary("Same person", same), _summary("Different people", different)]
+    title = f"Cosine distance between {subject}"
+    labels, people, crops = zip(*samples, strict=True)
+    pictures.save_distances(picture, matrix, crops, people, title, [Path(info.source).name, *filter(None, summary)])
+
+    if as_json:
+        show_json(
+            {
+                "model": asdict(info),
+                "drawn": images is None,
+                "labels": labels,
+                "people": people,
+                "distances": matrix.tolist(),
+                "same_person_mean": float(np.mean(same)) if same else None,
+                "different_people_mean": float(np.mean(different)) if different else None,
+                "picture": str(picture),
+            }
+        )
+    else:
+        show(f"{info.source}: {info.backend}, {info.device}, {info.precision}, preprocessing {info.preprocess}")
+        show(title + (". * marks the same person." if same else "."))
+        show(table(["", *(f"{n} " for n in range(1, len(samples) + 1))], _cells(samples, matrix)))
+        for line in filter(None, summary):
+            show(line)
+    if not same:
+        say("No two images are known to show one person. To compare, put each person's crops in a subfolder.")
+    say(f"Saved the picture as {picture}")
+
+
+def _drawn() -> list[_Sample]:
+    return [
+        _Sample(f"{name}, view {view + 1}", name, figures.draw(index, view).pixels)
+        for index, name in enumerate(figures.NAMES[:4])
+        for view in range(2)
+    ]
+
+
+def _from_folder(folder: Path) -> list[_Sample]:
+    paths = find_images(folder)
+    if len(paths) < 2:
+        raise InputError(f"{folder} holds one image, and a distance needs two. Add more crops.")
+    groups: dict[str | None, list[Path]] = defaultdict(list)
+    for path in paths:
+        groups[person_in(path, folder)].append(path)
+    each = len(paths) if len(paths) <= _MOST_CROPS else max(3, _MOST_CROPS // len(groups))
+    known_first = sorted(groups.items(), key=lambda group: group[0] is None)
+    chosen = [(person, path) for person, group in known_first for path in group[:each]][:_MOST_CROPS]
+    if len(chosen) < len(paths):
+        say(f"Showing {len(chosen)} of the {len(paths)} images.")
+    return [_Sample(str(path.relative_to(folder)), person, read_image(path)[:, :, ::-1]) for person, path in chosen]
+
+
+def _pairs(samples: list[_Sample], matrix: Rows) -> tuple[list[float], list[float]]:
+    same: list[float] = []
+    different: list[float] = []
+    for (row, first), (column, second) in combinations(enumerate(samples), 2):
+        if first.person and second.person:
+            (same if first.person == second.person else different).append(float(matrix[row, column]))
+    return same, different
+
+
+def _summary(title: str, values: list[float]) -> str:
+    return f"{title}: mean {np.mean(values):.2f}, from {min(values):.2f} to {max(values):.2f}" if values else ""
+
+
+def _cells(samples: list[_Sample], matrix: Rows) -> list[list[str | Text]]:
+    def cell(row: int, column: int) -> str | Text:
+        if row == column:
+            return "- "
+        same = samples[row].person and samples[row].person == samples[column].person
+        return Text(f"{matrix[row, column]:.2f}*", "bold green") if same else f"{matrix[row, column]:.2f} "
+
+    return [
+        [f"{row + 1:>2} {sample.label}", *(cell(row, column) for column in range(len(samples)))]
+        for row, sample in enumerate(samples)
+    ]
