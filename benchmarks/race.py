@@ -1,0 +1,149 @@
+"""Race reidrt against boxmot 25 on the same weights. docs/speed.md has the method and the results.
+
+    benchmarks/peer_env.sh .venv-peer
+    python benchmarks/race.py --peer .venv-peer --data DATA
+
+Linux only. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+CONTENDER = Path(__file__).with_name("contender.py")
+OURS = "reidrt, default"
+SPEED_TARGETS = {"crowd": 1.4, "street": 1.4, "one": 1.0}  # Times as fast as boxmot's fastest, at least.
+START_TARGETS = {"seconds": 1 / 3, "MiB": 1 / 2}  # Share of boxmot's best, at most.
+SETTLE_SECONDS = 0.25  # boxmot's runtimes keep spinning after a call, which would slow whoever is next.
+
+
+def entrants(checkpoint, peer_python, folder):
+    """Each contender's interpreter and arguments. boxmot runs files that its own exporter made."""
+    found = {
+        OURS: [sys.executable, "reidrt", checkpoint, "default"],
+        "reidrt, OpenVINO": [sys.executable, "reidrt", checkpoint, "openvino"],
+    }
+    for batch, flags in (("batch 1", ["--batch-size", "1"]), ("dynamic", ["--batch-size", "2", "--dynamic"])):
+        home = folder / batch.replace(" ", "")
+        home.mkdir()
+        weights = shutil.copyfile(checkpoint, home / checkpoint.name)
+        formats = ["--include", "onnx", "--include", "openvino"]
+        command = [peer_python, CONTENDER, "export", "--weights", weights, "--device", "cpu", *formats, *flags]
+        done = subprocess.run(command, cwd=home, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"boxmot's export failed:\n{done.stdout}{done.stderr}")
+        found[f"boxmot, ONNX, {batch}"] = [peer_python, "boxmot", weights.with_suffix(".onnx"), "default"]
+        found[f"boxmot, OpenVINO, {batch}"] = [peer_python, "boxmot", next(home.glob("*_openvino_model")), "default"]
+    return found
+
+
+@contextmanager
+def running(mode, entrant, data):
+    """Yields a function that sends a contender a line, if given one, and returns its next reply."""
+    python, *model = entrant
+    with tempfile.TemporaryFile("w+") as log:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+        with subprocess.Popen([python, CONTENDER, mode, *model, data], text=True, **pipes) as process:
+
+            def ask(line=None):
+                if line:
+                    print(line, file=process.stdin, flush=True)
+                if not (answer := process.stdout.readline()):
+                    log.seek(0)
+                    sys.exit(f"{model} stopped:\n{log.read()}")
+                return json.loads(answer)
+
+            yield ask
+
+
+def race(field, data, rounds):
+    """Milliseconds a crop, as {contender: {workload: one figure a round}}."""
+    times = {name: {workload: [] for workload in SPEED_TARGETS} for name in field}
+    with ExitStack() as stack:
+        asks = {name: stack.enter_context(running("serve", entrant, data)) for name, entrant in field.items()}
+        rows = {name: np.array(ask()) for name, ask in asks.items()}
+        for name in field:
+            if (worst := (rows[name] * rows[OURS]).sum(axis=1).min()) < 0.9999:
+                sys.exit(f"{name} gives other embeddings than reidrt (cosine {worst:.5f}), so there is no race.")
+        for number in range(rounds + 1):  # Round 0 warms everyone up, and is not counted.
+            print(f"Round {number} of {rounds}", file=sys.stderr)
+            for workload in SPEED_TARGETS:
+                for name in random.Random(f"{number} {workload}").sample(list(field), len(field)):
+                    time.sleep(SETTLE_SECONDS)
+                    figure = asks[name](workload)
+                    if number:
+                        times[name][workload].append(figure)
+    return times
+
+
+def starts(field, data, rounds):
+    """From process start to the first frame's embeddings. The race has left every cache warm."""
+    figures = {name: {"seconds": [], "MiB": []} for name in field}
+    for _ in range(rounds):
+        for name, entrant in field.items():
+            start = time.perf_counter()
+            with running("first", entrant, data) as ask:
+                figures[name]["MiB"].append(ask())
+                figures[name]["seconds"].append(time.perf_counter() - start)
+    return figures
+
+
+def against_best(figures, column):
+    """boxmot's best set-up over ours, round by round."""
+    best = min((name for name in figures if name.startswith("boxmot")), key=lambda name: median(figures[name][column]))
+    return best, [theirs / ours for theirs, ours in zip(figures[best][column], figures[OURS][column], strict=True)]
+
+
+def report(figures):
+    """Print the medians and the ratios. True if every target holds."""
+    print("| | crowd, ms a crop | street | one | start, s | peak, MiB |\n|---|---|---|---|---|---|")
+    for name, columns in figures.items():
+        cells = (f"{median(values):.{0 if column == 'MiB' else 2}f}" for column, values in columns.items())
+        print(f"| {name} | {' | '.join(cells)} |")
+    print()
+    verdicts = []
+    for column, target in (SPEED_TARGETS | START_TARGETS).items():
+        best, ratios = against_best(figures, column)
+        if column in START_TARGETS:
+            ratios, wording = [1 / ratio for ratio in ratios], "of"
+            verdicts.append(median(ratios) <= target)
+        else:
+            wording = "times as fast as"
+            verdicts.append(median(ratios) >= target)
+        print(
+            f"{column}: {median(ratios):.2f} {wording} {best} (rounds: {min(ratios):.2f} to {max(ratios):.2f}); "
+            f"target {target:.2f} {'met' if verdicts[-1] else 'MISSED'}"
+        )
+    return all(verdicts)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--peer", type=Path, required=True, help="the environment that peer_env.sh made")
+    parser.add_argument("--data", type=Path, required=True, help="the test data folder: see docs/development.md")
+    parser.add_argument("--checkpoint", type=Path, help="default: the data folder's OSNet x0.25 for MSMT17")
+    parser.add_argument("--rounds", type=int, default=9)
+    options = parser.parse_args()
+    data = options.data.resolve()
+    checkpoint = (options.checkpoint or data / "checkpoints/osnet_x0_25_msmt17.pt").resolve()
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
+    with tempfile.TemporaryDirectory() as folder:
+        field = entrants(checkpoint, options.peer.absolute() / "bin/python", Path(folder))
+        speed = race(field, data, options.rounds)
+        start = starts(field, data, min(options.rounds, 5))
+    sys.exit(0 if report({name: speed[name] | start[name] for name in field}) else 1)
+
+
+if __name__ == "__main__":
+    main()
