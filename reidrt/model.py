@@ -46,8 +46,7 @@ class ReIDModel:
         input_size: (height, width) for a checkpoint, or a graph that leaves it open. Default (256, 128).
         architecture: What a checkpoint's tensors cannot tell, such as "resnet50_stride1".
         output: The name or position of the features, where the model has several outputs.
-        max_batch: Lets each lane run up to this many crops at once. By default it runs as few as the file
-            allows, which is fastest on a CPU.
+        max_batch: The most crops that a lane runs at once. By default one or two, which is fastest on a CPU.
         threads: The most cores to use. By default, all that the process may.
     """
 

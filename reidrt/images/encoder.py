@@ -14,7 +14,7 @@ _LETTERBOX_RGB = (124, 116, 104)  # ImageNet's mean colour, which boxmot pads wi
 
 
 class Encoder:
-    """Writes crops in a network's size, layout and type. It holds no state, so threads may share it.
+    """Writes crops in a network's size, layout and type. It has scratch space, so one serves one thread.
 
     A pixel has only 256 values, so normalising, quantising and casting are one table look-up a channel.
     """
@@ -27,22 +27,23 @@ class Encoder:
         dtype: str = "float32",
         quantisation: tuple[float, int] | None = None,
     ) -> None:
-        self.shape = (3, *size) if layout == "nchw" else (*size, 3)
-        self.dtype = np.dtype(dtype)
         self._recipe, self._size, self._planar = recipe, size, layout == "nchw"
-        table = _table(recipe, self.dtype, quantisation)
+        table = _table(recipe, np.dtype(dtype), quantisation)
         # OpenCV has no tables of some types, such as float16 before version 5. A look-up only moves bits.
-        self._bits = np.dtype({1: np.uint8, 2: np.int16, 4: np.float32, 8: np.float64}[self.dtype.itemsize])
+        self._bits = np.dtype({1: np.uint8, 2: np.int16, 4: np.float32, 8: np.float64}[table.itemsize])
         self._table = table.view(self._bits)[None]
         self._plane_tables = [np.ascontiguousarray(self._table[0, :, channel]) for channel in range(3)]
+        # Allocating these for each crop costs as much as filling them.
+        self._stretched = np.empty((*size, 3), np.uint8)
+        self._planes: list[Array] = list(np.empty((3, *size), np.uint8))
 
     def write(self, crop: Crop, slot: Array) -> None:
-        """Fill `slot`, a C-contiguous array of this encoder's shape and type."""
+        """Fill `slot`, a C-contiguous array of this encoder's size, layout and type."""
         pixels = self._resized(crop)
         swap = crop.color != self._recipe.color
         slot = slot.view(self._bits)
         if self._planar:
-            planes = cv2.split(pixels)
+            planes = cv2.split(pixels, self._planes)
             for plane, table, out in zip(planes[::-1] if swap else planes, self._plane_tables, slot, strict=True):
                 cv2.LUT(plane, table, dst=out)
         else:
@@ -52,7 +53,7 @@ class Encoder:
         height, width = self._size
         method = FILTERS[self._recipe.resize]
         if not self._recipe.letterbox:
-            return cv2.resize(crop.pixels, (width, height), interpolation=method)
+            return cv2.resize(crop.pixels, (width, height), self._stretched, interpolation=method)
         scale = min(height / crop.pixels.shape[0], width / crop.pixels.shape[1])
         rows, columns = (max(1, int(side * scale)) for side in crop.pixels.shape[:2])
         top, left = (height - rows) // 2, (width - columns) // 2

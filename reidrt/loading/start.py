@@ -7,7 +7,6 @@ from functools import partial
 
 from reidrt.checkpoints import cache
 from reidrt.errors import ModelError, as_model_error, warn
-from reidrt.images.encoder import Encoder
 from reidrt.loading.info import ModelInfo
 from reidrt.loading.options import Options
 from reidrt.loading.recipe import choose_recipe
@@ -27,18 +26,18 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
     network = settle(file.name, file.path, file.description, options.input_size, options.output)
     recipe = choose_recipe(file.name, file.description, options.preprocess)
     source, rule = network.input, network.batch
-    encoder = Encoder(recipe.preprocess, network.size, network.layout, source.dtype, source.quantisation)
     with as_model_error(f"Cannot load {file.name}", "Try another backend, or export the model again."):
         backend = BACKENDS[file.backend](network, options.precision)
-    open_scheduler = partial(Scheduler, backend, network, encoder)
+    open_scheduler = partial(Scheduler, backend, network, recipe.preprocess)
     cores = usable_cores()
     lanes = min(options.threads or cores, cores)
-    # On a CPU the smallest batch is the fastest, so larger ones are used only when asked for.
-    largest = rule.limit(min(options.max_batch or 1, _LARGEST_BATCH))
-    probed = largest if options.max_batch else rule.limit(_PROBE_BATCH)
+    # Below FP32, the check cannot tell a slight dependence on batch mates from rounding, so crops run singly.
+    usual = backend.best_batch if network.precision == "fp32" else 1
+    largest = rule.limit(min(options.max_batch or usual, _LARGEST_BATCH))
+    probed = largest if options.max_batch else rule.limit(max(largest, _PROBE_BATCH))
 
     with ExitStack() as on_failure:
-        scheduler = open_scheduler(BatchRule(rule.minimum, rule.minimum), lanes)
+        scheduler = open_scheduler(BatchRule(rule.minimum, largest), lanes)
         on_failure.callback(scheduler.close)
         precision = "int8" if network.precision == "int8" else backend.precision
         # An FP16 graph rounds at its casts even where the runtime computes in FP32.
@@ -59,15 +58,12 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
                 "Export it again, in eval mode, with a dynamic batch or a batch of 1."
             )
         if fault:
-            largest = 1
+            scheduler.batch = BatchRule(1, 1)
             warn(
                 f"{file.name} is right only at batch 1 on {file.backend}, so it runs one crop at a time: {fault}. "
                 "Export it again before other programs batch it. max_batch=1 skips this check."
             )
         check.warn_if_useless(str(recipe.preprocess))
-        if largest > rule.minimum:
-            scheduler.close()
-            scheduler = open_scheduler(BatchRule(rule.minimum, largest), lanes)
         on_failure.pop_all()
 
     return scheduler, ModelInfo(
@@ -87,6 +83,6 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
         output=network.output.name,
         embedding_dim=check.rows.shape[1],
         batch_range=(rule.minimum, rule.maximum),
-        max_batch=largest,
+        max_batch=scheduler.batch.limit(largest),
         threads=lanes,
     )

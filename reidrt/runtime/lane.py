@@ -12,6 +12,7 @@ from reidrt.arrays import Array, Rows
 from reidrt.errors import ModelError, as_model_error
 from reidrt.images.crops import Crop
 from reidrt.images.encoder import Encoder
+from reidrt.images.preprocess import Preprocess
 from reidrt.runtime.protocol import BatchRule, Network, Runner
 
 Fetch: TypeAlias = Callable[[int], Crop]
@@ -21,9 +22,10 @@ Fetch: TypeAlias = Callable[[int], Crop]
 class Lane:
     """A runner with an input buffer of its own. One thread uses a lane at a time."""
 
-    def __init__(self, network: Network, encoder: Encoder, runner: Runner, batch: BatchRule) -> None:
-        self._network, self._encoder, self._runner, self._minimum = network, encoder, runner, batch.minimum
-        self._buffer = np.empty((batch.maximum or batch.minimum, *encoder.shape), encoder.dtype)
+    def __init__(self, network: Network, recipe: Preprocess, runner: Runner, batch: BatchRule) -> None:
+        self._network, self._runner, self._minimum = network, runner, batch.minimum
+        self._encoder = Encoder(recipe, network.size, network.layout, network.input.dtype, network.input.quantisation)
+        self._buffer = np.empty(network.input_shape(batch.maximum or batch.minimum), network.input.dtype)
         self.preparing_seconds = 0.0
         self.running_seconds = 0.0
 

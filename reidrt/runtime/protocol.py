@@ -64,6 +64,8 @@ One thread uses a runner at a time, and copies the result before the next call.
 class Backend(Protocol):
     """One network in one runtime. It may raise anything: its callers name the file and the remedy."""
 
+    best_batch: int
+    """How many crops a lane runs at once, where the file allows it and the user has not said."""
     version: str
     precision: str
     """The floating-point type that the runtime really computes in, known once `runners` has returned."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from reidrt.arrays import Rows
 from reidrt.errors import ReIDError, as_model_error
-from reidrt.images.encoder import Encoder
+from reidrt.images.preprocess import Preprocess
 from reidrt.runtime.lane import Fetch, Lane
 from reidrt.runtime.protocol import Backend, BatchRule, Network
 
@@ -30,40 +30,39 @@ _inherited: list[object] = []
 class _Job:
     """One call's chunks. It stands in the queue once for each lane that may help; each such entry is a ticket."""
 
-    def __init__(self, fetch: Fetch, count: int, starts: range, tickets: int) -> None:
-        self._fetch, self._count, self._step, self._tickets = fetch, count, starts.step, tickets
-        self._starts = iter(starts)
+    def __init__(self, fetch: Fetch, count: int, chunks: list[range], tickets: int) -> None:
+        self._fetch, self._count, self._tickets = fetch, count, tickets
+        self._chunks = iter(chunks)
         self._lock = threading.Lock()
         self.rows: Rows | None = None
         self.error: BaseException | None = None
         self.finished = threading.Event()
 
-    def run_chunk(self, lane: Lane, start: int) -> None:
-        stop = min(start + self._step, self._count)
-        rows = lane.run(self._fetch, range(start, stop))
+    def run_chunk(self, lane: Lane, chunk: range) -> None:
+        rows = lane.run(self._fetch, chunk)
         with self._lock:
             if self.rows is None:
                 self.rows = np.empty((self._count, rows.shape[1]), np.float32)
-            self.rows[start:stop] = rows
+            self.rows[chunk.start : chunk.stop] = rows
 
     def advance(self, lane: Lane) -> bool:
         """Run the next chunk. With none left, retire a ticket and return False."""
         with self._lock:
-            start = next(self._starts, None)
-            if start is None:
+            chunk = next(self._chunks, None)
+            if chunk is None:
                 self._tickets -= 1
                 if not self._tickets:
                     self.finished.set()
                 return False
         try:
-            self.run_chunk(lane, start)
+            self.run_chunk(lane, chunk)
         except BaseException as error:  # The caller raises it, and the lane lives on.
             self.error = self.error or error
             self.cancel()
         return True
 
     def cancel(self) -> None:
-        self._starts = iter(())
+        self._chunks = iter([])
 
 
 def _serve(lane: Lane, queue: SimpleQueue[_Job | None]) -> None:
@@ -76,11 +75,11 @@ def _serve(lane: Lane, queue: SimpleQueue[_Job | None]) -> None:
 class Scheduler:
     """Runs crops through a back end in batches that obey `batch`, whose maximum must be set."""
 
-    def __init__(self, backend: Backend, network: Network, encoder: Encoder, batch: BatchRule, lanes: int) -> None:
+    def __init__(self, backend: Backend, network: Network, recipe: Preprocess, batch: BatchRule, lanes: int) -> None:
         def open_lanes(count: int, threads: int) -> list[Lane]:
             with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
                 runners = backend.runners(count=count, threads=threads, batch=batch)
-            return [Lane(network, encoder, runner, batch) for runner in runners]
+            return [Lane(network, recipe, runner, batch) for runner in runners]
 
         self.batch, self.lanes = batch, lanes
         self._name = network.name
@@ -114,11 +113,11 @@ class Scheduler:
             self._stop_if_due()
 
     def _run(self, fetch: Fetch, count: int) -> Rows:
-        step = self.batch.limit(-(-count // self.lanes))
-        starts = range(0, count, step)
-        alone = self._calls == 1
-        leftover = starts[-1] if self._wide and alone and len(starts) % self.lanes == 1 else None
-        shared = starts if leftover is None else starts[:-1]
+        smallest = range(0, count, self.batch.minimum)
+        # Other callers would use the idle lanes, so only a call that is alone takes the wide one.
+        uneven = self._calls == 1 and len(smallest) % self.lanes == 1
+        leftover = range(smallest[-1] if uneven else count, count)
+        shared = self._chunks(leftover.start)
         tickets = min(self.lanes, len(shared))
         job = _Job(fetch, count, shared, tickets)
         if tickets:
@@ -130,11 +129,20 @@ class Scheduler:
                 job.cancel()  # After Ctrl-C, the lanes drop what is left.
             if job.error:
                 raise job.error
-        if leftover is not None:
+        if leftover:
             with self._wide_lock:
                 job.run_chunk(self._wide[0], leftover)
         assert job.rows is not None
         return job.rows
+
+    def _chunks(self, count: int) -> list[range]:
+        """Chunks shrink towards the end, so that the lanes finish together."""
+        chunks, start = [], 0
+        while start < count:
+            size = self.batch.limit(-(-(count - start) // self.lanes))
+            chunks.append(range(start, min(start + size, count)))
+            start += size
+        return chunks
 
     def check_usable(self) -> None:
         if self._process != os.getpid():

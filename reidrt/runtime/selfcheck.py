@@ -27,10 +27,8 @@ class SelfCheck:
         self._name = name
         self._figures = figures()
         self._allowed = _FP32_DRIFT if exact else _LOW_PRECISION_DRIFT
-        indices = list(range(len(self._figures)))
-        groups = [indices] if scheduler.batch.maximum == 1 else [[index] for index in indices]
-        self.rows = np.concatenate([self._embed(scheduler, group) for group in groups])
-        drift = self._drift(scheduler, [0])
+        self.rows = np.concatenate([self._embed(scheduler, [index]) for index in range(len(self._figures))])
+        drift = self._drift(scheduler, [0] * scheduler.lanes)  # One a lane, so that each has run once.
         if drift > self._allowed:
             raise ModelError(
                 f"{name} gives another result each time it sees a crop (off by {drift:.1%}). "

@@ -12,6 +12,8 @@ _FATAL_ONLY = 4  # Failures arrive as exceptions; ONNX Runtime would print them 
 
 
 class OnnxRuntime:
+    best_batch = 2  # Halves the cost of dispatching layers. Larger batches add memory and gain almost nothing.
+
     def __init__(self, network: Network, precision: str | None) -> None:
         self._ort = library("onnxruntime")
         self._network = network

@@ -11,6 +11,7 @@ from reidrt.runtime.protocol import BatchRule, Network, Runner
 
 
 class OpenCV:
+    best_batch = 1
     precision = "fp32"
 
     def __init__(self, network: Network, precision: str | None) -> None:

@@ -13,6 +13,8 @@ _TYPE_NAMES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 
 
 class OpenVINO:
+    best_batch = 1  # Static shapes run faster.
+
     def __init__(self, network: Network, precision: str | None) -> None:
         self._ov = library("openvino")
         self._network = network

@@ -11,6 +11,7 @@ from reidrt.runtime.protocol import BatchRule, Network, Runner
 
 
 class TFLite:
+    best_batch = 1  # Each change of shape plans the graph again.
     precision = "fp32"  # XNNPACK widens FP16 weights when it packs them.
 
     def __init__(self, network: Network, precision: str | None) -> None:
