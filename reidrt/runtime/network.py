@@ -31,7 +31,16 @@ def settle(
         )
     stored = source.shape[2:] if layout == "nchw" else source.shape[1:3]
     return Network(
-        name, path, source, result, index, layout, _size(name, stored, size), description.batch, description.precision
+        name=name,
+        path=path,
+        input=source,
+        output=result,
+        output_index=index,
+        layout=layout,
+        size=_size(name, stored, size),
+        batch=description.batch,
+        precision=description.precision,
+        side_files=description.side_files,
     )
 
 

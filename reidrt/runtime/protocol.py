@@ -49,6 +49,7 @@ class Network:
     size: tuple[int, int]
     batch: BatchRule
     precision: str
+    side_files: tuple[str, ...] = ()
 
     def input_shape(self, batch: int) -> tuple[int, ...]:
         return (batch, 3, *self.size) if self.layout == "nchw" else (batch, *self.size, 3)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from reidrt.arrays import Array
+from reidrt.runtime.formats.openvino import read_model
 from reidrt.runtime.libraries import library
 from reidrt.runtime.protocol import BatchRule, Network, Runner
 
@@ -19,8 +20,7 @@ class OpenVINO:
         self._ov = library("openvino")
         self._network = network
         self._core = self._ov.Core()
-        self._core.set_property({"ENABLE_MMAP": False})  # Overwriting a mapped weights file kills the process.
-        self._model = self._core.read_model(str(network.path))
+        self._model = read_model(network.path)
         self.version: str = self._ov.__version__
         self.precision = precision or "fp32"
 

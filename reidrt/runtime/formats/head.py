@@ -21,8 +21,9 @@ from reidrt.runtime.protocol import Port
 class Step(NamedTuple):
     """An operator in neutral terms. `inputs` and `outputs` are the format's own keys for tensors.
 
-    Kinds: "pass" (casts, transposes), "mul", "div", "add", "sub" (by the constant `value`), "pick" (the
-    channels in `value`), "split", "concat", "range" (a quantiser for `value` = low, high), and "other".
+    Kinds: "pass" (casts), "transpose", "mul", "div", "add", "sub" (by the constant `value`), "pick" (the
+    channels in `value`), "reverse" (the axes in `value`), "split", "concat", "range" (a quantiser for
+    `value` = low, high), and "other".
     """
 
     kind: str
@@ -52,14 +53,32 @@ def quantised_range(dtype: str, scale: float, zero_point: int) -> tuple[float, f
     return (limits.min - zero_point) * scale, (limits.max - zero_point) * scale
 
 
+def batch_norm(source: Hashable, result: Hashable, mean: Array | None, variance: Array | None) -> list[Step]:
+    """Only a batch norm's statistics speak of the input: its learned scale and shift are the network's own."""
+    deviation = None if variance is None else np.sqrt(np.abs(variance) + 1e-5)
+    return [Step("sub", [source], [result], mean), Step("div", [result], [result], deviation)]
+
+
+def reversal(source: Hashable, result: Hashable, strides: Array | None, axes: Array | None = None) -> Step:
+    """A slice, which matters only where it runs backwards. Without `axes`, there is a stride for each axis."""
+    if strides is None or (axes is not None and axes.shape != strides.shape):
+        return Step("other", [source], [result])
+    return Step("reverse", [source], [result], (np.arange(strides.size) if axes is None else axes)[strides == -1])
+
+
 def trace(source: Hashable, port: Port, steps: Iterable[Step]) -> Head:
     """Follow `steps`, which are in running order, from the tensor `source` up to the network proper."""
     head = Head(input_range=quantised_range(port.dtype, *port.quantisation) if port.quantisation else None)
     known = {source: head.channels}
+    axis = 3 if port.shape[-1:] == (3,) else 1  # Of the channels. Reversing another one mirrors the picture.
     for step in steps:
         operands = [known[key] for key in step.inputs if key in known]
         if not operands:
             continue
+        if step.kind == "transpose":
+            axis = 4 - axis
+        elif step.kind == "reverse" and step.value is not None and (step.value % 4).tolist() == [axis]:
+            step = step._replace(kind="pick", value=np.array([2, 1, 0]))
         results = _apply(step, operands)
         if results is None or len(results) != len(step.outputs):
             break
@@ -73,7 +92,7 @@ def trace(source: Hashable, port: Port, steps: Iterable[Step]) -> Head:
 
 def _apply(step: Step, operands: list[Array]) -> list[Array] | None:
     channels = operands[0].copy()
-    if step.kind in ("pass", "range"):
+    if step.kind in ("pass", "transpose", "range"):
         return [channels]
     if step.kind == "split" and len(step.outputs) == len(channels):
         return [row[None] for row in channels]

@@ -16,11 +16,11 @@ from reidrt.arrays import Array
 from reidrt.errors import ModelError
 from reidrt.images.preprocess import PRESETS
 from reidrt.runtime.formats.description import Description, Evidence, batch_rule, weight_precision
-from reidrt.runtime.formats.head import Step, evidence, quantised_range, trace
+from reidrt.runtime.formats.head import Step, batch_norm, evidence, quantised_range, reversal, trace
 from reidrt.runtime.protocol import Port
 
 _QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger", "MatMulInteger", "QLinearMatMul"}
-_PASSING = {"Identity", "Cast", "Transpose", "DequantizeLinear"}
+_PASSING = {"Identity", "Cast", "DequantizeLinear"}
 
 
 def describe(path: Path) -> Description:
@@ -62,9 +62,9 @@ class _Constants:
                 self.tensors[node.output[0]] = self.tensors[node.input[0]]
 
     def small(self, node: onnx.NodeProto, position: int) -> Array | None:
-        """A node's input as a flat array, if it is a constant of at most one value a channel."""
+        """A node's input as a flat array, if it is a constant of at most one value a channel or axis."""
         tensor = self.tensors.get(node.input[position]) if position < len(node.input) else None
-        if tensor is None or math.prod(tensor.dims) > 3:
+        if tensor is None or math.prod(tensor.dims) > 4:
             return None
         return numpy_helper.to_array(tensor, str(self._folder)).ravel()
 
@@ -114,19 +114,17 @@ def _steps(node: onnx.NodeProto, constants: _Constants) -> Iterator[Step]:
         return
     if kind in _PASSING:
         yield Step("pass", first, outputs)
-    elif kind in ("Split", "Concat"):
+    elif kind in ("Split", "Concat", "Transpose"):
         yield Step(kind.lower(), node.input if kind == "Concat" else first, outputs)
     elif kind in ("Mul", "Add") and node.input[0] in constants.tensors:
         yield Step(kind.lower(), node.input, outputs, constants.small(node, 0))
     elif kind in ("Mul", "Add", "Div", "Sub", "Gather"):
         yield Step("pick" if kind == "Gather" else kind.lower(), node.input, outputs, constants.small(node, 1))
-    elif kind == "Slice" and (stride := constants.small(node, 4)) is not None and stride.tolist() == [-1]:
-        yield Step("pick", first, outputs, np.array([2, 1, 0]))
+    elif kind == "Slice":
+        yield reversal(first[0], outputs[0], constants.small(node, 4), constants.small(node, 3))
     elif kind == "QuantizeLinear" and (found := constants.quantisation(node)):
         yield Step("range", first, outputs, np.array(quantised_range(*found)))
-    elif kind == "BatchNormalization" and (variance := constants.small(node, 4)) is not None:
-        # Only its statistics speak of the input: the learned scale and shift are the network's own.
-        yield Step("sub", first, outputs[:1], constants.small(node, 3))
-        yield Step("div", outputs[:1], outputs[:1], np.sqrt(np.abs(variance) + 1e-5))
+    elif kind == "BatchNormalization":
+        yield from batch_norm(first[0], outputs[0], constants.small(node, 3), constants.small(node, 4))
     else:
         yield Step("other", node.input, outputs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from reidrt.arrays import Array
 from reidrt.errors import ModelError
 from reidrt.images.preprocess import PRESETS
 from reidrt.runtime.formats.description import Description, Evidence, weight_precision
-from reidrt.runtime.formats.head import Head, Step, evidence, trace
+from reidrt.runtime.formats.head import Head, Step, batch_norm, evidence, reversal, trace
 from reidrt.runtime.libraries import library
 from reidrt.runtime.protocol import BatchRule, Port
 
@@ -25,12 +26,13 @@ _ZOO_MODEL = re.compile(r"(person|face)-reidentification-retail-\d+|vehicle-reid
 _DTYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "bf16": "bfloat16"}
 _DTYPES |= {"u8": "uint8", "i8": "int8", "u16": "uint16", "i16": "int16", "i32": "int32"}
 _KINDS = {"Multiply": "mul", "Divide": "div", "Add": "add", "Subtract": "sub", "Gather": "pick"}
-_KINDS |= {"Convert": "pass", "Transpose": "pass", "Split": "split", "VariadicSplit": "split", "Concat": "concat"}
+_KINDS |= {"Convert": "pass", "Transpose": "transpose", "Split": "split", "VariadicSplit": "split", "Concat": "concat"}
 
 
 def describe(path: Path) -> Description:
-    _check_files(path)
-    model = library("openvino").Core().read_model(str(path))
+    weights = _weights_file(path)
+    _check_files(path, weights)
+    model = read_model(path)
     nodes = model.get_ordered_ops()
     counts: Counter[str] = Counter()
     for node in nodes:
@@ -42,13 +44,13 @@ def describe(path: Path) -> Description:
         tuple(map(_port, model.outputs)),
         BatchRule(),
         weight_precision(counts, quantised=quantised or counts["int8"] + counts["uint8"] > counts.total() / 2),
-        side_files=(path.with_suffix(".bin").name,) if path.with_suffix(".bin").exists() else (),
+        side_files=(weights.name,) if weights.exists() else (),
     )
     if len(model.inputs) != 1 or not description.inputs[0].shape:
         return description
     source, port = model.inputs[0], description.inputs[0]
     size = source.get_partial_shape()[0]
-    head = trace(_key(source), port, (_step(node) for node in nodes if node.get_type_name() != "ShapeOf"))
+    head = trace(_key(source), port, (step for node in nodes for step in _steps(node)))
     return replace(
         description,
         batch=BatchRule(max(1, size.min_length), size.max_length if size.max_length > 0 else None),
@@ -57,7 +59,22 @@ def describe(path: Path) -> Description:
     )
 
 
-def _check_files(path: Path) -> None:
+def read_model(path: Path) -> Any:
+    """An IR or ONNX file as an `openvino.Model`."""
+    core = library("openvino").Core()
+    core.set_property({"ENABLE_MMAP": False})  # Overwriting a mapped weights file would kill the process.
+    if path.suffix.lower() != ".xml":
+        return core.read_model(str(path))
+    weights = _weights_file(path)  # From memory, because OpenVINO knows only lower-case suffixes.
+    return core.read_model(path.read_bytes(), weights.read_bytes() if weights.exists() else b"")
+
+
+def _weights_file(path: Path) -> Path:
+    upper = path.with_suffix(".BIN")
+    return upper if path.suffix.isupper() and upper.exists() else path.with_suffix(".bin")
+
+
+def _check_files(path: Path, weights: Path) -> None:
     """OpenVINO's own errors for these three faults do not name the cause."""
     root = ElementTree.parse(path).getroot()
     if root.tag != "net":
@@ -70,7 +87,6 @@ def _check_files(path: Path) -> None:
         )
     spans = (data.attrib for data in root.iterfind("layers/layer[@type='Const']/data"))
     needed = max((int(span.get("offset", 0)) + int(span.get("size", 0)) for span in spans), default=0)
-    weights = path.with_suffix(".bin")
     if needed and not weights.is_file():
         raise ModelError(f"{path} keeps its weights in {weights.name}, which is missing. Put it in the same folder.")
     if needed and weights.stat().st_size < needed:
@@ -97,27 +113,33 @@ def _key(tensor: Any) -> tuple[str, int]:
 
 
 def _constant(tensor: Any) -> Array | None:
-    """A small constant's values, also behind the conversion that an FP16 file wraps it in."""
+    """A small constant's values, also behind a change of type or shape."""
     node = tensor.get_node()
     kind = node.get_type_name()
     if kind == "Constant":
-        return np.array(node.get_data()).ravel() if math.prod(tensor.get_shape()) <= 3 else None
-    if kind == "Convert":
+        return np.array(node.get_data()).ravel() if math.prod(tensor.get_shape()) <= 4 else None
+    if kind in ("Convert", "Reshape", "Unsqueeze"):
         return _constant(node.input_value(0))
     return None
 
 
-def _step(node: Any) -> Step:
+def _steps(node: Any) -> Iterator[Step]:
     kind, sources = node.get_type_name(), node.input_values()
     inputs, outputs = [_key(source) for source in sources], [_key(output) for output in node.outputs()]
-    if kind == "FakeQuantize":
-        low, high = _constant(sources[1]), _constant(sources[2])
-        if low is not None and high is not None:
-            return Step("range", inputs, outputs, np.array([low.min(), high.max()]))
-    value = _constant(sources[1]) if kind in _KINDS and len(sources) > 1 else None
-    if value is None and kind in ("Multiply", "Add"):
-        value = _constant(sources[0])
-    return Step(_KINDS.get(kind, "other"), inputs, outputs, value)
+
+    def constant(position: int) -> Array | None:
+        return _constant(sources[position]) if position < len(sources) else None
+
+    if kind == "FakeQuantize" and (low := constant(1)) is not None and (high := constant(2)) is not None:
+        yield Step("range", inputs, outputs, np.array([low.min(), high.max()]))
+    elif kind == "BatchNormInference":
+        yield from batch_norm(inputs[0], outputs[0], constant(3), constant(4))
+    elif kind in ("Slice", "StridedSlice"):
+        yield reversal(inputs[0], outputs[0], constant(3), constant(4))
+    elif kind in ("Multiply", "Add") and constant(0) is not None:
+        yield Step(_KINDS[kind], inputs, outputs, constant(0))
+    elif kind != "ShapeOf":
+        yield Step(_KINDS.get(kind, "other"), inputs, outputs, constant(1))
 
 
 def _evidence(model: Any, head: Head, port: Port) -> Evidence | None:

@@ -13,12 +13,12 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.runtime.formats.description import Description, batch_rule, weight_precision
-from reidrt.runtime.formats.head import Step, evidence, quantised_range, trace
+from reidrt.runtime.formats.head import Step, evidence, quantised_range, reversal, trace
 from reidrt.runtime.libraries import library
 from reidrt.runtime.protocol import Port
 
 _KINDS = {"MUL": "mul", "DIV": "div", "ADD": "add", "SUB": "sub", "GATHER": "pick", "CONCATENATION": "concat"}
-_KINDS |= {"CAST": "pass", "TRANSPOSE": "pass", "DEQUANTIZE": "pass", "SPLIT": "split", "SPLIT_V": "split"}
+_KINDS |= {"CAST": "pass", "TRANSPOSE": "transpose", "DEQUANTIZE": "pass", "SPLIT": "split", "SPLIT_V": "split"}
 
 
 def describe(path: Path) -> Description:
@@ -66,7 +66,9 @@ class _Graph:
             if kind == "QUANTIZE" and (port := _port(self.tensors[outputs[0]])).quantisation:
                 yield Step("range", inputs, outputs, np.array(quantised_range(port.dtype, *port.quantisation)))
             elif kind == "REVERSE_V2":
-                yield Step("pick", inputs, outputs, np.array([2, 1, 0]))
+                yield Step("reverse", inputs, outputs, self._constant(inputs[1]))
+            elif kind == "STRIDED_SLICE":
+                yield reversal(inputs[0], outputs[0], self._constant(inputs[3]))
             elif kind != "SHAPE":
                 value = self._constant(inputs[1]) if kind in _KINDS and len(inputs) > 1 else None
                 if value is None and kind in ("MUL", "ADD"):
@@ -77,7 +79,7 @@ class _Graph:
         """The real values of a small constant, whether it is stored in FP32, FP16 or 8 bits."""
         if index in self._makers and self._makers[index]["op_name"] == "DEQUANTIZE":
             index = int(self._makers[index]["inputs"][0])
-        if index not in self.constants or math.prod(self.tensors[index]["shape"].tolist()) > 3:
+        if index not in self.constants or math.prod(self.tensors[index]["shape"].tolist()) > 4:
             return None
         scale, zero_point = _port(self.tensors[index]).quantisation or (1, 0)
         values: Array = (self.interpreter.get_tensor(index).astype(np.float64) - zero_point) * scale
