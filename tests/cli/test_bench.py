@@ -1,0 +1,53 @@
+import json
+import sys
+
+import pytest
+
+from reidrt.cli import bench
+from reidrt.cli.timing import Timing, crowd_sizes
+from tests.support import tiny
+from tests.support.processes import python
+
+
+@pytest.mark.parametrize("command", [["reidrt.bench"], ["reidrt", "bench"]])
+def test_json_covers_each_model_runtime_and_size(tiny_onnx, tmp_path, command):
+    done = python("-m", *command, tiny_onnx, tiny.ir_file(tmp_path / "a.xml"), "--frames", 2, "--json")
+    results = json.loads(done.stdout)["results"]
+    assert done.returncode == 0
+    for result in results:
+        assert (result["device"], result["precision"], result["parity"]["ok"]) == ("cpu", "fp32", True)
+        assert [work["boxes"] for work in result["workloads"]] == ["1", "8", "32", "varying"]
+        for work in result["workloads"]:
+            assert 0 < work["p50_ms"] <= work["p95_ms"] and 0 < work["preprocess_share"] < 1
+    assert [result["backend"] for result in results] == ["onnxruntime", "openvino", "opencv", "openvino"]
+
+
+def test_figures_from_known_timings():
+    timing = Timing([0.001 * step for step in range(101)], crops=505, preparing=1, running=9)
+    wanted = {"p50_ms": 50, "p95_ms": 95, "crops_per_second": 100, "preprocess_share": 0.1}
+    assert timing.summary() == pytest.approx(wanted)
+    assert sorted(crowd_sizes(32)["varying"]) == list(range(1, 33))
+
+
+def test_a_missing_runtime_is_skipped_unless_asked_for(run, tiny_onnx, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    result = run("bench", tiny_onnx, "--frames", 1)
+    assert result.status == 0 and "Skipping openvino" in result.err and "p95 ms" in result.out
+    result = run("bench", tiny_onnx, "--backend", "openvino")
+    assert result.status == 2 and "reidrt[openvino]" in result.err
+
+
+def test_disagreement_exits_1(run, tiny_onnx, monkeypatch):
+    real = bench.ReIDModel
+
+    def wrong_on_opencv(source, backend, **options):
+        return real(source, backend=backend, **options | {"preprocess": "unit" if backend == "opencv" else None})
+
+    monkeypatch.setattr(bench, "ReIDModel", wrong_on_opencv)
+    result = run("bench", tiny_onnx, "--frames", 1)
+    assert result.status == 1 and "FAILED" in result.out and "on opencv" in result.err
+
+
+def test_a_missing_model_exits_2(run):
+    result = run("bench", "absent.onnx", "--json")
+    assert (result.status, result.out) == (2, "") and "absent.onnx does not exist" in result.err

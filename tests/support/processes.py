@@ -1,0 +1,27 @@
+"""Running Python as a user would, in a process of its own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*arguments, cwd=None, **environment):
+    """A variable that is given as None is removed."""
+    merged = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={key: str(value) for key, value in merged.items() if value is not None},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+
+
+def output_of(code, *arguments, **environment):
+    done = python("-c", code, *arguments, **environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
