@@ -46,7 +46,7 @@ def as_model_error(what: str, remedy: str) -> Iterator[None]:
     """Turn whatever a runtime or parser raises into a ModelError that keeps its reason."""
     try:
         yield
-    except ReIDError:
+    except (ReIDError, ReIDWarning):  # A warning arrives here where the user has made warnings errors.
         raise
     except Exception as error:  # The runtimes share no narrower base class.
         raise ModelError(f"{what}: {reason(error)}. {remedy}") from error
@@ -57,6 +57,11 @@ def reason(error: BaseException) -> str:
     lines = [line for line in str(error).splitlines() if not line.startswith("Exception from ")]
     text = " ".join(" ".join(lines).split()).rstrip(".") or type(error).__name__
     return text if len(text) <= 400 else f"{text[:200]} ... {text[-200:]}"
+
+
+def without_remedy(error: ReIDError) -> str:
+    """One of our errors without its remedy, for quoting inside another message."""
+    return str(error).rpartition(". ")[0] or str(error)
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

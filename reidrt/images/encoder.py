@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -63,6 +65,14 @@ class Encoder:
             cv2.BORDER_CONSTANT,
             value=_LETTERBOX_RGB if crop.color == "rgb" else _LETTERBOX_RGB[::-1],
         )
+
+
+def encode(crops: Sequence[Crop], recipe: Preprocess, size: tuple[int, int]) -> Array:
+    """A few crops as one float32 NCHW batch."""
+    encoder, images = Encoder(recipe, size), np.empty((len(crops), 3, *size), np.float32)
+    for crop, slot in zip(crops, images, strict=True):
+        encoder.write(crop, slot)
+    return images
 
 
 def _table(recipe: Preprocess, dtype: np.dtype[np.generic], quantisation: tuple[float, int] | None) -> Array:

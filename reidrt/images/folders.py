@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from reidrt.errors import InputError
+from reidrt.images.crops import Crop, as_crop, windows
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
@@ -31,3 +37,13 @@ def person_in(path: Path, folder: Path) -> str | None:
     if market := re.match(r"(-?\d+)_c\d", path.name):
         return market[1] if int(market[1]) > 0 else None  # 0 and -1 mark distractors and junk, not two people.
     return path.parent.relative_to(folder).as_posix() if path.parent != folder else None
+
+
+def sample_crops(images: Any, most: int) -> list[Crop]:
+    """Up to `most` different crops, spread evenly over a folder or over anything that `embed` takes."""
+    if isinstance(images, (str, os.PathLike)):
+        images = find_images(Path(images))
+    found = [image for window in windows(images) for image in window]
+    picks = np.linspace(0, len(found) - 1, min(most, len(found))).round().astype(int).tolist()
+    crops = (as_crop(found[index], "bgr", f"Crop {index}") for index in picks)
+    return list({hashlib.sha256(crop.pixels.tobytes()).digest(): crop for crop in crops}.values())

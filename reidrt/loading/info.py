@@ -13,11 +13,11 @@ class ModelInfo:
 
     Attributes:
         source: The path, zoo name or hub address.
-        architecture: What a checkpoint was built as. None for a file that holds its own graph.
+        architecture: What a checkpoint was built as, also once exported. None for anyone else's graph.
         backend: "onnxruntime", "openvino", "tflite" or "opencv".
         precision: What the runtime computes in: "fp32", "fp16", "bf16", or "int8" for a quantised model.
         stored_precision: How the graph stores its weights. Most CPUs run an FP16 file in FP32.
-        preprocess_source: "argument", "file" (evidence in it) or "default".
+        preprocess_source: "argument", "metadata" (stored by `export`), "file" (evidence in it) or "default".
         preprocess_reason: The same in words.
         input_shape: (height, width).
         layout: "nchw" or "nhwc".

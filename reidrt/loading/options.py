@@ -12,22 +12,22 @@ import numpy as np
 from reidrt.errors import BackendUnavailableError, InputError, check_choice
 from reidrt.images.preprocess import Preprocess, as_preprocess
 from reidrt.runtime.backends import BACKEND_NAMES
+from reidrt.runtime.protocol import LARGEST_SIDE
 
 _PRECISIONS = ("fp32", "fp16", "bf16")
-_LARGEST_SIDE = 4096
 
 
 @dataclass(kw_only=True)
 class Options:
-    device: str
-    backend: str | None
-    precision: str | None
-    preprocess: str | Preprocess | None
-    input_size: tuple[int, int] | None
-    architecture: str | None
-    output: str | int | None
-    max_batch: int | None
-    threads: int | None
+    device: str = "auto"
+    backend: str | None = None
+    precision: str | None = None
+    preprocess: str | Preprocess | None = None
+    input_size: tuple[int, int] | None = None
+    architecture: str | None = None
+    output: str | int | None = None
+    max_batch: int | None = None
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         _check_device(self.device)
@@ -42,9 +42,9 @@ class Options:
         if self.architecture is not None and not isinstance(self.architecture, str):
             raise InputError(f"architecture must be a name such as 'resnet50', got {self.architecture!r}.")
         if self.max_batch is not None:
-            self.max_batch = _positive("max_batch", self.max_batch)
+            self.max_batch = positive("max_batch", self.max_batch)
         if self.threads is not None:
-            self.threads = _positive("threads", self.threads)
+            self.threads = positive("threads", self.threads)
 
 
 def _check_device(device: object) -> None:
@@ -56,7 +56,7 @@ def _check_device(device: object) -> None:
         )
 
 
-def _positive(name: str, value: Any) -> int:
+def positive(name: str, value: Any) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < 1:
         raise InputError(f"{name} must be a whole number of at least 1, got {value!r}.")
     return int(value)
@@ -67,6 +67,6 @@ def _size(value: Any) -> tuple[int, int]:
         height, width = (operator.index(side) for side in value)
     except (TypeError, ValueError):
         height = width = 0
-    if not (0 < height <= _LARGEST_SIDE and 0 < width <= _LARGEST_SIDE):
-        raise InputError(f"input_size must be (height, width), each from 1 to {_LARGEST_SIDE}, got {value!r}.")
+    if not (0 < height <= LARGEST_SIDE and 0 < width <= LARGEST_SIDE):
+        raise InputError(f"input_size must be (height, width), each from 1 to {LARGEST_SIDE}, got {value!r}.")
     return height, width

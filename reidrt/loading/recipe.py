@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reidrt.errors import warn
 from reidrt.images.preprocess import PRESETS, Preprocess, as_preprocess
 from reidrt.runtime.formats.description import Description
+from reidrt.runtime.formats.metadata import parse
 
 # A recipe does not suit a quantised input that clips half of its values, or of whose range it uses an eighth.
 _LEAST_COVERED = 1 / 2
@@ -20,10 +21,12 @@ class Recipe(NamedTuple):
 
 
 def choose_recipe(name: str, description: Description, argument: str | Preprocess | None) -> Recipe:
-    """The argument, else what the file points to, else torchreid's. Warns where the file contradicts the choice."""
+    """The argument, else the stored one, else what the graph points to, else torchreid's."""
     found = description.evidence
     if argument is not None:
         recipe = Recipe(as_preprocess(argument), "argument", "it was passed as `preprocess`")
+    elif metadata := parse(description.metadata, name):
+        recipe = Recipe(metadata.preprocess, "metadata", "`export` stored it in the file")
     elif found:
         recipe = Recipe(found.recipe, "file", found.reason)
     else:

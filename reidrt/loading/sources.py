@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import logging
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from reidrt.checkpoints import cache, conversion, zoo
@@ -13,7 +13,7 @@ from reidrt.errors import InputError, ModelError, as_model_error
 from reidrt.files import digest
 from reidrt.loading.options import Options
 from reidrt.runtime import backends
-from reidrt.runtime.formats import openvino, tflite
+from reidrt.runtime.formats import metadata, openvino, tflite
 from reidrt.runtime.formats.description import Description
 from reidrt.runtime.formats.identify import format_of, identify
 from reidrt.runtime.network import DEFAULT_SIZE
@@ -23,13 +23,16 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A file that holds a graph. For a checkpoint that is its conversion, and `origin` the checkpoint itself."""
+
     name: str
+    origin: Path
     path: Path
-    backend: str
+    format: str
     description: Description
     digests: tuple[str, ...]
     """Of the file and each of its side files."""
-    architecture: str | None
+    architecture: str | None = None
 
 
 def locate(source: str | os.PathLike[str]) -> tuple[Path, str]:
@@ -59,18 +62,24 @@ def graph_format(file_format: str) -> str:
 
 
 def resolve(source: str | os.PathLike[str], options: Options) -> ModelFile:
-    path, file_format = locate(source)
+    origin, file_format = locate(source)
     hub = zoo.hub_file(source)
-    name = str(source if hub else path)
-    backend = backends.choose(name, graph_format(file_format), options.backend)
+    path, name = origin, str(source if hub else origin)
+    if file_format in ("openvino", "tflite", "tensorrt"):  # Only their runtime can describe these.
+        backends.choose(name, file_format, options.backend)
     architecture = options.architecture or (hub.architecture if hub else None)
     if file_format == "checkpoint":
         path, architecture = conversion.to_onnx(path, name, architecture, options.input_size or DEFAULT_SIZE)
     elif architecture:
         raise InputError(f"`architecture` is for checkpoints, and {name} holds its own graph. Leave it out.")
+    file = described(name, path, graph_format(file_format), hub)
+    return replace(file, origin=origin, architecture=architecture or file.architecture)
+
+
+def described(name: str, path: Path, file_format: str, hub: zoo.HubFile | None = None) -> ModelFile:
     with as_model_error(f"{name} is truncated, damaged or not a model", "Copy, download or export it again."):
         digests = [digest(path)]
-        description = _describe(path, graph_format(file_format), digests[0])
+        description = _describe(path, file_format, digests[0])
         for side_file in description.side_files:
             if hub:
                 zoo.download(hub.beside(side_file), name)
@@ -79,7 +88,10 @@ def resolve(source: str | os.PathLike[str], options: Options) -> ModelFile:
                     f"{name} keeps its weights in {side_file}, which is missing. Put it in the same folder."
                 )
             digests.append(digest(path.parent / side_file))
-    return ModelFile(name, path, backend, description, tuple(digests), architecture)
+    stored = metadata.parse(description.metadata, name)
+    return ModelFile(
+        name, path, path, file_format, description, tuple(digests), stored.architecture if stored else None
+    )
 
 
 def _describe(path: Path, file_format: str, content_digest: str) -> Description:

@@ -1,4 +1,4 @@
-"""Importing the optional runtimes, with an error that says what to install."""
+"""Importing the optional libraries, with an error that says what to install."""
 
 from __future__ import annotations
 
@@ -9,17 +9,26 @@ import numpy as np
 
 from reidrt.errors import BackendUnavailableError, reason
 
-# Per back end: its title, the extra that brings it, and the modules that can serve, best first.
+# Per library: its title, the extra that brings it, and the modules that can serve, best first.
 _LIBRARIES = {
     "onnxruntime": ("ONNX Runtime", "onnx", ("onnxruntime",)),
     "openvino": ("OpenVINO", "openvino", ("openvino",)),
     "tflite": ("LiteRT", "tflite", ("ai_edge_litert.interpreter", "tflite_runtime.interpreter")),
+    "tflite-schema": (
+        "LiteRT, whose schema is needed to write TFLite,",
+        "tflite",
+        ("ai_edge_litert.schema_py_generated",),
+    ),
+    "onnx-quantiser": ("ONNX Runtime's quantiser", "quantize", ("onnxruntime.quantization",)),
+    "openvino-quantiser": ("NNCF", "quantize", ("nncf",)),
+    "tflite-quantiser": ("LiteRT's quantiser", "quantize", ("litert_quantizer.quantizer",)),
+    "torch": ("PyTorch", "torch", ("torch",)),
 }
 
 
-def library(backend: str) -> Any:
-    """The imported module behind a back end."""
-    title, extra, modules = _LIBRARIES[backend]
+def library(key: str) -> Any:
+    """The imported module."""
+    title, extra, modules = _LIBRARIES[key]
     causes = []
     for name in modules:
         try:

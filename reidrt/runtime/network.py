@@ -6,6 +6,7 @@ from pathlib import Path
 
 from reidrt.errors import InputError, ModelError, listing, warn
 from reidrt.runtime.formats.description import Description
+from reidrt.runtime.formats.metadata import parse
 from reidrt.runtime.protocol import Network
 
 DEFAULT_SIZE = (256, 128)
@@ -29,6 +30,7 @@ def settle(
             f"Output '{result.name}' of {name} is {result.dtype} with no scale, so it holds no usable features. "
             "Choose another `output`, or export the model with a float output."
         )
+    metadata = parse(description.metadata, name)
     stored = source.shape[2:] if layout == "nchw" else source.shape[1:3]
     return Network(
         name=name,
@@ -37,7 +39,7 @@ def settle(
         output=result,
         output_index=index,
         layout=layout,
-        size=_size(name, stored, size),
+        size=_size(name, stored, size, metadata.input_size if metadata else None),
         batch=description.batch,
         precision=description.precision,
         side_files=description.side_files,
@@ -52,7 +54,7 @@ def _layout(name: str, description: Description) -> str:
             return "nhwc"
         if shape[1] is None and shape[3] != 1:
             return "nchw"
-    found = listing(f"'{port.name}' {port.shape}" for port in description.inputs) or "no input"
+    found = listing(description.inputs) or "no input"
     raise ModelError(f"{name} takes {found}. reidrt needs a model with one image input, (N, 3, H, W) or (N, H, W, 3).")
 
 
@@ -64,19 +66,21 @@ def _output_index(name: str, description: Description, wanted: str | int | None)
         return names.index(wanted)
     if isinstance(wanted, int) and 0 <= wanted < len(names):
         return wanted
-    found = listing(f"'{port.name}' {port.shape}" for port in description.outputs)
+    found = listing(description.outputs)
     # Class scores beside the features would pass every check, so this is never guessed.
     problem = f"has {len(names)} outputs" if wanted is None else f"has no output {wanted!r}"
     raise ModelError(f"{name} {problem}. Set `output` to the one that holds the features: {found}.")
 
 
-def _size(name: str, stored: tuple[int | None, ...], wanted: tuple[int, int] | None) -> tuple[int, int]:
-    height, width = (side or default for side, default in zip(stored, wanted or DEFAULT_SIZE, strict=True))
+def _size(
+    name: str, stored: tuple[int | None, ...], wanted: tuple[int, int] | None, recorded: tuple[int, int] | None
+) -> tuple[int, int]:
+    height, width = (side or default for side, default in zip(stored, wanted or recorded or DEFAULT_SIZE, strict=True))
     if wanted and wanted != (height, width):
         raise InputError(
             f"input_size={wanted} does not fit {name}, whose input is fixed at {stored} (height, width). Leave it out."
         )
-    if not wanted and None in stored:
+    if not wanted and not recorded and None in stored:
         warn(
             f"{name} leaves its input size open, so {height} x {width} is assumed. "
             "Set `input_size` to the (height, width) that it was trained at."

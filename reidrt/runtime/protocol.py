@@ -9,6 +9,8 @@ from typing import Protocol, TypeAlias
 
 from reidrt.arrays import Array
 
+LARGEST_SIDE = 4096
+
 
 @dataclass(frozen=True)
 class BatchRule:
@@ -25,6 +27,11 @@ class BatchRule:
     def fixed(self) -> bool:
         return self.minimum == self.maximum
 
+    def __str__(self) -> str:
+        if self.maximum is None and self.minimum == 1:
+            return "dynamic"
+        return f"fixed at {self.minimum}" if self.fixed else f"from {self.minimum} to {self.maximum or 'any'}"
+
 
 @dataclass(frozen=True)
 class Port:
@@ -34,6 +41,9 @@ class Port:
     shape: tuple[int | None, ...]
     dtype: str
     quantisation: tuple[float, int] | None = None
+
+    def __str__(self) -> str:
+        return f"'{self.name}' {self.dtype} ({', '.join(str(side or '?') for side in self.shape)})"
 
 
 @dataclass(frozen=True)

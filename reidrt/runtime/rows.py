@@ -29,11 +29,26 @@ def finish(rows: Rows, *, normalize: bool, model: str, label: Callable[[int], st
     return rows
 
 
-def cosines(a: Rows, b: Rows) -> Array:
+def unit(rows: Array) -> Array:
+    """Rows at length 1, in float64. A zero row stays zero."""
+    wide = rows.astype(np.float64)
+    return np.asarray(wide / np.linalg.norm(wide, axis=1, keepdims=True).clip(1e-300))
+
+
+def cosines(a: Array, b: Array) -> Array:
     """The cosine between row i of `a` and row i of `b`."""
-    left, right = a.astype(np.float64), b.astype(np.float64)
-    result: Array = (left * right).sum(axis=1) / (np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1))
-    return result
+    return np.asarray((unit(a) * unit(b)).sum(axis=1))
+
+
+def relative_errors(rows: Array, expected: Array) -> Array:
+    """How far each row is from the expected one, over that one's length."""
+    wide = expected.astype(np.float64)
+    return np.asarray(np.linalg.norm(rows - wide, axis=1) / np.linalg.norm(wide, axis=1).clip(1e-30))
+
+
+def mean_cosine(rows: Array) -> float:
+    """Over all pairs of different rows."""
+    return float((unit(rows) @ unit(rows).T)[np.triu_indices(len(rows), 1)].mean())
 
 
 def filler(frame: Pixels, box: Array, index: int, width: int) -> Array:
@@ -47,5 +62,4 @@ def filler(frame: Pixels, box: Array, index: int, width: int) -> Array:
     coordinates = np.where(np.isnan(box), np.nan, box)  # NaN has many bit patterns.
     seed = hashlib.shake_128(index.to_bytes(8, "little") + coordinates.tobytes() + sample.tobytes())
     values = np.frombuffer(seed.digest(2 * width), "<i2") + 0.5
-    unit: Array = values / np.linalg.norm(values)
-    return unit
+    return np.asarray(values / np.linalg.norm(values))

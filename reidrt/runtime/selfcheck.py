@@ -5,28 +5,36 @@ from __future__ import annotations
 import numpy as np
 
 from reidrt.arrays import Rows
-from reidrt.errors import ModelError, warn
+from reidrt.errors import ModelError, warn, without_remedy
 from reidrt.images.figures import figures
-from reidrt.runtime.rows import finish
+from reidrt.runtime.rows import finish, mean_cosine, relative_errors
 from reidrt.runtime.scheduler import Scheduler
 
 # Mean cosine between unlike figures. Working models stay below 0.9, and collapsed ones pass 0.99.
 COLLAPSED = 0.98
 
-# How far one crop's row may move between runs, relative to its length. Kernels change with the batch
-# size and the thread count, and at lower precision their rounding shows. A cosine would not do here:
-# it is near 1 between any two rows of a collapsed model.
-_FP32_DRIFT = 1e-3
-_LOW_PRECISION_DRIFT = 0.05
+
+def allowed_drift(precision: str) -> float:
+    """How far one crop's row may move between runs, relative to its length.
+
+    Kernels change with the batch size and the thread count, and at lower precision their rounding shows.
+    A cosine would not do here: it is near 1 between any two rows of a collapsed model.
+    """
+    return 1e-3 if precision == "fp32" else 0.05
+
+
+def scattered(size: int, count: int) -> list[int]:
+    """`size` picks from `count` crops with no short period, so that rows which trade places are noticed."""
+    return [(position + position // 5 + 1) % count for position in range(size)]
 
 
 class SelfCheck:
     """Embeds each figure without batch mates, and judges everything else against those rows."""
 
-    def __init__(self, name: str, scheduler: Scheduler, *, exact: bool) -> None:
+    def __init__(self, name: str, scheduler: Scheduler, precision: str) -> None:
         self._name = name
         self._figures = figures()
-        self._allowed = _FP32_DRIFT if exact else _LOW_PRECISION_DRIFT
+        self._allowed = allowed_drift(precision)
         self.rows = np.concatenate([self._embed(scheduler, [index]) for index in range(len(self._figures))])
         drift = self._drift(scheduler, [0] * scheduler.lanes)  # One a lane, so that each has run once.
         if drift > self._allowed:
@@ -39,19 +47,16 @@ class SelfCheck:
         """What goes wrong in the batches of a one-lane scheduler. Empty if nothing does."""
         largest = scheduler.batch.maximum or 1
         for size in sorted({min(2, largest), largest}):
-            # An order with no short period, so that rows which trade places do not land on their own figure.
-            order = [(position + position // 5 + 1) % len(self._figures) for position in range(size)]
             try:
-                drift = self._drift(scheduler, order)
+                drift = self._drift(scheduler, scattered(size, len(self._figures)))
             except ModelError as error:
-                return f"a batch of {size} fails ({str(error).partition('. ')[0]})"
+                return f"a batch of {size} fails ({without_remedy(error)})"
             if drift > self._allowed:
                 return f"in a batch of {size}, a crop's row depends on its batch mates (off by {drift:.1%})"
         return ""
 
     def warn_if_useless(self, recipe: str) -> None:
-        unit = self.rows / np.linalg.norm(self.rows.astype(np.float64), axis=1, keepdims=True)
-        likeness = float((unit @ unit.T)[np.triu_indices(len(unit), 1)].mean())
+        likeness = mean_cosine(self.rows)
         if likeness > COLLAPSED:
             warn(
                 f"{self._name} sees everyone alike: unlike test figures have a mean cosine of {likeness:.4f}. "
@@ -68,7 +73,5 @@ class SelfCheck:
         return finish(rows, normalize=False, model=self._name, label=lambda row: f"test figure {order[row]}")
 
     def _drift(self, scheduler: Scheduler, order: list[int]) -> float:
-        rows, expected = self._embed(scheduler, order), self.rows[order].astype(np.float64)
-        if rows.shape != expected.shape:
-            return float("inf")
-        return float((np.linalg.norm(rows - expected, axis=1) / np.linalg.norm(expected, axis=1)).max())
+        rows, expected = self._embed(scheduler, order), self.rows[order]
+        return float(relative_errors(rows, expected).max()) if rows.shape == expected.shape else float("inf")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -17,8 +16,6 @@ from reidrt.checkpoints.architectures.osnet import VARIANTS, osnet
 from reidrt.checkpoints.architectures.resnet import BLOCKS, resnet
 from reidrt.errors import InputError, ModelError, listing
 
-# Classifiers (`fc.weight` is torchvision's and timm's) and batch norm's step counters.
-_UNUSED = re.compile(r"classifier\..*|fc\.(weight|bias)|.*\.num_batches_tracked")
 _FAMILIES = "OSNet (plain, IBN, AIN) and MobileNetV2 from torchreid, and ResNet 18 to 152 with or without fc512"
 
 _Definition = Callable[[Graph], Features]
@@ -44,9 +41,17 @@ class _Fit(NamedTuple):
         return len(self.missing) + len(self.extra) + len(self.misshapen)
 
 
+def is_classifier(key: str) -> bool:
+    return key.startswith("classifier.") or key in ("fc.weight", "fc.bias")  # torchreid's; torchvision's and timm's.
+
+
 def build(weights: Weights, name: str, architecture: str | None, size: tuple[int, int]) -> Built:
     """Build the one architecture that uses every tensor, or name the tensors that do not fit the nearest."""
-    weights = {key: value for key, value in weights.items() if not _UNUSED.fullmatch(key)}
+    weights = {
+        key: value
+        for key, value in weights.items()
+        if not is_classifier(key) and not key.endswith(".num_batches_tracked")
+    }
     definitions = _definitions(weights)
     if architecture is None:
         # Strides do not show in the tensors, so only each ResNet's usual one competes.

@@ -27,6 +27,11 @@ READERS = {
 }
 
 
+def able(file_format: str) -> tuple[str, ...]:
+    """The readers, and the back ends that the format can be converted for when they are asked for."""
+    return READERS[file_format] + (("tflite",) if file_format == "onnx" else ())
+
+
 def require(backend: str) -> None:
     """Raise BackendUnavailableError unless this back end can run here."""
     if backend not in BACKENDS:
@@ -39,14 +44,14 @@ def require(backend: str) -> None:
 
 def choose(name: str, file_format: str, wanted: str | None) -> str:
     """The back end that was asked for, or else the best installed one for this format."""
-    readers = READERS[file_format]
     if wanted is not None:
         require(wanted)
+        readers = able(file_format)
         if wanted not in readers:
             raise InputError(f"backend='{wanted}' cannot run {name}. Leave it out, or use: {', '.join(readers)}.")
         return wanted
     errors = []
-    for backend in readers:
+    for backend in READERS[file_format]:
         try:
             require(backend)
         except BackendUnavailableError as error:

@@ -29,6 +29,8 @@ class Description:
     """The values that a quantiser on the input can represent."""
     side_files: tuple[str, ...] = ()
     """Files that hold weights, relative to the model's folder."""
+    metadata: str = ""
+    """What `export` stored, still as text."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Description:
@@ -49,6 +51,7 @@ class Description:
             Evidence(Preprocess(**found["recipe"]), found["reason"]) if found else None,
             pair(data["input_range"]),
             tuple(data["side_files"]),
+            data["metadata"],
         )
 
 

@@ -17,6 +17,7 @@ from reidrt.errors import ModelError
 from reidrt.images.preprocess import PRESETS
 from reidrt.runtime.formats.description import Description, Evidence, batch_rule, weight_precision
 from reidrt.runtime.formats.head import Step, batch_norm, evidence, quantised_range, reversal, trace
+from reidrt.runtime.formats.metadata import KEY
 from reidrt.runtime.protocol import Port
 
 _QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger", "MatMulInteger", "QLinearMatMul"}
@@ -24,7 +25,8 @@ _PASSING = {"Identity", "Cast", "DequantizeLinear"}
 
 
 def describe(path: Path) -> Description:
-    graph = onnx.load_model_from_string(path.read_bytes()).graph
+    model = onnx.load_model_from_string(path.read_bytes())
+    graph = model.graph
     if not graph.node or not graph.output:
         raise ValueError("it holds no graph")
     constants = _Constants(graph, path.parent)
@@ -38,6 +40,7 @@ def describe(path: Path) -> Description:
         batch_rule(inputs),
         weight_precision(counts, quantised=any(node.op_type in _QUANTISED for node in graph.node)),
         side_files=_side_files(path, constants),
+        metadata=next((entry.value for entry in model.metadata_props if entry.key == KEY), ""),
     )
     if len(inputs) != 1:
         return description

@@ -18,6 +18,7 @@ from reidrt.errors import ModelError
 from reidrt.images.preprocess import PRESETS
 from reidrt.runtime.formats.description import Description, Evidence, weight_precision
 from reidrt.runtime.formats.head import Head, Step, batch_norm, evidence, reversal, trace
+from reidrt.runtime.formats.metadata import KEY
 from reidrt.runtime.libraries import library
 from reidrt.runtime.protocol import BatchRule, Port
 
@@ -45,6 +46,7 @@ def describe(path: Path) -> Description:
         BatchRule(),
         weight_precision(counts, quantised=quantised or counts["int8"] + counts["uint8"] > counts.total() / 2),
         side_files=(weights.name,) if weights.exists() else (),
+        metadata=model.get_rt_info([KEY]).astype(str) if model.has_rt_info([KEY]) else "",
     )
     if len(model.inputs) != 1 or not description.inputs[0].shape:
         return description
@@ -112,14 +114,14 @@ def _key(tensor: Any) -> tuple[str, int]:
     return tensor.get_node().get_name(), tensor.get_index()
 
 
-def _constant(tensor: Any) -> Array | None:
+def small_constant(tensor: Any) -> Array | None:
     """A small constant's values, also behind a change of type or shape."""
     node = tensor.get_node()
     kind = node.get_type_name()
     if kind == "Constant":
         return np.array(node.get_data()).ravel() if math.prod(tensor.get_shape()) <= 4 else None
     if kind in ("Convert", "Reshape", "Unsqueeze"):
-        return _constant(node.input_value(0))
+        return small_constant(node.input_value(0))
     return None
 
 
@@ -128,7 +130,7 @@ def _steps(node: Any) -> Iterator[Step]:
     inputs, outputs = [_key(source) for source in sources], [_key(output) for output in node.outputs()]
 
     def constant(position: int) -> Array | None:
-        return _constant(sources[position]) if position < len(sources) else None
+        return small_constant(sources[position]) if position < len(sources) else None
 
     if kind == "FakeQuantize" and (low := constant(1)) is not None and (high := constant(2)) is not None:
         yield Step("range", inputs, outputs, np.array([low.min(), high.max()]))

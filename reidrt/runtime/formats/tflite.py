@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +15,7 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.runtime.formats.description import Description, batch_rule, weight_precision
 from reidrt.runtime.formats.head import Step, evidence, quantised_range, reversal, trace
+from reidrt.runtime.formats.metadata import KEY
 from reidrt.runtime.libraries import library
 from reidrt.runtime.protocol import Port
 
@@ -22,7 +24,8 @@ _KINDS |= {"CAST": "pass", "TRANSPOSE": "transpose", "DEQUANTIZE": "pass", "SPLI
 
 
 def describe(path: Path) -> Description:
-    graph = _Graph(library("tflite").Interpreter(model_content=path.read_bytes()))
+    content = path.read_bytes()
+    graph = Graph(content)
     sources = graph.interpreter.get_input_details()
     inputs = tuple(map(_port, sources))
     counts: Counter[str] = Counter()
@@ -33,6 +36,7 @@ def describe(path: Path) -> Description:
         tuple(map(_port, graph.interpreter.get_output_details())),
         batch_rule(inputs),
         weight_precision(counts, quantised=counts["int8"] + counts["uint8"] > counts.total() / 10),
+        metadata=_metadata(content),
     )
     if len(inputs) != 1:
         return description
@@ -50,32 +54,65 @@ def _port(details: dict[str, Any]) -> Port:
     )
 
 
-class _Graph:
-    def __init__(self, interpreter: Any) -> None:
-        self.interpreter = interpreter
+def _metadata(content: bytes) -> str:
+    """Our entry in the model's metadata table, which the interpreter does not show. It has verified the offsets."""
+
+    def number(kind: str, position: int) -> int:
+        return int(struct.unpack_from("<" + kind, content, position)[0])
+
+    def follow(position: int) -> int:
+        return position + number("I", position)
+
+    def field(table: int, slot: int) -> int:
+        """Where a table holds a field. 0 if it is left out."""
+        layout = table - number("i", table)
+        offset = number("H", layout + 4 + 2 * slot) if 4 + 2 * slot < number("H", layout) else 0
+        return offset and table + offset
+
+    def vector(table: int, slot: int, width: int) -> range:
+        start = field(table, slot) and follow(field(table, slot))
+        return range(start + 4, start + 4 + width * number("I", start), width) if start else range(0)
+
+    def text(table: int) -> bytes:
+        span = vector(table, 0, 1)
+        return content[span.start : span.stop]
+
+    # The slots in schema.fbs: Model.buffers 4, Model.metadata 6, Metadata.name 0, Metadata.buffer 1, Buffer.data 0.
+    model = follow(0)
+    for entry in map(follow, vector(model, 6, 4)):
+        if text(entry) == KEY.encode() and field(entry, 1):
+            return text(follow(vector(model, 4, 4)[number("I", field(entry, 1))])).decode(errors="replace")
+    return ""
+
+
+class Graph:
+    """A file's tensors and operators, as the interpreter reports them."""
+
+    def __init__(self, content: bytes) -> None:
+        self.interpreter = interpreter = library("tflite").Interpreter(model_content=content)
         self.tensors = {details["index"]: details for details in interpreter.get_tensor_details()}
         # Private, but the only view of the operators, and the same in LiteRT and tflite-runtime.
-        self._operators = interpreter._get_ops_details()
-        self._makers = {index: op for op in self._operators for index in op["outputs"].tolist()}
-        used = {index for op in self._operators for index in op["inputs"].tolist() if index in self.tensors}
+        self.operators = interpreter._get_ops_details()
+        self._makers = {index: op for op in self.operators for index in op["outputs"].tolist()}
+        used = {index for op in self.operators for index in op["inputs"].tolist() if index in self.tensors}
         self.constants = used - set(self._makers) - {details["index"] for details in interpreter.get_input_details()}
 
     def steps(self) -> Iterator[Step]:
-        for op in self._operators:
+        for op in self.operators:
             kind, inputs, outputs = op["op_name"], op["inputs"].tolist(), op["outputs"].tolist()
             if kind == "QUANTIZE" and (port := _port(self.tensors[outputs[0]])).quantisation:
                 yield Step("range", inputs, outputs, np.array(quantised_range(port.dtype, *port.quantisation)))
             elif kind == "REVERSE_V2":
-                yield Step("reverse", inputs, outputs, self._constant(inputs[1]))
+                yield Step("reverse", inputs, outputs, self.small_constant(inputs[1]))
             elif kind == "STRIDED_SLICE":
-                yield reversal(inputs[0], outputs[0], self._constant(inputs[3]))
+                yield reversal(inputs[0], outputs[0], self.small_constant(inputs[3]))
             elif kind != "SHAPE":
-                value = self._constant(inputs[1]) if kind in _KINDS and len(inputs) > 1 else None
+                value = self.small_constant(inputs[1]) if kind in _KINDS and len(inputs) > 1 else None
                 if value is None and kind in ("MUL", "ADD"):
-                    value = self._constant(inputs[0])
+                    value = self.small_constant(inputs[0])
                 yield Step(_KINDS.get(kind, "other"), inputs, outputs, value)
 
-    def _constant(self, index: int) -> Array | None:
+    def small_constant(self, index: int) -> Array | None:
         """The real values of a small constant, whether it is stored in FP32, FP16 or 8 bits."""
         if index in self._makers and self._makers[index]["op_name"] == "DEQUANTIZE":
             index = int(self._makers[index]["inputs"][0])

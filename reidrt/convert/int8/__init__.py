@@ -1,0 +1,1 @@
+"""Post-training INT8: choosing the layers, and handing them to each format's own quantiser."""

@@ -1,0 +1,121 @@
+"""Choosing which convolutions go to 8 bits, by measuring what each costs.
+
+The quantisers' defaults take every layer, and a re-identification network then loses much of its
+accuracy on any scene but the calibration's. Most of that loss comes from layers with few weights.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from reidrt.arrays import Array
+from reidrt.convert import graphs
+from reidrt.errors import ModelError
+from reidrt.runtime.rows import cosines
+
+# Layers go back to float, the costliest for their size first, until the rest lose about this much cosine,
+# or until only this share of the convolution weights is left in 8 bits.
+_BUDGET = 0.002
+_LEAST_SHARE = 0.55
+_RANGE_CROPS, _TRIAL_CROPS = 48, 6
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    layers: tuple[str, ...]
+    """The names of the Conv nodes to quantise."""
+    share: float
+    """Their share of all convolution weights."""
+    images: Array
+    """The calibration crops, preprocessed, as NCHW."""
+    batch: int
+
+    def batches(self) -> Iterator[Array]:
+        starts = range(0, len(self.images), self.batch)
+        for number, start in enumerate(starts):
+            if number % math.ceil(len(starts) / 4) == 0:
+                _log.info("Calibrating: %d of %d crops", start, len(self.images))
+            yield graphs.cycled(self.images[start:], self.batch)
+
+
+def make_plan(model: onnx.ModelProto, images: Array, strangers: Array, name: str, final_batch: int) -> Plan:
+    """`strangers` are images unlike the calibration's. They show which layers would fail in another scene."""
+    graph = model.graph
+    batch = graphs.fixed_batch(model) or 1
+    shapes, _ = graphs.survey(model, graphs.cycled(images, batch))
+    stored = {tensor.name for tensor in graph.initializer}
+    convolutions = [node for node in graph.node if node.op_type == "Conv" and node.input[1] in stored]
+    sizes = {node.name: math.prod(shapes[node.input[1]]) for node in convolutions}
+    total = sum(sizes.values())
+    if not total:
+        raise ModelError(f"{name} has no convolutions, and only those are quantised. Export it in FP16 or FP32.")
+    # Depthwise layers and channel gates hold little and suffer most, so they compete only where they are the bulk.
+    usual = [n for n in convolutions if shapes[n.input[1]][1] > 1 and math.prod(shapes[n.input[0]][2:]) > 1]
+    candidates = usual if sum(sizes[node.name] for node in usual) >= _LEAST_SHARE * total else convolutions
+    spread = images[:: max(1, len(images) // _RANGE_CROPS)]
+    trial = np.concatenate([spread[:: max(1, len(spread) // _TRIAL_CROPS)][:_TRIAL_CROPS], strangers])
+    costs = _costs(model, candidates, graphs.in_batches(spread, batch), graphs.in_batches(trial, batch))
+    for layer in sorted(costs, key=lambda layer: costs[layer] / sizes[layer], reverse=True):
+        if sum(costs.values()) > _BUDGET and sum(sizes[kept] for kept in costs) - sizes[layer] >= _LEAST_SHARE * total:
+            del costs[layer]
+    return Plan(tuple(costs), sum(sizes[layer] for layer in costs) / total, images, final_batch)
+
+
+def _costs(
+    model: onnx.ModelProto, layers: list[onnx.NodeProto], ranging: list[Array], trial: list[Array]
+) -> dict[str, float]:
+    """For each layer, the mean cosine that is lost when it alone is in 8 bits."""
+    graph = model.graph
+    activated = {node.input[0]: node.output[0] for node in graph.node if node.op_type in ("Relu", "Clip")}
+    ends = {layer.name: activated.get(layer.output[0], layer.output[0]) for layer in layers}
+    run = graphs.tapped(model, [*(layer.input[0] for layer in layers), *ends.values()])
+    peaks: dict[str, float] = {}
+    for images in ranging:
+        for name, values in run(images).items():
+            peaks[name] = max(peaks.get(name, 1e-12), float(np.abs(values).max()))
+
+    def rows_of(variant: onnx.ModelProto) -> Array:
+        attempt = graphs.session(variant)
+        return np.concatenate([attempt({graph.input[0].name: images})[0] for images in trial])
+
+    expected, costs = rows_of(model), {}
+    for number, layer in enumerate(layers):
+        if number % math.ceil(len(layers) / 4) == 0:
+            _log.info("Measuring what 8 bits cost each layer: %d of %d", number, len(layers))
+        rows = rows_of(_with_one_rounded(model, layer.name, ends[layer.name], peaks))
+        costs[layer.name] = float(np.nan_to_num(1 - cosines(rows, expected).mean(), nan=1))
+    return costs
+
+
+def _with_one_rounded(model: onnx.ModelProto, layer: str, end: str, peaks: dict[str, float]) -> onnx.ModelProto:
+    """One layer's input, weights and result rounded symmetrically, which is the coarsest that any format does."""
+    variant = graphs.copy(model)
+    graph, editor = variant.graph, graphs.Editor(variant.graph)
+
+    def rounded(source: str, peak: float, output: str | None = None) -> str:
+        grid = editor.constant(np.float32(peak / 127)), editor.constant(np.int8(0))
+        return editor.op("DequantizeLinear", editor.op("QuantizeLinear", source, *grid), *grid, output=output)
+
+    for node in graph.node:
+        if node.name == layer:
+            weight = numpy_helper.to_array(next(t for t in graph.initializer if t.name == node.input[1]))
+            step = np.abs(weight).max(axis=tuple(range(1, weight.ndim)), keepdims=True).clip(1e-30) / 127
+            node.input[:2] = (
+                rounded(node.input[0], peaks[node.input[0]]),
+                editor.constant(np.rint(weight / step) * step),
+            )
+        editor.nodes.append(node)
+        if node.output[0] == end:
+            node.output[0] = editor.name("exact")
+            rounded(node.output[0], peaks[end], output=end)
+    graphs.assign(graph.node, editor.nodes)
+    return variant

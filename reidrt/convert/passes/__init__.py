@@ -1,0 +1,1 @@
+"""Rewrites of ONNX graphs. Each keeps what the network computes."""

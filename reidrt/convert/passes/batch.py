@@ -1,0 +1,88 @@
+"""Changing a graph's batch size, and proving the result."""
+
+from __future__ import annotations
+
+import logging
+
+import numpy as np
+import onnx
+
+from reidrt.arrays import Array
+from reidrt.convert import graphs
+from reidrt.convert.passes.repair import Repair, UnrepairableError, agree
+from reidrt.errors import ModelError
+from reidrt.runtime.protocol import Network
+
+_log = logging.getLogger(__name__)
+
+
+def with_batch(
+    model: onnx.ModelProto, images: Array, batch: int | None, source: Network
+) -> tuple[onnx.ModelProto, list[str]]:
+    """A standardised graph at another batch size, or at any with None, and the nodes that had to be repaired."""
+    if batch == graphs.fixed_batch(model):
+        return model, []
+    try:
+        result, repairs = opened(model, images)
+    except UnrepairableError as error:
+        if source.batch.fixed:
+            raise ModelError(
+                f"Cannot change the batch size of {source.name}: {error}. ReIDModel runs the file as it is, for any "
+                "number of crops. For another batch size, export the network again from its source."
+            ) from None
+        result, repairs = graphs.copy(model), []  # It claims any batch already, so nothing gets worse.
+        _log.warning("%s is right only at batch 1, and cannot be repaired: %s.", source.name, error)
+    _declare(result, batch)
+    return result, repairs
+
+
+def opened(model: onnx.ModelProto, images: Array) -> tuple[onnx.ModelProto, list[str]]:
+    """The graph with a dynamic batch. Its declared batch is taken as right, and `images` must all differ."""
+    old = graphs.fixed_batch(model)
+    run, source = graphs.session(model), model.graph.input[0].name
+    expected = np.concatenate([run({source: graphs.cycled(image[None], old)})[0][:1] for image in images[:5]])
+
+    def proven(candidate: onnx.ModelProto) -> bool:
+        _declare(candidate, None)
+        try:
+            attempt = graphs.session(candidate)
+            # The last size is past the old one, where a slice that was made for it would start to drop rows.
+            sizes = sorted({1, 2, 5, old + 1})
+            return all(
+                agree(attempt({source: graphs.cycled(images[:5], n)})[0], graphs.cycled(expected, n)) for n in sizes
+            )
+        except Exception:  # However the runtime objects, the graph does not work at that size.
+            return False
+
+    result = graphs.copy(model)
+    if not _slices_the_batch(model) and proven(result):
+        return result, []
+    result = graphs.copy(model)
+    repairs = Repair(result, images).run()
+    if not proven(result):
+        raise UnrepairableError(f"{graphs.title(model.graph.node[-1])} gives other rows even after the repairs")
+    return result, repairs
+
+
+def _slices_the_batch(model: onnx.ModelProto) -> bool:
+    """Whether a slice ends at a constant on the first axis. That can fail at a size that no trial reaches."""
+    slices = [node for node in model.graph.node if node.op_type == "Slice" and len(node.input) > 2]
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    live = graphs.pixel_dependent(model.graph)
+    for node in slices:
+        ends, axes = (stored.get(name) for name in (*node.input, "")[2:4])
+        if node.input[0] in live and ends is not None:
+            bounds = onnx.numpy_helper.to_array(ends).tolist()
+            sides = range(len(bounds)) if axes is None else onnx.numpy_helper.to_array(axes).tolist()
+            if any(axis == 0 and 0 < end < 2**31 - 1 for axis, end in zip(sides, bounds, strict=True)):
+                return True
+    return False
+
+
+def _declare(model: onnx.ModelProto, batch: int | None) -> None:
+    for value in (*model.graph.input, *model.graph.output):
+        first = value.type.tensor_type.shape.dim[0]
+        if batch:
+            first.dim_value = batch
+        else:
+            first.dim_param = "batch"

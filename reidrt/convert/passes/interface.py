@@ -1,0 +1,92 @@
+"""Giving any graph the interface of an exported file: float32 NCHW images in, one float32 row a crop out."""
+
+from __future__ import annotations
+
+import difflib
+from contextlib import suppress
+
+import numpy as np
+import onnx
+from onnx import version_converter
+
+from reidrt.convert import graphs
+from reidrt.errors import ModelError, listing
+from reidrt.runtime.protocol import Network
+
+_OLDEST_OPSET = 13  # The first with per-channel quantisation. The other passes know no older operator forms.
+
+
+def cut(model: onnx.ModelProto, output: str, name: str) -> None:
+    """End the graph at a tensor, or at a node's result."""
+    graph = model.graph
+    results = {node.name: node.output[0] for node in graph.node} | {key: key for key in graphs.computed(graph)}
+    if output not in results:
+        close = difflib.get_close_matches(output, results, 5) or graphs.computed(graph)[-5:]
+        raise ModelError(f"{name} has no tensor '{output}'. Set `output` to one that it has, such as {listing(close)}.")
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    known = {value.name: value for value in (*inferred.value_info, *inferred.output)}
+    graphs.assign(graph.output, [known.get(results[output]) or graphs.port(results[output], "float32", None)])
+    graphs.prune(graph)
+
+
+def standardise(model: onnx.ModelProto, network: Network) -> onnx.ModelProto:
+    """The graph at the network's own batch, input size and chosen output, in the standard interface."""
+    graphs.assign(model.graph.output, [model.graph.output[network.output_index]])
+    graphs.prune(model.graph)
+    if any(entry.domain in ("", "ai.onnx") and entry.version < _OLDEST_OPSET for entry in model.opset_import):
+        with suppress(RuntimeError):  # Then the graph goes on as it is, and the later proofs judge the outcome.
+            model = graphs.tidy(version_converter.convert_version(model, _OLDEST_OPSET))
+    _strip_notes(model)
+    graph, batch = model.graph, network.batch.minimum
+    _adapt_input(graph, network)
+    graphs.assign(graph.input, [graphs.port(network.input.name, "float32", [batch, 3, *network.size])])
+    images = np.zeros((batch, 3, *network.size), np.float32)
+    result = graphs.tapped(model, [network.output.name])(images)[network.output.name]
+    _adapt_output(graph, network, result.shape, batch)
+    graphs.assign(graph.output, [graphs.port(network.output.name, "float32", [batch, result.size // batch])])
+    return model
+
+
+def _strip_notes(model: onnx.ModelProto) -> None:
+    """PyTorch's exporter leaves stack traces, with the paths of the machine that it ran on, in these fields."""
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("doc_string")
+        part.ClearField("metadata_props")
+
+
+def _rename(graph: onnx.GraphProto, old: str, new: str) -> None:
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [new if name == old else name for name in names]
+        for attribute in node.attribute:
+            _rename(attribute.g, old, new)
+
+
+def _adapt_input(graph: onnx.GraphProto, network: Network) -> None:
+    editor, source = graphs.Editor(graph), network.input
+    x = source.name
+    if network.layout == "nhwc":
+        x = editor.op("Transpose", x, perm=[0, 2, 3, 1])
+    if source.quantisation:
+        scale, zero_point = np.float32(source.quantisation[0]), np.array(source.quantisation[1], source.dtype)
+        x = editor.op("QuantizeLinear", x, editor.constant(scale), editor.constant(zero_point))
+    elif source.dtype != "float32":
+        x = editor.op("Cast", x, to=graph.input[0].type.tensor_type.elem_type)
+    _rename(graph, source.name, x)
+    graphs.assign(graph.node, [*editor.nodes, *graph.node])
+
+
+def _adapt_output(graph: onnx.GraphProto, network: Network, shape: tuple[int, ...], batch: int) -> None:
+    editor, result = graphs.Editor(graph), network.output
+    x = editor.name("raw")
+    _rename(graph, result.name, x)
+    if result.quantisation:
+        scale, zero_point = np.float32(result.quantisation[0]), np.array(result.quantisation[1], result.dtype)
+        x = editor.op("DequantizeLinear", x, editor.constant(scale), editor.constant(zero_point))
+    elif result.dtype != "float32":
+        x = editor.op("Cast", x, to=onnx.TensorProto.FLOAT)
+    if len(shape) != 2:
+        x = editor.op("Reshape", x, editor.constant(np.array([-1, np.prod(shape) // batch], np.int64)))
+    graph.node.extend(editor.nodes)
+    _rename(graph, x, result.name)
