@@ -7,13 +7,17 @@
 
 from reidrt._version import __version__
 from reidrt.errors import BackendUnavailableError, InputError, ModelError, ParityError, ReIDError, ReIDWarning
+from reidrt.exporting.export import export
+from reidrt.exporting.report import ExportReport
 from reidrt.images.preprocess import Preprocess
 from reidrt.loading.info import ModelInfo
 from reidrt.model import ReIDModel
 from reidrt.retrieval.distances import distances
+from reidrt.verification.verify import VerifyReport, verify
 
 __all__ = [
     "BackendUnavailableError",
+    "ExportReport",
     "InputError",
     "ModelError",
     "ModelInfo",
@@ -22,6 +26,9 @@ __all__ = [
     "ReIDError",
     "ReIDModel",
     "ReIDWarning",
+    "VerifyReport",
     "__version__",
     "distances",
+    "export",
+    "verify",
 ]

@@ -299,3 +299,8 @@ class TrackerView:
 def lane_seconds(model: ReIDModel) -> tuple[float, float]:
     """For the benchmark: the time spent so far in preparing crops, and in the network."""
     return model._scheduler.seconds()
+
+
+def origin_of(model: ReIDModel) -> tuple[str | os.PathLike[str], Options]:
+    """For verification, which opens the file itself: what the model was loaded from, and how."""
+    return model._source, model._options

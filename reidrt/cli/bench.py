@@ -79,7 +79,7 @@ def _load(
     """The model on each runtime that can run it. One runtime's failure is reported, and that of all is raised."""
     contenders = []
     errors: dict[str, ReIDError] = {}
-    for name in [wanted] if wanted else backends.READERS[graph_format(locate(source)[1])]:
+    for name in [wanted] if wanted else backends.able(graph_format(locate(source)[1])):
         start = time.perf_counter()
         try:
             model = stack.enter_context(ReIDModel(source, backend=name, **settings))

@@ -33,6 +33,14 @@ def show(result: RenderableType) -> None:
     Console(width=1000).print(result)
 
 
+def show_fields(fields: dict[str, str]) -> None:
+    """Names and values in two columns. A value may have several lines."""
+    width = max(map(len, fields))
+    for name, value in fields.items():
+        for number, line in enumerate(value.strip().split("\n")):
+            show(f"  {'' if number else name:<{width}}  {line}")
+
+
 def show_json(result: dict[str, object]) -> None:
     sys.stdout.write(json.dumps(result, indent=2, allow_nan=False) + "\n")
 

@@ -11,9 +11,12 @@ import typer
 from reidrt.checkpoints.zoo import RECOMMENDED
 from reidrt.cli.console import say
 from reidrt.errors import InputError, ModelError
+from reidrt.loading.options import Options
 from reidrt.loading.sources import locate
+from reidrt.runtime.backends import READERS
 from reidrt.runtime.formats.identify import format_of
 
+Model = Annotated[str, typer.Argument(help="A model file, zoo name or hf:// address.")]
 Device = Annotated[str, typer.Option("--device", help="auto or cpu.")]
 Backend = Annotated[str | None, typer.Option("--backend", help="onnxruntime, openvino, tflite or opencv.")]
 Preset = Annotated[str | None, typer.Option("--preprocess", help="torchreid, fastreid, openvino-zoo or unit.")]
@@ -33,6 +36,16 @@ def model_options(*, input_size: str | None, **others: Any) -> dict[str, Any]:
     if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX, ]\s*(\d+)\s*", input_size)):
         raise InputError(f"--input-size takes HEIGHTxWIDTH, such as 256x128, not {input_size!r}.")
     return others | {"input_size": (int(sides[1]), int(sides[2]))}
+
+
+def check_runnable(target: Path, *, backend: str | None, **others: Any) -> None:
+    """An export is checked on one core, in its format's own runtime. Refuse the options that ask for another."""
+    Options(backend=backend, **others)
+    file_format = format_of(target.name)
+    if backend and file_format in READERS and backend != READERS[file_format][0]:
+        raise InputError(
+            f"The target's suffix picks the runtime, and for {target} that is not {backend}. Leave --backend out."
+        )
 
 
 def default_model() -> str:

@@ -1,0 +1,81 @@
+"""`reidrt export`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reidrt.cli import options
+from reidrt.cli.console import show, show_fields, show_json
+from reidrt.cli.verify import parity_fields
+from reidrt.exporting.export import export as export_model
+from reidrt.exporting.report import ExportReport, Speed
+
+
+def export(
+    source: Annotated[str, typer.Argument(help="A checkpoint, zoo name, ONNX file or TorchScript file.")],
+    target: Annotated[Path, typer.Argument(help="The file to write: .onnx, .xml or .tflite.")],
+    precision: Annotated[str, typer.Option(help="fp32, fp16 or int8.")] = "fp32",
+    batch: Annotated[str, typer.Option(metavar="N|dynamic", help="A fixed batch size, or dynamic.")] = "dynamic",
+    calibration: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Person crops. INT8 needs 32 or more.")
+    ] = None,
+    output: Annotated[str | None, typer.Option(metavar="NAME", help="End the graph at this tensor.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the target if it exists.")] = False,
+    no_check: Annotated[bool, typer.Option("--no-check", help="Skip the comparison with the source.")] = False,
+    device: options.Device = "auto",
+    backend: options.Backend = None,
+    preprocess: options.Preset = None,
+    input_size: options.InputSize = None,
+    threads: options.Threads = None,
+    architecture: options.Architecture = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a model as ONNX, OpenVINO or TFLite, and check it against its source first."""
+    options.check_runnable(target, device=device, backend=backend, threads=threads)
+    report = export_model(
+        source,
+        target,
+        precision=precision,
+        batch=int(batch) if batch.isascii() and batch.isdigit() else batch,
+        calibration=calibration,
+        overwrite=overwrite,
+        check=not no_check,
+        **options.model_options(preprocess=preprocess, input_size=input_size, architecture=architecture, output=output),
+    )
+    if as_json:
+        show_json(asdict(report) | {"path": str(report.path)})
+    else:
+        _show(report)
+
+
+def _show(report: ExportReport) -> None:
+    show(f"Wrote {report.path}")
+    fields = {
+        "format": f"{report.format}, {report.precision}, batch {report.batch}",
+        "input": f"{report.input_size[0]} x {report.input_size[1]}, preprocessing {report.preprocess}",
+        "size": f"{report.size_bytes / 1e6:.2f} MB, from {report.source_bytes / 1e6:.2f} MB. {report.size_note}",
+    }
+    if report.repairs:
+        fields["repaired"] = ", ".join(report.repairs)
+    if report.int8_share is not None:
+        fields["int8"] = (
+            f"{report.int8_share:.0%} of convolution weights, calibrated on {report.calibration_crops} crops"
+        )
+    if report.parity and report.speed:
+        fields["checked"] = f"{report.parity.crops} crops, in batches of {', '.join(map(str, report.batch_sizes))}"
+        fields |= parity_fields(report.parity) | {"speed": _speed(report.speed)}
+    else:
+        fields["checked"] = "no"
+    show_fields(fields)
+
+
+def _speed(speed: Speed) -> str:
+    verdict = f"{speed.speedup:.2f} times as fast" + (", so slower here" if speed.speedup < 0.95 else "")
+    return (
+        f"{speed.ms:.2f} ms a crop on one core ({speed.backend}), against {speed.fp32_ms:.2f} in FP32 "
+        f"({speed.fp32_backend}): {verdict}"
+    )

@@ -1,0 +1,59 @@
+"""`reidrt inspect`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from reidrt.cli import options
+from reidrt.cli.console import show, show_fields, show_json
+from reidrt.verification.inspection import Inspection, inspect_model
+
+
+def inspect(
+    model: options.Model,
+    device: options.Device = "auto",
+    backend: options.Backend = None,
+    preprocess: options.Preset = None,
+    input_size: options.InputSize = None,
+    threads: options.Threads = None,
+    architecture: options.Architecture = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show a model's inputs, outputs, batch rule, precision, size, preprocessing and batch hazards."""
+    settings = options.model_options(
+        device=device,
+        backend=backend,
+        preprocess=preprocess,
+        input_size=input_size,
+        threads=threads,
+        architecture=architecture,
+        output=output,
+    )
+    found = inspect_model(model, **settings)
+    if as_json:
+        show_json(asdict(found))
+    else:
+        _show(found)
+
+
+def _show(found: Inspection) -> None:
+    show(found.model)
+    fields = {
+        "format": ", ".join(filter(None, (found.format, found.architecture, found.precision))),
+        "inputs": "\n".join(map(str, found.inputs)),
+        "outputs": "\n".join(map(str, found.outputs)),
+        "batch": found.batch,
+        "preprocessing": f"{found.preprocess}\nfrom: {found.preprocess_source} ({found.preprocess_reason})",
+    }
+    if found.input_size:
+        fields |= {
+            "input size": f"{found.input_size[0]} x {found.input_size[1]}",
+            "parameters": f"{found.parameters:,}",
+            "multiply-adds": f"{found.multiply_adds:,} a crop",
+            "operators": ", ".join(f"{count} {kind}" for kind, count in found.operators.items()),
+            "batch hazards": "\n".join(found.hazards) or "none found",
+        }
+    if found.obstacle:
+        fields["cannot run"] = found.obstacle
+    show_fields(fields)

@@ -1,0 +1,1 @@
+"""From a source to a checked file in its place."""

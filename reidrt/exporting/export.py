@@ -1,0 +1,93 @@
+"""`reidrt.export`, and the checks on its arguments that come before any work."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from reidrt.errors import InputError, check_choice
+from reidrt.exporting.report import ExportReport
+from reidrt.exporting.target import Target
+from reidrt.images.crops import Crop
+from reidrt.images.folders import sample_crops
+from reidrt.images.preprocess import Preprocess
+from reidrt.loading.options import Options, positive
+from reidrt.verification.subject import drawn_crops
+
+_FEWEST_CROPS, _MOST_CROPS = 32, 512
+_HELD_OUT_EVERY, _MOST_HELD_OUT = 5, 64
+_LARGEST_BATCH = 1024
+
+
+def export(
+    source: Any,
+    target: str | os.PathLike[str],
+    *,
+    precision: str = "fp32",
+    batch: int | str = "dynamic",
+    calibration: Any = None,
+    output: str | int | None = None,
+    preprocess: str | Preprocess | None = None,
+    input_size: tuple[int, int] | None = None,
+    architecture: str | None = None,
+    overwrite: bool = False,
+    check: bool = True,
+) -> ExportReport:
+    """Write a model as ONNX, OpenVINO or TFLite. The file appears only once it has matched its source.
+
+    >>> export("osnet_x0_25_msmt17", "osnet.tflite", precision="int8", calibration="crops/").parity.mean_cosine
+
+    Args:
+        source: A checkpoint, zoo name or ONNX file. With PyTorch installed, also a module or a TorchScript file.
+        target: A path that ends in .onnx, .xml or .tflite.
+        precision: "fp32", "fp16" or "int8".
+        batch: "dynamic", or a fixed size.
+        calibration: A folder of person crops, or crops as `embed` takes them. INT8 needs at least 32, and holds
+            every fifth out for the check. Other precisions use them all for the check, in place of drawn figures.
+        output: The output to keep, or any tensor at which to end the graph.
+        preprocess, input_size, architecture: As for ReIDModel. The recipe and size are stored in the file.
+        overwrite: Allow replacing an existing target. It never skips the check.
+        check: False skips the comparison with the source.
+
+    Raises:
+        ParityError: The file does not match its source. An older target is left as it was.
+    """
+    check_choice("precision", precision, ("fp32", "fp16", "int8"))
+    options = Options(preprocess=preprocess, input_size=input_size, architecture=architecture, output=output)
+    size = None if isinstance(batch, str) and batch == "dynamic" else positive("batch, unless it is 'dynamic',", batch)
+    if size and size > _LARGEST_BATCH:
+        raise InputError(f"batch={size} is above the limit of {_LARGEST_BATCH}. Use 'dynamic' for any size.")
+    if not isinstance(target, (str, os.PathLike)):
+        raise InputError(f"The target must be a path, got {target!r}.")
+    place = Target(Path(target), overwrite=overwrite)
+    calibrating, checking = _crops(calibration, precision)
+
+    from reidrt.exporting.pipeline import Export  # It imports onnx, which `import reidrt` must not.
+
+    with place.staging() as folder:
+        report = Export(source, options, place, folder, precision, size).run(calibrating, checking if check else None)
+        place.publish(folder)
+    return report
+
+
+def _crops(calibration: Any, precision: str) -> tuple[list[Crop], list[Crop]]:
+    """The crops to calibrate on, and other crops to check on."""
+    if calibration is None:
+        if precision == "int8":
+            raise InputError(
+                f"INT8 needs `calibration`: a folder of at least {_FEWEST_CROPS} person crops from your own cameras. "
+                "A few hundred are best."
+            )
+        return [], drawn_crops()
+    crops = sample_crops(calibration, _MOST_CROPS if precision == "int8" else _MOST_HELD_OUT)
+    fewest = _FEWEST_CROPS if precision == "int8" else 2
+    if len(crops) < fewest:
+        raise InputError(
+            f"Too few calibration crops: {len(crops)} different ones, where {precision} needs at least {fewest}. "
+            "A few hundred, of many people, are best."
+        )
+    if precision != "int8":
+        return [], crops
+    held_out = range(_HELD_OUT_EVERY // 2, len(crops), max(_HELD_OUT_EVERY, -(-len(crops) // _MOST_HELD_OUT)))
+    return [crop for index, crop in enumerate(crops) if index not in held_out], [crops[index] for index in held_out]

@@ -1,0 +1,47 @@
+"""An export's speed and size."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+from reidrt.checkpoints.architectures import is_classifier
+from reidrt.checkpoints.reader import read_weights
+from reidrt.exporting.report import Speed
+from reidrt.images.crops import Crop
+from reidrt.loading.opening import Opened
+
+_ROUNDS, _CROPS_A_TURN = 7, 3
+
+
+def measure_speed(exported: Opened, fp32: Opened, crops: Sequence[Crop]) -> Speed:
+    times: tuple[list[float], list[float]] = [], []
+    with (
+        closing(exported.scheduler(exported.network.batch.minimum)) as ours,
+        closing(fp32.scheduler(fp32.network.batch.minimum)) as theirs,
+    ):
+        for _ in range(1 + _ROUNDS):  # The first round warms up.
+            for scheduler, record in zip((ours, theirs), times, strict=True):
+                count = scheduler.batch.minimum * max(1, _CROPS_A_TURN // scheduler.batch.minimum)
+                start = time.perf_counter()
+                scheduler.run(lambda index: crops[index % len(crops)], count)
+                record.append(1000 * (time.perf_counter() - start) / count)
+    own, other = (record[1:] for record in times)
+    speedup = median(b / a for a, b in zip(own, other, strict=True))
+    return Speed(exported.backend_name, median(own), fp32.backend_name, median(other), speedup)
+
+
+def size_note(checkpoint: Path, precision: str) -> str:
+    """What a checkpoint holds that its export does not."""
+    content = checkpoint.read_bytes()
+    weights = read_weights(content, str(checkpoint))
+    classifier = sum(values.nbytes for key, values in weights.items() if is_classifier(key))
+    rest = len(content) - sum(values.nbytes for values in weights.values())
+    dropped = {"the classifier": classifier, "training state and packaging": rest}
+    parts = [f"{name} ({size / 1e6:.2f} MB)" for name, size in dropped.items() if size >= 5000]
+    note = f"It leaves out {' and '.join(parts)}, and folds" if parts else "It folds"
+    stored = {"fp16": " Weights take 2 bytes each.", "int8": " Quantised weights take 1 byte each."}.get(precision, "")
+    return f"{note} batch norm into the convolutions.{stored}"

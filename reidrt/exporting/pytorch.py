@@ -1,0 +1,88 @@
+"""A live torch.nn.Module or a TorchScript file as the source of an export."""
+
+from __future__ import annotations
+
+import copy
+import io
+import os
+import sys
+import warnings
+import zipfile
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reidrt.arrays import Array, Rows
+from reidrt.errors import as_model_error
+from reidrt.runtime.libraries import library
+
+
+def is_torch_source(source: object) -> bool:
+    if not isinstance(source, (str, os.PathLike)):
+        torch = sys.modules.get("torch")  # Whoever holds a module has imported it already.
+        return torch is not None and isinstance(source, torch.nn.Module)
+    try:
+        with zipfile.ZipFile(source) as archive:
+            return any(name.endswith("/constants.pkl") for name in archive.namelist())
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return False
+
+
+class TorchSource:
+    """A private copy of the module, on the CPU, in float32 and in eval mode. The caller's stays as it was."""
+
+    def __init__(self, source: Any) -> None:
+        self._torch = library("torch")
+        is_file = isinstance(source, (str, os.PathLike))
+        self.name = str(source) if is_file else f"the {type(source).__name__} module"
+        with as_model_error(f"Cannot load {self.name}", "Export it to ONNX with PyTorch, and pass that file."):
+            module = self._torch.jit.load(source, map_location="cpu") if is_file else copy.deepcopy(source)
+            if isinstance(module, (self._torch.nn.DataParallel, self._torch.nn.parallel.DistributedDataParallel)):
+                module = module.module
+            self._module = module.cpu().float().eval()
+
+    def write_onnx(self, path: Path, size: tuple[int, int]) -> None:
+        # A sample batch of 1 would let the tracer mistake the batch for a constant.
+        sample = self._torch.from_numpy(np.random.default_rng(0).random((2, 3, *size), np.float32))
+        failing = as_model_error(
+            f"PyTorch cannot export {self.name}", "Check `input_size`, and the module's operators."
+        )
+        with failing, warnings.catch_warnings(), redirect_stdout(io.StringIO()), self._torch.no_grad():
+            warnings.simplefilter("ignore")  # About tracing. The export's own check settles those doubts.
+            count = len(self._outputs(sample[:1]))
+            names = {
+                "input_names": ["images"],
+                "output_names": [f"output_{n}" for n in range(count)] if count > 1 else ["features"],
+            }
+            try:  # The tracing exporter is many times faster, and the only one that takes TorchScript.
+                axes = {"images": {0: "batch"}}
+                self._torch.onnx.export(
+                    self._module, (sample,), path, dynamo=False, opset_version=17, dynamic_axes=axes, **names
+                )
+            except Exception:
+                if isinstance(self._module, self._torch.jit.ScriptModule):
+                    raise
+                shapes = ({0: self._torch.export.Dim("batch")},)
+                self._torch.onnx.export(
+                    self._module, (sample,), path, dynamo=True, dynamic_shapes=shapes, verbose=False, **names
+                )
+
+    def rows(self, images: Array, output_index: int) -> Rows:
+        """What the module itself gives for one image at a time."""
+        with self._torch.no_grad():
+            results = [self._outputs(self._torch.from_numpy(image[None].copy()))[output_index] for image in images]
+        return np.array([result.numpy().ravel() for result in results], np.float32)
+
+    def _outputs(self, images: Any) -> list[Any]:
+        return _tensors(self._module(images))
+
+
+def _tensors(result: Any) -> list[Any]:
+    """A module's outputs in the order in which the exporters flatten them."""
+    if isinstance(result, (dict, list, tuple)):
+        return [
+            tensor for part in (result.values() if isinstance(result, dict) else result) for tensor in _tensors(part)
+        ]
+    return [] if result is None else [result]

@@ -1,0 +1,53 @@
+"""What an export reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from reidrt.images.preprocess import Preprocess
+from reidrt.verification.parity import Parity
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Milliseconds a crop on one core of this machine, measured in turns.
+
+    An FP16 or INT8 file is timed against FP32 in the same format, and an FP32 file against its source.
+    """
+
+    backend: str
+    ms: float
+    fp32_backend: str
+    fp32_ms: float
+    speedup: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportReport:
+    """What was written, and how it compares with its source.
+
+    Attributes:
+        batch: The fixed batch size, or "dynamic".
+        size_note: Why the file is smaller than the checkpoint. Empty for other sources.
+        repairs: The nodes that were tied to the source's batch size.
+        int8_share: The share of convolution weights that were quantised.
+        parity, batch_sizes, speed: What the check measured, and at which batch sizes. None and () without it.
+    """
+
+    source: str
+    path: Path
+    format: str
+    precision: str
+    batch: int | str
+    input_size: tuple[int, int]
+    preprocess: Preprocess
+    size_bytes: int
+    source_bytes: int
+    size_note: str
+    repairs: tuple[str, ...]
+    int8_share: float | None
+    calibration_crops: int
+    parity: Parity | None = None
+    batch_sizes: tuple[int, ...] = ()
+    speed: Speed | None = None

@@ -1,0 +1,79 @@
+"""Why two models disagree, found by trying the usual mistakes until one of them makes the models agree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from reidrt.arrays import Rows
+from reidrt.errors import ReIDError
+from reidrt.images.crops import Crop
+from reidrt.images.preprocess import FILTERS, PRESETS, Preprocess
+from reidrt.loading.opening import Opened, open_file
+from reidrt.loading.options import Options
+from reidrt.runtime.rows import LEAST_COSINE, cosines
+from reidrt.verification.subject import raw_rows, usable
+
+_CROPS = 6
+
+
+def likely_cause(model: Opened, reference: Opened, crops: Sequence[Crop], precision: str) -> str:
+    crops = crops[:_CROPS]
+    rows, expected = raw_rows(model, crops), raw_rows(reference, crops)
+
+    def agreement(a: Rows, b: Rows) -> float:
+        return float(cosines(a, b).mean()) if a.shape == b.shape and usable(a) and usable(b) else -1
+
+    now = agreement(rows, expected)
+    if precision == "fp32" and now >= 0.99999:
+        return "another output: the rows point the same way but differ in length, so only one model normalises them"
+    # A remedy must close most of the gap, and come near to the limit.
+    needed = max(1 - (1 - now) / 4, min(0.999, (1 + LEAST_COSINE[precision]) / 2))
+    for suspect, other in ((model, expected), (reference, rows)):
+        best, cause = needed, ""
+        for variant, explanation in _variants(suspect):
+            with suppress(ReIDError):  # Such as a recipe that an 8-bit input cannot hold.
+                if (score := agreement(raw_rows(variant, crops), other)) > best:
+                    best, cause = score, explanation
+        if cause:
+            return cause
+    if rows.shape != expected.shape:
+        return "another output or another network: class scores in place of features are the usual case"
+    if model.network.size != reference.network.size:
+        return f"the input sizes differ ({model.network.size} against {reference.network.size}), or the weights do"
+    if precision != "fp32" and now > 0.7:
+        return f"rounding to {precision}, or slightly other weights: no change of preprocessing or output helps"
+    return "other weights or another network: no change of preprocessing or output makes the two agree"
+
+
+def _variants(opened: Opened) -> Iterator[tuple[Opened, str]]:
+    name, used = opened.file.name, opened.recipe.preprocess
+    for recipe in _recipes(used):
+        changes = {
+            "swapped channels": recipe.color != used.color,
+            "wrong scaling": sorted(recipe.mean) != sorted(used.mean) or sorted(recipe.std) != sorted(used.std),
+            "another resize filter": recipe.resize != used.resize,
+        }
+        kinds = " and ".join(kind for kind, changed in changes.items() if changed)
+        explanation = f"{kinds}: {name} agrees under the preprocessing '{recipe}', not '{used}'"
+        yield replace(opened, recipe=opened.recipe._replace(preprocess=recipe)), explanation
+    for position, port in enumerate(opened.file.description.outputs):
+        if position != opened.network.output_index:
+            with suppress(ReIDError):
+                options = Options(
+                    backend=opened.backend_name, preprocess=used, input_size=opened.network.size, output=position
+                )
+                variant = open_file(opened.file, options)
+                yield variant, f"another output: {name} agrees with output='{port.name}'"
+
+
+def _recipes(used: Preprocess) -> list[Preprocess]:
+    scalings = [used, *PRESETS.values(), Preprocess(mean=(127.5,) * 3, std=(127.5,) * 3)]
+    found = [replace(used, resize=resize) for resize in FILTERS]
+    for scaling in scalings:
+        for color in ("rgb", "bgr"):
+            found.append(replace(used, color=color, mean=scaling.mean, std=scaling.std))
+            if color != used.color:  # A model for the other order may have its means in that order too.
+                found.append(replace(used, color=color, mean=scaling.mean[::-1], std=scaling.std[::-1]))
+    return [recipe for recipe in dict.fromkeys([*found, *PRESETS.values()]) if recipe != used]
