@@ -36,6 +36,14 @@ def test_signatures():
     )
 
 
+def test_export_and_verify_signatures():
+    assert parameters(reidrt.export) == (
+        "(source, target, *, precision='fp32', batch='dynamic', calibration=None, output=None, preprocess=None, "
+        "input_size=None, architecture=None, overwrite=False, check=True)"
+    )
+    assert parameters(reidrt.verify) == "(model, *, against=None, images=None, **options)"
+
+
 def test_error_family():
     for error in (reidrt.ModelError, reidrt.InputError, reidrt.BackendUnavailableError, reidrt.ParityError):
         assert issubclass(error, reidrt.ReIDError)

@@ -44,7 +44,8 @@ def _onnx(network: Network, images: Array) -> Census:
             work += results * shapes[node.input[0]][0 if graphs.attributes(node).get("transA") else -1]
     try:
         hazards = [
-            f"{node} holds the batch size in a constant; `export` repairs that" for node in opened(model, images)[1]
+            f"{node} is tied to the batch size; `export` repairs that"
+            for node in opened(model, images, network.batch)[1]
         ]
     except UnrepairableError as error:
         hazards = [f"{error}; that cannot be repaired"]

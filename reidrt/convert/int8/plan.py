@@ -10,6 +10,7 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import onnx
@@ -31,6 +32,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Plan:
+    """Iterating over a plan gives its calibration batches."""
+
     layers: tuple[str, ...]
     """The names of the Conv nodes to quantise."""
     share: float
@@ -39,12 +42,18 @@ class Plan:
     """The calibration crops, preprocessed, as NCHW."""
     batch: int
 
-    def batches(self) -> Iterator[Array]:
-        starts = range(0, len(self.images), self.batch)
-        for number, start in enumerate(starts):
-            if number % math.ceil(len(starts) / 4) == 0:
-                _log.info("Calibrating: %d of %d crops", start, len(self.images))
-            yield graphs.cycled(self.images[start:], self.batch)
+    def parts(self) -> Iterator[list[Array]]:
+        """The calibration batches in four parts, with progress logged before each."""
+        step = math.ceil(len(self) / 4) * self.batch
+        for start in range(0, len(self.images), step):
+            _log.info("Calibrating: %d of %d crops", start, len(self.images))
+            yield graphs.in_batches(self.images[start : start + step], self.batch)
+
+    def __iter__(self) -> Iterator[Array]:
+        return chain.from_iterable(self.parts())
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.images) / self.batch)
 
 
 def make_plan(model: onnx.ModelProto, images: Array, strangers: Array, name: str, final_batch: int) -> Plan:

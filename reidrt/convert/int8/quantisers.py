@@ -8,7 +8,7 @@ import re
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def _hushed() -> Iterator[None]:
 
 def quantise_onnx(model: onnx.ModelProto, plan: Plan) -> onnx.ModelProto:
     """Symmetric Q/DQ pairs with float biases, which is the only form that TensorRT parses."""
-    tools, source, batches = library("onnx-quantiser"), model.graph.input[0].name, plan.batches()
+    tools, source, batches = library("onnx-quantiser"), model.graph.input[0].name, iter(plan)
 
     class Reader:
         def get_next(self) -> dict[str, Array] | None:
@@ -82,11 +82,10 @@ def quantise_openvino(model: Any, plan: Plan) -> Any:
     with _hushed():
         nncf = library("openvino-quantiser")
         logging.getLogger("nncf").setLevel(logging.ERROR)
-        batches = list(plan.batches())
         return nncf.quantize(
             model,
-            nncf.Dataset(batches),
-            subset_size=len(batches),
+            nncf.Dataset(plan),
+            subset_size=len(plan),
             preset=nncf.QuantizationPreset.MIXED,
             ignored_scope=nncf.IgnoredScope(names=[name for name in names if name not in wanted], validate=False),
         )
@@ -100,8 +99,10 @@ def quantise_tflite(content: bytes, plan: Plan) -> bytes:
         pattern = "|".join(re.escape(scope(layer)) for layer in plan.layers)
         for kind in (tools.qtyping.TFLOperationName.CONV_2D, tools.qtyping.TFLOperationName.DEPTHWISE_CONV_2D):
             quantiser.add_static_config(pattern, kind, activation_num_bits=8, weight_num_bits=8)
-        batches = [{SIGNATURE_INPUT: images.transpose(NHWC).copy()} for images in plan.batches()]
-        ranges = quantiser.calibrate({SIGNATURE: batches}, num_threads=1)
-        return bytes(
-            quantiser.quantize(ranges, enable_progress_bar=False, enable_progress_report=False).quantized_model
-        )
+        ranges = None
+        for part in plan.parts():
+            batches = [{SIGNATURE_INPUT: images.transpose(NHWC).copy()} for images in part]
+            with redirect_stderr(io.StringIO()):  # Its bars cannot be switched off. Our own progress is outside this.
+                ranges = quantiser.calibrate({SIGNATURE: batches}, ranges, num_threads=1)
+        with redirect_stderr(io.StringIO()):
+            return bytes(quantiser.quantize(ranges, enable_progress_report=False).quantized_model)

@@ -11,7 +11,7 @@ from reidrt.arrays import Array
 from reidrt.convert import graphs
 from reidrt.convert.passes.repair import Repair, UnrepairableError, agree
 from reidrt.errors import ModelError
-from reidrt.runtime.protocol import Network
+from reidrt.runtime.protocol import BatchRule, Network
 
 _log = logging.getLogger(__name__)
 
@@ -23,12 +23,12 @@ def with_batch(
     if batch == graphs.fixed_batch(model):
         return model, []
     try:
-        result, repairs = opened(model, images)
+        result, repairs = opened(model, images, source.batch)
     except UnrepairableError as error:
         if source.batch.fixed:
             raise ModelError(
                 f"Cannot change the batch size of {source.name}: {error}. ReIDModel runs the file as it is, for any "
-                "number of crops. For another batch size, export the network again from its source."
+                f"number of crops. Export it with batch={source.batch.minimum}, or from its original framework."
             ) from None
         result, repairs = graphs.copy(model), []  # It claims any batch already, so nothing gets worse.
         _log.warning("%s is right only at batch 1, and cannot be repaired: %s.", source.name, error)
@@ -36,8 +36,8 @@ def with_batch(
     return result, repairs
 
 
-def opened(model: onnx.ModelProto, images: Array) -> tuple[onnx.ModelProto, list[str]]:
-    """The graph with a dynamic batch. Its declared batch is taken as right, and `images` must all differ."""
+def opened(model: onnx.ModelProto, images: Array, rule: BatchRule) -> tuple[onnx.ModelProto, list[str]]:
+    """The graph with a dynamic batch. It is taken as right at its declared size. `rule` is its file's own."""
     old = graphs.fixed_batch(model)
     run, source = graphs.session(model), model.graph.input[0].name
     expected = np.concatenate([run({source: graphs.cycled(image[None], old)})[0][:1] for image in images[:5]])
@@ -55,10 +55,12 @@ def opened(model: onnx.ModelProto, images: Array) -> tuple[onnx.ModelProto, list
             return False
 
     result = graphs.copy(model)
-    if not _slices_the_batch(model) and proven(result):
+    # Trials in ONNX Runtime would pass a Squeeze with no axes, but its rank then changes with the batch.
+    bare_squeeze = any(node.op_type == "Squeeze" and len(node.input) == 1 for node in model.graph.node)
+    if not bare_squeeze and not _slices_the_batch(model) and proven(result):
         return result, []
     result = graphs.copy(model)
-    repairs = Repair(result, images).run()
+    repairs = Repair(result, images, single=rule.maximum == 1).run()
     if not proven(result):
         raise UnrepairableError(f"{graphs.title(model.graph.node[-1])} gives other rows even after the repairs")
     return result, repairs

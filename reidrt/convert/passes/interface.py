@@ -63,6 +63,16 @@ def _rename(graph: onnx.GraphProto, old: str, new: str) -> None:
             _rename(attribute.g, old, new)
 
 
+def _only_moved_then_cast(graph: onnx.GraphProto, name: str) -> bool:
+    """Whether a tensor's type makes no difference, so that it can be float32 as it stands."""
+    moves = ("Transpose", "Identity", "Gather", "Slice", "Reshape")
+    return all(
+        node.op_type in ("Cast", "Shape") or (node.op_type in moves and _only_moved_then_cast(graph, node.output[0]))
+        for node in graph.node
+        if name in graphs.inputs_of(node)
+    )
+
+
 def _adapt_input(graph: onnx.GraphProto, network: Network) -> None:
     editor, source = graphs.Editor(graph), network.input
     x = source.name
@@ -71,7 +81,7 @@ def _adapt_input(graph: onnx.GraphProto, network: Network) -> None:
     if source.quantisation:
         scale, zero_point = np.float32(source.quantisation[0]), np.array(source.quantisation[1], source.dtype)
         x = editor.op("QuantizeLinear", x, editor.constant(scale), editor.constant(zero_point))
-    elif source.dtype != "float32":
+    elif source.dtype != "float32" and not _only_moved_then_cast(graph, source.name):
         x = editor.op("Cast", x, to=graph.input[0].type.tensor_type.elem_type)
     _rename(graph, source.name, x)
     graphs.assign(graph.node, [*editor.nodes, *graph.node])

@@ -44,9 +44,10 @@ def agree(a: Array, b: Array) -> bool:
 
 
 class Repair:
-    """Rewrites `model` in place to take any batch size."""
+    """Rewrites `model` in place to take any batch size. `single` says that its file only ever took one crop."""
 
-    def __init__(self, model: onnx.ModelProto, images: Array) -> None:
+    def __init__(self, model: onnx.ModelProto, images: Array, *, single: bool) -> None:
+        self._single = single
         self._model, self._editor = model, graphs.Editor(model.graph)
         source = model.graph.input[0]
         self._source: str = source.name
@@ -127,6 +128,8 @@ class Repair:
         axis, copies = self._batched[node.input[0]]
         if node.op_type in _RESHAPES:
             return self._reshape(node, axis, copies)
+        if node.op_type.startswith("Reduce"):
+            return self._reduce(node, axis)
         rule = {"Slice": self._slice, "Split": self._split, "Expand": self._expand, "Resize": self._resize}
         return node.op_type in rule and rule[node.op_type](node, axis, copies)
 
@@ -204,6 +207,21 @@ class Repair:
         if sizes is None or sizes.size != self._old[node.input[0]].ndim:
             return False
         node.input[3] = self._sizes(sizes.tolist(), {axis: int(sizes[axis])})
+        return True
+
+    def _reduce(self, node: onnx.NodeProto, axis: int) -> bool:
+        """Where the batch was always 1, converters count it among the axes of a statistic of the whole crop."""
+        shape, options = self._old[node.input[0]].shape, graphs.attributes(node)
+        given = self._old.get((*node.input, "")[1], options.get("axes", range(len(shape))))
+        axes = [int(side) % len(shape) for side in given]
+        if not self._single or axis not in axes or len(axes) < 2 or shape[axis] > 1 or options.get("keepdims") == 0:
+            return False
+        axes.remove(axis)
+        opset = next(entry.version for entry in self._model.opset_import if entry.domain in ("", "ai.onnx"))
+        if opset >= 18 or node.op_type == "ReduceSum":
+            node.input[1:] = [self._constant(axes)]
+        else:
+            graphs.assign(node.attribute, [helper.make_attribute("axes", axes)])
         return True
 
     def _concat(self, node: onnx.NodeProto) -> bool:
