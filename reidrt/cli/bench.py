@@ -33,29 +33,17 @@ class _Contender:
     timings: dict[str, Timing] = field(default_factory=lambda: defaultdict(Timing))
 
 
+@options.with_model_options
 def bench(
+    settings: dict[str, Any],
     models: Annotated[list[str] | None, typer.Argument(help="Model files, zoo names or hf:// addresses.")] = None,
     frames: Annotated[int, typer.Option(min=1, help="Frames to time for each runtime and crowd size.")] = 32,
     precision: Annotated[str | None, typer.Option(help="fp16 or bf16 lets a runtime compute in that type.")] = None,
-    device: options.Device = "auto",
-    backend: options.Backend = None,
-    preprocess: options.Preset = None,
-    input_size: options.InputSize = None,
-    threads: options.Threads = None,
-    architecture: options.Architecture = None,
-    output: options.Output = None,
     as_json: options.Json = False,
 ) -> None:
     """Time each model on every installed runtime, from a 1080p frame and its boxes to embeddings."""
-    settings = options.model_options(
-        device=device,
-        precision=precision,
-        preprocess=preprocess,
-        input_size=input_size,
-        threads=threads,
-        architecture=architecture,
-        output=output,
-    )
+    backend = settings.pop("backend")
+    settings["precision"] = precision
     frame, boxes = drawn_scene()
     results: list[dict[str, Any]] = []
     skipped: list[dict[str, str]] = []

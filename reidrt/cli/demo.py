@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import asdict
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import typer
@@ -31,33 +31,19 @@ class _Sample(NamedTuple):
     rgb: Pixels
 
 
+@options.with_model_options
 def demo(
+    settings: dict[str, Any],
     model: Annotated[str | None, typer.Argument(help="A model file, zoo name or hf:// address.")] = None,
     images: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Person crops, one subfolder a person. Default: drawn figures.")
     ] = None,
     picture: Annotated[Path, typer.Option(metavar="PNG", help="Where to save the picture.")] = Path("reidrt-demo.png"),
-    device: options.Device = "auto",
-    backend: options.Backend = None,
-    preprocess: options.Preset = None,
-    input_size: options.InputSize = None,
-    threads: options.Threads = None,
-    architecture: options.Architecture = None,
-    output: options.Output = None,
     as_json: options.Json = False,
 ) -> None:
     """Show the distances between pictures of the same person and of different people."""
     from reidrt.cli import pictures  # Matplotlib is slow to import, and other commands do without.
 
-    settings = options.model_options(
-        device=device,
-        backend=backend,
-        preprocess=preprocess,
-        input_size=input_size,
-        threads=threads,
-        architecture=architecture,
-        output=output,
-    )
     pictures.check_target(picture)
     samples = _drawn() if images is None else _from_folder(images)
     subject = "drawn figures (not photographs)" if images is None else f"the crops in {images}"

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from reidrt.cli import options
 from reidrt.cli.console import show, show_fields, show_json
 from reidrt.cli.verify import parity_fields
+from reidrt.errors import InputError
 from reidrt.exporting.export import export as export_model
 from reidrt.exporting.report import ExportReport, Speed
+from reidrt.loading.options import Options
+from reidrt.runtime.backends import READERS
+from reidrt.runtime.formats.identify import format_of
 
 
+@options.with_model_options
 def export(
+    settings: dict[str, Any],
     source: Annotated[str, typer.Argument(help="A checkpoint, zoo name, ONNX file or TorchScript file.")],
     target: Annotated[Path, typer.Argument(help="The file to write: .onnx, .xml or .tflite.")],
     precision: Annotated[str, typer.Option(help="fp32, fp16 or int8.")] = "fp32",
@@ -23,19 +29,15 @@ def export(
     calibration: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Person crops. INT8 needs 32 or more.")
     ] = None,
-    output: Annotated[str | None, typer.Option(metavar="NAME", help="End the graph at this tensor.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the target if it exists.")] = False,
     no_check: Annotated[bool, typer.Option("--no-check", help="Skip the comparison with the source.")] = False,
-    device: options.Device = "auto",
-    backend: options.Backend = None,
-    preprocess: options.Preset = None,
-    input_size: options.InputSize = None,
-    threads: options.Threads = None,
-    architecture: options.Architecture = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write a model as ONNX, OpenVINO or TFLite, and check it against its source first."""
-    options.check_runnable(target, device=device, backend=backend, threads=threads)
+    """Write a model as ONNX, OpenVINO or TFLite, and check it against its source first.
+
+    --output may name any tensor: the graph is cut there.
+    """
+    _check_runtime(target, Options(**{name: settings.pop(name) for name in ("device", "backend", "threads")}))
     report = export_model(
         source,
         target,
@@ -44,12 +46,19 @@ def export(
         calibration=calibration,
         overwrite=overwrite,
         check=not no_check,
-        **options.model_options(preprocess=preprocess, input_size=input_size, architecture=architecture, output=output),
+        **settings,
     )
     if as_json:
         show_json(asdict(report) | {"path": str(report.path)})
     else:
         _show(report)
+
+
+def _check_runtime(target: Path, wanted: Options) -> None:
+    """An export is checked on one core, in its format's own runtime, so --backend cannot ask for another."""
+    readers = READERS.get(format_of(target.name) or "")
+    if wanted.backend and readers and wanted.backend != readers[0]:
+        raise InputError(f"The suffix of {target} picks {readers[0]}, not {wanted.backend}. Leave --backend out.")
 
 
 def _show(report: ExportReport) -> None:

@@ -3,33 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from typing import Any
 
 from reidrt.cli import options
 from reidrt.cli.console import show, show_fields, show_json
 from reidrt.verification.inspection import Inspection, inspect_model
 
 
+@options.with_model_options
 def inspect(
+    settings: dict[str, Any],
     model: options.Model,
-    device: options.Device = "auto",
-    backend: options.Backend = None,
-    preprocess: options.Preset = None,
-    input_size: options.InputSize = None,
-    threads: options.Threads = None,
-    architecture: options.Architecture = None,
-    output: options.Output = None,
     as_json: options.Json = False,
 ) -> None:
     """Show a model's inputs, outputs, batch rule, precision, size, preprocessing and batch hazards."""
-    settings = options.model_options(
-        device=device,
-        backend=backend,
-        preprocess=preprocess,
-        input_size=input_size,
-        threads=threads,
-        architecture=architecture,
-        output=output,
-    )
     found = inspect_model(model, **settings)
     if as_json:
         show_json(asdict(found))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,41 +14,53 @@ import typer
 from reidrt.checkpoints.zoo import RECOMMENDED
 from reidrt.cli.console import say
 from reidrt.errors import InputError, ModelError
-from reidrt.loading.options import Options
 from reidrt.loading.sources import locate
-from reidrt.runtime.backends import READERS
 from reidrt.runtime.formats.identify import format_of
 
 Model = Annotated[str, typer.Argument(help="A model file, zoo name or hf:// address.")]
-Device = Annotated[str, typer.Option("--device", help="auto or cpu.")]
-Backend = Annotated[str | None, typer.Option("--backend", help="onnxruntime, openvino, tflite or opencv.")]
-Preset = Annotated[str | None, typer.Option("--preprocess", help="torchreid, fastreid, openvino-zoo or unit.")]
-InputSize = Annotated[str | None, typer.Option("--input-size", metavar="HxW", help="Where the file leaves it open.")]
-Threads = Annotated[int | None, typer.Option("--threads", help="The most cores to use. Default: all.")]
-Architecture = Annotated[str | None, typer.Option("--architecture", help="For a checkpoint, e.g. resnet50_stride1.")]
-Output = Annotated[str | None, typer.Option("--output", help="The name of the tensor that holds the features.")]
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on standard output.")]
 
 _FALLBACK = "resnet18_imagenet"
 
 
-def model_options(*, input_size: str | None, **others: Any) -> dict[str, Any]:
+def _settings(
+    *,
+    device: Annotated[str, typer.Option(help="auto or cpu.")] = "auto",
+    backend: Annotated[str | None, typer.Option(help="onnxruntime, openvino, tflite or opencv.")] = None,
+    preprocess: Annotated[str | None, typer.Option(help="torchreid, fastreid, openvino-zoo or unit.")] = None,
+    input_size: Annotated[str | None, typer.Option(metavar="HxW", help="Where the file leaves it open.")] = None,
+    threads: Annotated[int | None, typer.Option(help="The most cores to use. Default: all.")] = None,
+    architecture: Annotated[str | None, typer.Option(help="For a checkpoint, such as resnet50_stride1.")] = None,
+    output: Annotated[str | None, typer.Option(metavar="NAME", help="The tensor that holds the features.")] = None,
+) -> dict[str, Any]:
     """ReIDModel's keyword arguments from the flags' values."""
-    if input_size is None:
-        return others
-    if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX, ]\s*(\d+)\s*", input_size)):
+    sides = re.fullmatch(r"\s*(\d+)\s*[xX, ]\s*(\d+)\s*", input_size or "")
+    if input_size is not None and not sides:
         raise InputError(f"--input-size takes HEIGHTxWIDTH, such as 256x128, not {input_size!r}.")
-    return others | {"input_size": (int(sides[1]), int(sides[2]))}
+    return {
+        "device": device,
+        "backend": backend,
+        "preprocess": preprocess,
+        "input_size": sides and (int(sides[1]), int(sides[2])),
+        "threads": threads,
+        "architecture": architecture,
+        "output": output,
+    }
 
 
-def check_runnable(target: Path, *, backend: str | None, **others: Any) -> None:
-    """An export is checked on one core, in its format's own runtime. Refuse the options that ask for another."""
-    Options(backend=backend, **others)
-    file_format = format_of(target.name)
-    if backend and file_format in READERS and backend != READERS[file_format][0]:
-        raise InputError(
-            f"The target's suffix picks the runtime, and for {target} that is not {backend}. Leave --backend out."
-        )
+def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags that all share. It receives them as its first argument, ready for ReIDModel."""
+    own, shared = (inspect.signature(function, eval_str=True).parameters for function in (command, _settings))
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        command(_settings(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    parameters = [*list(own.values())[1:], *shared.values()]
+    # Typer builds the flags from these two attributes.
+    vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
 
 
 def default_model() -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,29 +15,15 @@ from reidrt.verification.verify import VerifyReport
 from reidrt.verification.verify import verify as verify_model
 
 
+@options.with_model_options
 def verify(
+    settings: dict[str, Any],
     model: options.Model,
     against: Annotated[str | None, typer.Option(metavar="REFERENCE", help="A model that it should agree with.")] = None,
     images: Annotated[Path | None, typer.Option(metavar="DIR", help="Person crops. Default: drawn figures.")] = None,
-    device: options.Device = "auto",
-    backend: options.Backend = None,
-    preprocess: options.Preset = None,
-    input_size: options.InputSize = None,
-    threads: options.Threads = None,
-    architecture: options.Architecture = None,
-    output: options.Output = None,
     as_json: options.Json = False,
 ) -> None:
     """Check a model for batch dependence, collapse and non-finite output, and against a reference."""
-    settings = options.model_options(
-        device=device,
-        backend=backend,
-        preprocess=preprocess,
-        input_size=input_size,
-        threads=threads,
-        architecture=architecture,
-        output=output,
-    )
     report = verify_model(model, against=against, images=images, **settings)
     if as_json:
         show_json(asdict(report))

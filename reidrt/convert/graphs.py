@@ -13,6 +13,7 @@ from onnx import helper, inliner, numpy_helper
 
 from reidrt.arrays import Array
 from reidrt.errors import BackendUnavailableError
+from reidrt.runtime.formats.onnx import in_running_order, inputs_of
 from reidrt.runtime.libraries import library
 
 Feeds = dict[str, Array]
@@ -26,7 +27,7 @@ def load(path: Path) -> onnx.ModelProto:
 
 def tidy(model: onnx.ModelProto) -> onnx.ModelProto:
     graph, nodes, taken = model.graph, [], {""}
-    for position, node in enumerate(graph.node):
+    for position, node in enumerate(in_running_order(graph)):
         if node.op_type == "Constant" and node.attribute[0].name == "value":
             graph.initializer.append(node.attribute[0].t)
             graph.initializer[-1].name = node.output[0]
@@ -63,12 +64,6 @@ def attributes(node: onnx.NodeProto) -> dict[str, Any]:
 
 def title(node: onnx.NodeProto) -> str:
     return f"node '{node.name}' ({node.op_type})"
-
-
-def inputs_of(node: onnx.NodeProto) -> list[str]:
-    """The tensors that a node reads, with those that its branches and loop bodies read."""
-    inner = [name for attribute in node.attribute for child in attribute.g.node for name in inputs_of(child)]
-    return [name for name in (*node.input, *inner) if name]
 
 
 def pixel_dependent(graph: onnx.GraphProto) -> set[str]:

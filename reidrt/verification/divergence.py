@@ -12,6 +12,7 @@ from reidrt.convert import graphs
 from reidrt.images.crops import Crop
 from reidrt.images.encoder import Encoder
 from reidrt.loading.opening import Opened
+from reidrt.runtime.formats.onnx import inputs_of
 
 # How far two tensors may be apart, relative to their size, and still count as the same.
 _TOLERANCE = {"fp32": 2e-4, "fp16": 0.01, "bf16": 0.03, "int8": 0.1}
@@ -61,7 +62,7 @@ class GraphPair:
         }
         for node in reversed(graph.node):
             if reconverging.intersection(node.output):
-                reconverging.update(graphs.inputs_of(node))
+                reconverging.update(inputs_of(node))
         if graph.input[0].name not in reconverging:
             return f"the input '{graph.input[0].name}' already, so its size, layout or preprocessing differs"
         parted = (node for node in graph.node if node.output[0] in ours and not reconverging.intersection(node.output))

@@ -1,5 +1,6 @@
 import logging
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -7,9 +8,13 @@ import onnx
 import openvino
 import pytest
 from ai_edge_litert.interpreter import Interpreter
+from onnxruntime import quantization
 
 import reidrt
 from reidrt.convert.int8 import plan, quantisers
+from reidrt.images.encoder import encode
+from reidrt.images.preprocess import PRESETS
+from reidrt.verification.subject import drawn_crops
 from tests.support import graphs, tiny
 
 SUFFIXES = ["onnx", "xml", "tflite"]
@@ -71,6 +76,17 @@ def test_onnx_is_symmetric_with_float_biases(source, tmp_path):
     assert zero_points and all(point.dtype == np.int8 and not point.any() for point in zero_points)
     assert all(values.dtype != np.int32 for values in stored.values())
     assert [entry.domain for entry in model.opset_import] == [""]
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+@pytest.mark.parametrize("activations", ["QInt8", "QUInt8"])
+def test_other_peoples_full_range_weights_do_not_saturate(source, tmp_path, backend, activations):
+    """On a processor without VNNI, both runtimes' default integer kernels get these files wrong."""
+    images = iter({"x": image[None]} for image in encode(drawn_crops(), PRESETS["torchreid"], tiny.SIZE))
+    reader = SimpleNamespace(get_next=lambda: next(images, None))
+    kind = getattr(quantization.QuantType, activations)
+    quantization.quantize_static(source, tmp_path / "b.onnx", reader, per_channel=True, activation_type=kind)
+    assert reidrt.verify(tmp_path / "b.onnx", against=source, backend=backend).parity.worst_cosine >= 0.999
 
 
 def outlier_network(path):

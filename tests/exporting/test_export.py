@@ -78,6 +78,15 @@ def test_an_fp16_file_as_the_source(tiny_onnx, tmp_path, suffix):
     assert ReIDModel(export(half, tmp_path / f"b.{suffix}").path).info.stored_precision == "fp32"
 
 
+def test_a_source_whose_nodes_are_out_of_order(tmp_path):
+    head = [("Sub", tiny.channels(tiny.MEAN)), ("Div", tiny.channels(tiny.STD))]
+    model = onnx.load(tiny.onnx_file(tmp_path / "a.onnx", head=head))
+    model.graph.node.reverse()
+    onnx.save(model, tmp_path / "a.onnx")
+    report = export(tmp_path / "a.onnx", tmp_path / "b.tflite")
+    tiny.assert_rows(ReIDModel(report.path)(tiny.crops(3)), tiny.expected(tiny.crops(3)))
+
+
 def test_fp16_keeps_shapes_and_scales_exact(tmp_path):
     body = """r = Resize(f, , <1.0,1.0,2.0,2.0>) c = Clip(r, <0.0>, <3.0e38>)
         s = Shape(c) o = ConstantOfShape(s) a = Add(c, o) y = Flatten(a)"""

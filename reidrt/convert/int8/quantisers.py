@@ -61,6 +61,7 @@ def quantise_onnx(model: onnx.ModelProto, plan: Plan) -> onnx.ModelProto:
             op_types_to_quantize=["Conv"],
             nodes_to_quantize=list(plan.layers),
             per_channel=True,
+            reduce_range=True,  # Sums of full 8-bit products saturate in the integer kernels of CPUs without VNNI.
             activation_type=tools.QuantType.QInt8,
             weight_type=tools.QuantType.QInt8,
             extra_options={

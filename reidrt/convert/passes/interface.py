@@ -11,6 +11,7 @@ from onnx import version_converter
 
 from reidrt.convert import graphs
 from reidrt.errors import ModelError, listing
+from reidrt.runtime.formats.onnx import inputs_of
 from reidrt.runtime.protocol import Network
 
 _OLDEST_OPSET = 13  # The first with per-channel quantisation. The other passes know no older operator forms.
@@ -69,7 +70,7 @@ def _only_moved_then_cast(graph: onnx.GraphProto, name: str) -> bool:
     return all(
         node.op_type in ("Cast", "Shape") or (node.op_type in moves and _only_moved_then_cast(graph, node.output[0]))
         for node in graph.node
-        if name in graphs.inputs_of(node)
+        if name in inputs_of(node)
     )
 
 

@@ -18,6 +18,7 @@ from onnx import helper, numpy_helper
 from reidrt.arrays import Array
 from reidrt.convert import graphs
 from reidrt.errors import reason
+from reidrt.runtime.formats.onnx import inputs_of
 
 _RESHAPES = ("Reshape", "Squeeze", "Flatten", "Unsqueeze")
 _BROADCASTS = ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Mean", "Where")
@@ -63,7 +64,7 @@ class Repair:
         """Returns the nodes that were tied to the old size."""
         graph, editor, repairs = self._model.graph, self._editor, []
         live = graphs.pixel_dependent(graph)
-        last_use = {name: node.name for node in graph.node for name in graphs.inputs_of(node)}
+        last_use = {name: node.name for node in graph.node for name in inputs_of(node)}
         for node in graph.node:
             self._execute(node, self._old)
             if node.output[0] not in live:  # Shape arithmetic becomes constants too, so all are repaired alike.
@@ -72,7 +73,7 @@ class Repair:
                     editor.constant(self._old[name], name)
                 continue
             first, original = len(editor.nodes), graphs.title(node)
-            reads = graphs.inputs_of(node)
+            reads = inputs_of(node)
             copies = [self._batched[name].copies for name in reads if name in self._batched]
             try:
                 if self._rewrite(node):
@@ -94,7 +95,7 @@ class Repair:
         return repairs
 
     def _execute(self, node: onnx.NodeProto, values: graphs.Feeds) -> None:
-        feeds = {name: values[name] for name in graphs.inputs_of(node) if name in values}
+        feeds = {name: values[name] for name in inputs_of(node) if name in values}
         names = [name for name in node.output if name]
         inputs = [graphs.port(name, value.dtype, value.shape) for name, value in feeds.items()]
         graph = helper.make_graph([node], "node", inputs, [onnx.ValueInfoProto(name=name) for name in names])

@@ -29,6 +29,8 @@ class OnnxRuntime:
         options.inter_op_num_threads = 1
         # Threads only pay off on a small network if they spin between its layers. They must not between calls.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Without VNNI, its usual integer kernels saturate on full 8-bit weights.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         session = self._ort.InferenceSession(str(self._network.path), options, providers=["CPUExecutionProvider"])
         session.disable_fallback()
         quiet = self._ort.RunOptions()

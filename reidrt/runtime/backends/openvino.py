@@ -35,6 +35,10 @@ class OpenVINO:
             "INFERENCE_NUM_THREADS": str(count * threads),
             "ENABLE_CPU_PINNING": "NO",  # The cores are shared with the host's detector.
         }
+        if self._network.precision == "int8" and self._network.path.suffix.lower() != ".xml":
+            # Without VNNI its integer kernels saturate on full 8-bit weights, and silently: one model fell to
+            # cosine 0.75. An IR's quantiser allows for that. An ONNX file's need not have.
+            config["LP_TRANSFORMS_MODE"] = "NO"
         compiled = self._core.compile_model(model, "CPU", config)
         # A type that the processor lacks is replaced without a word.
         used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()

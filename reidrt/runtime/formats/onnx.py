@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import graphlib
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -44,12 +45,29 @@ def describe(path: Path) -> Description:
     )
     if len(inputs) != 1:
         return description
-    head = trace(inputs[0].name, inputs[0], (step for node in graph.node for step in _steps(node, constants)))
+    head = trace(
+        inputs[0].name, inputs[0], (step for node in in_running_order(graph) for step in _steps(node, constants))
+    )
     found = evidence(head, inputs[0])
     # Scaling says nothing of the resize filter. The input name that fast-reid's exporter gives does.
     if found and found.recipe == replace(PRESETS["fastreid"], resize="linear") and "batched_inputs" in inputs[0].name:
         found = Evidence(PRESETS["fastreid"], "it is a fast-reid export, which scales 0..255 pixels itself")
     return replace(description, evidence=found, input_range=head.input_range)
+
+
+def inputs_of(node: onnx.NodeProto) -> list[str]:
+    """The tensors that a node reads, with those that its branches and loop bodies read."""
+    inner = [name for attribute in node.attribute for child in attribute.g.node for name in inputs_of(child)]
+    return [name for name in (*node.input, *inner) if name]
+
+
+def in_running_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The standard asks for sorted nodes. Some FP16 converters append their casts, and the runtimes accept that."""
+    makers = {name: position for position, node in enumerate(graph.node) for name in node.output}
+    needs = {n: [makers[name] for name in inputs_of(node) if name in makers] for n, node in enumerate(graph.node)}
+    if all(maker < position for position, earlier in needs.items() for maker in earlier):
+        return list(graph.node)
+    return [graph.node[position] for position in graphlib.TopologicalSorter(needs).static_order()]
 
 
 class _Constants:
