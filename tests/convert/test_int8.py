@@ -79,13 +79,14 @@ def test_onnx_is_symmetric_with_float_biases(source, tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
-@pytest.mark.parametrize("activations", ["QInt8", "QUInt8"])
-def test_other_peoples_full_range_weights_do_not_saturate(source, tmp_path, backend, activations):
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_other_peoples_full_range_weights_do_not_saturate(source, tmp_path, backend, symmetric):
     """On a processor without VNNI, both runtimes' default integer kernels get these files wrong."""
     images = iter({"x": image[None]} for image in encode(drawn_crops(), PRESETS["torchreid"], tiny.SIZE))
     reader = SimpleNamespace(get_next=lambda: next(images, None))
-    kind = getattr(quantization.QuantType, activations)
-    quantization.quantize_static(source, tmp_path / "b.onnx", reader, per_channel=True, activation_type=kind)
+    extra = {"ActivationSymmetric": True, "QuantizeBias": False, "OpTypesToExcludeOutputQuantization": ["Conv"]}
+    options = {"op_types_to_quantize": ["Conv"], "extra_options": extra} if symmetric else {}
+    quantization.quantize_static(source, tmp_path / "b.onnx", reader, per_channel=True, **options)
     assert reidrt.verify(tmp_path / "b.onnx", against=source, backend=backend).parity.worst_cosine >= 0.999
 
 
