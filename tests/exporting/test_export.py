@@ -190,9 +190,10 @@ def test_bad_arguments_write_nothing(tiny_onnx, tmp_path, monkeypatch, options, 
     assert not list(tmp_path.iterdir())
 
 
-def test_only_onnx_and_checkpoints_are_sources(tmp_path):
+@pytest.mark.parametrize("backend", ["openvino", "tflite"])
+def test_the_way_to_tflite_is_from_the_original_and_not_through_another_export(tmp_path, backend):
     with pytest.raises(InputError, match="Use the checkpoint or ONNX file"):
-        export(tiny.tflite_file(tmp_path / "a.tflite"), tmp_path / "b.onnx")
+        export(tiny.for_backend(backend, tmp_path), tmp_path / "b.tflite")
 
 
 def test_notes_with_local_paths_are_stripped(tiny_onnx, tmp_path):
