@@ -1,10 +1,15 @@
-"""Hashing and atomic writing of files."""
+"""Paths, hashing and atomic writing."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 from pathlib import Path
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """A path with its leading ~ expanded."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser raises for a name like "~x.onnx".
 
 
 def digest(path: Path) -> str:

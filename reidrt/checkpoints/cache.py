@@ -31,14 +31,15 @@ _REVISION = 2
 _log = logging.getLogger(__name__)
 
 
-def remembered(key: tuple[object, ...], find: Callable[[], Any]) -> Any:
-    """What `find` returns, after a trip through JSON. It is called only if the answer is not stored."""
+def remembered(key: tuple[object, ...], find: Callable[[], Any], keep: Callable[[Any], bool] = bool) -> Any:
+    """The stored answer, or else what `find` returns after a trip through JSON, which is stored if `keep` agrees."""
     path = _entry(key)
     value = _read(path)
     if value is None:
         value = json.loads(json.dumps(find()))
         try:
-            _write(path, value)
+            if keep(value):
+                _write(path, value)
         except OSError as error:
             _log.info("Cannot write to the cache: %s", error)
     return value

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import Any
 
 from reidrt.errors import InputError, check_choice
 from reidrt.exporting.report import ExportReport
 from reidrt.exporting.target import Target
+from reidrt.files import user_path
 from reidrt.images.crops import Crop
 from reidrt.images.folders import sample_crops
 from reidrt.images.preprocess import Preprocess
@@ -58,9 +58,9 @@ def export(
     size = None if isinstance(batch, str) and batch == "dynamic" else positive("batch, unless it is 'dynamic',", batch)
     if size and size > _LARGEST_BATCH:
         raise InputError(f"batch={size} is above the limit of {_LARGEST_BATCH}. Use 'dynamic' for any size.")
-    if not isinstance(target, (str, os.PathLike)):
+    if not isinstance(target, (str, os.PathLike)) or "\0" in os.fspath(target):
         raise InputError(f"The target must be a path, got {target!r}.")
-    place = Target(Path(target), overwrite=overwrite)
+    place = Target(user_path(target), overwrite=overwrite)
     calibrating, checking = _crops(calibration, precision)
 
     from reidrt.exporting.pipeline import Export  # It imports onnx, which `import reidrt` must not.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from reidrt.checkpoints import cache, conversion, zoo
 from reidrt.errors import InputError, ModelError, as_model_error
-from reidrt.files import digest
+from reidrt.files import digest, user_path
 from reidrt.loading.options import Options
 from reidrt.runtime import backends
 from reidrt.runtime.formats import metadata, openvino, tflite
@@ -46,7 +46,7 @@ def locate(source: str | os.PathLike[str]) -> tuple[Path, str]:
         if partner := {".xml": ".bin", ".bin": ".xml"}.get(path.suffix):
             zoo.download(hub.beside(path.with_suffix(partner).name), str(source))
         return identify(path)
-    path = Path(os.path.expanduser(source))  # noqa: PTH111  Path.expanduser raises for a name like "~x.onnx".
+    path = user_path(source)
     if not os.path.lexists(path):
         close = difflib.get_close_matches(path.name.partition(".")[0], zoo.ZOO, n=1, cutoff=0.8)
         if close:

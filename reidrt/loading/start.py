@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import ExitStack, closing
 
 from reidrt.checkpoints import cache
-from reidrt.errors import ModelError, warn
+from reidrt.errors import ModelError, warn, without_remedy
 from reidrt.loading.info import ModelInfo
-from reidrt.loading.opening import open_file
+from reidrt.loading.opening import Opened, open_file
 from reidrt.loading.options import Options
 from reidrt.loading.sources import ModelFile
 from reidrt.runtime.cores import usable_cores
@@ -33,25 +33,9 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
     with ExitStack() as on_failure:
         scheduler = opened.scheduler(largest, lanes)
         on_failure.callback(scheduler.close)
-        precision = opened.precision
         check = SelfCheck(file.name, scheduler, opened.coarsest)
 
-        def probe() -> str:
-            try:
-                with closing(opened.scheduler(probed)) as prober:
-                    return check.batch_fault(prober)
-            except ModelError as error:
-                return f"it does not load for a batch of {probed} ({error.__cause__ or error})"
-
-        setting = (
-            opened.backend_name,
-            backend.version,
-            precision,
-            network.size,
-            network.output_index,
-            str(recipe.preprocess),
-        )
-        fault = cache.remembered(("batch fault", file.digests, probed, setting), probe) if probed > 1 else ""
+        fault = _batch_fault(opened, check, probed) if probed > 1 else ""
         if fault and rule.minimum > 1:
             raise ModelError(
                 f"{file.name} needs batches of {rule.minimum} and is wrong in them: {fault}. "
@@ -72,7 +56,7 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
         backend=opened.backend_name,
         backend_version=backend.version,
         device="cpu",
-        precision=precision,
+        precision=opened.precision,
         stored_precision=network.precision,
         preprocess=recipe.preprocess,
         preprocess_source=recipe.source,
@@ -86,3 +70,19 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
         max_batch=scheduler.batch.limit(largest),
         threads=lanes,
     )
+
+
+def _batch_fault(opened: Opened, check: SelfCheck, size: int) -> str:
+    """Only a clean verdict is cached: a failure may have been a passing one, such as a lack of memory."""
+
+    def probe() -> str:
+        try:
+            with closing(opened.scheduler(size)) as scheduler:
+                return check.batch_fault(scheduler)
+        except ModelError as error:
+            return f"it does not load for a batch of {size} ({without_remedy(error)})"
+
+    runtime = opened.backend_name, opened.backend.version, opened.precision
+    choices = opened.network.size, opened.network.output.name, str(opened.recipe.preprocess)
+    key = "batch fault", opened.file.digests, size, runtime, choices
+    return str(cache.remembered(key, probe, keep=lambda fault: not fault))

@@ -145,6 +145,12 @@ def test_a_collapse_that_the_source_shares_only_warns(tmp_path):
     assert report.parity.ok
 
 
+def test_a_target_in_the_home_folder(tiny_onnx, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert export(tiny_onnx, "~/b.onnx").path == tmp_path / "b.onnx"
+    assert ReIDModel("~/b.onnx").embedding_dim == tiny.DIM
+
+
 def test_nothing_is_replaced_unasked(tiny_onnx, tmp_path):
     for existing, target in (("b.onnx", "b.onnx"), ("c.bin", "c.xml")):
         (tmp_path / existing).write_text("mine")

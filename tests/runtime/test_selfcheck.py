@@ -20,7 +20,7 @@ BATCH_FAULTS = {
 @pytest.mark.parametrize("max_batch", [None, 8])
 def test_right_only_at_batch_1_runs_at_batch_1(tmp_path, capfd, backend, fault, max_batch):
     path = tiny.onnx_file(tmp_path / "a.onnx", tail=BATCH_FAULTS[fault], output_shape=["m", "d"])
-    for _ in range(2):  # The second load takes the verdict from the cache.
+    for _ in range(2):  # The warning must not depend on what the first load cached.
         with pytest.warns(reidrt.ReIDWarning, match="a.onnx is right only at batch 1"):
             model = reidrt.ReIDModel(path, backend=backend, max_batch=max_batch)
         assert model.info.max_batch == 1
