@@ -88,6 +88,12 @@ def prune(graph: onnx.GraphProto) -> None:
             del graph.initializer[position]
 
 
+def keep_output(graph: onnx.GraphProto, output: onnx.ValueInfoProto) -> None:
+    """Make this the graph's only output."""
+    assign(graph.output, [output])
+    prune(graph)
+
+
 def port(name: str, dtype: Any, shape: Sequence[int | str] | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 

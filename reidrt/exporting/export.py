@@ -44,7 +44,7 @@ def export(
         precision: "fp32", "fp16" or "int8".
         batch: "dynamic", or a fixed size.
         calibration: A folder of person crops, or crops as `embed` takes them. INT8 needs at least 32, and holds
-            every fifth out for the check. Other precisions use them all for the check, in place of drawn figures.
+            every fifth out for the check. Other precisions use up to 64 for the check, in place of drawn figures.
         output: The output to keep, or any tensor at which to end the graph.
         preprocess, input_size, architecture: As for ReIDModel. The recipe and size are stored in the file.
         overwrite: Allow replacing an existing target. It never skips the check.

@@ -81,10 +81,7 @@ class Export:
             metadata = Metadata(recipe, network.size, self._file.architecture)
             job = writers.Job(self._name, model, images, metadata, half=self._precision == "fp16", plan=plan)
             writers.write(job, self._target.format, staged)
-        source_files = [
-            self._file.origin,
-            *(self._file.path.parent / name for name in self._file.description.side_files),
-        ]
+        source_files = [self._file.origin, *self._file.side_files()]
         report = ExportReport(
             source=self._name,
             path=self._target.path,

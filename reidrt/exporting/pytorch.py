@@ -56,7 +56,7 @@ class TorchSource:
                 "input_names": ["images"],
                 "output_names": [f"output_{n}" for n in range(count)] if count > 1 else ["features"],
             }
-            try:  # The tracing exporter is many times faster, and the only one that takes TorchScript.
+            try:  # The tracing exporter comes first: it is the only one that takes TorchScript.
                 axes = {"images": {0: "batch"}}
                 self._torch.onnx.export(
                     self._module, (sample,), path, dynamo=False, opset_version=17, dynamic_axes=axes, **names

@@ -14,7 +14,6 @@ from reidrt.loading.options import Options
 from reidrt.loading.recipe import Recipe, choose_recipe
 from reidrt.loading.sources import ModelFile, described
 from reidrt.runtime import backends
-from reidrt.runtime.network import settle
 from reidrt.runtime.protocol import Backend, BatchRule, Network
 from reidrt.runtime.scheduler import Scheduler
 
@@ -46,8 +45,8 @@ class Opened:
 
 def open_file(file: ModelFile, options: Options) -> Opened:
     name = backends.choose(file.name, file.format, options.backend)
-    network = settle(file.name, file.path, file.description, options.input_size, options.output)
-    recipe = choose_recipe(file.name, file.description, options.preprocess)
+    network = file.settle(options.input_size, options.output)
+    recipe = choose_recipe(file, options.preprocess)
     if name == "tflite" and file.format == "onnx":
         dynamic = not network.batch.fixed and (options.max_batch or 1) > 1
         network = _in_tflite(file, network, recipe.preprocess, dynamic=dynamic)
@@ -64,5 +63,5 @@ def _in_tflite(file: ModelFile, network: Network, recipe: Preprocess, *, dynamic
             return as_tflite(network, encode(figures(), recipe, network.size), dynamic=dynamic), {}
 
     path, _ = cache.converted(("tflite", file.digests, network.size, network.output_index, dynamic), ".tflite", convert)
-    converted = settle(file.name, path, described(file.name, path, "tflite").description, None, None)
+    converted = described(file.name, path, "tflite").settle()
     return replace(converted, precision=network.precision)

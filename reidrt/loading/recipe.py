@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from reidrt.errors import warn
 from reidrt.images.preprocess import PRESETS, Preprocess, as_preprocess
-from reidrt.runtime.formats.description import Description
-from reidrt.runtime.formats.metadata import parse
+from reidrt.loading.sources import ModelFile
 
 # A recipe does not suit a quantised input that clips half of its values, or of whose range it uses an eighth.
 _LEAST_COVERED = 1 / 2
@@ -20,13 +19,13 @@ class Recipe(NamedTuple):
     reason: str
 
 
-def choose_recipe(name: str, description: Description, argument: str | Preprocess | None) -> Recipe:
+def choose_recipe(file: ModelFile, argument: str | Preprocess | None) -> Recipe:
     """The argument, else the stored one, else what the graph points to, else torchreid's."""
-    found = description.evidence
+    description, found = file.description, file.description.evidence
     if argument is not None:
         recipe = Recipe(as_preprocess(argument), "argument", "it was passed as `preprocess`")
-    elif metadata := parse(description.metadata, name):
-        recipe = Recipe(metadata.preprocess, "metadata", "`export` stored it in the file")
+    elif file.metadata:
+        recipe = Recipe(file.metadata.preprocess, "metadata", "`export` stored it in the file")
     elif found:
         recipe = Recipe(found.recipe, "file", found.reason)
     else:
@@ -37,7 +36,7 @@ def choose_recipe(name: str, description: Description, argument: str | Preproces
         covered = (min(high, fed_high) - max(low, fed_low)) / (fed_high - fed_low)
         if covered < _LEAST_COVERED or fed_high - fed_low < _LEAST_USED * (high - low):
             warn(
-                f"The input of {name} is quantised for {low:.3g}..{high:.3g}, but the preprocessing "
+                f"The input of {file.name} is quantised for {low:.3g}..{high:.3g}, but the preprocessing "
                 f"'{recipe.preprocess}' gives {fed_low:.3g}..{fed_high:.3g}. Set `preprocess` to the model's own."
             )
     return recipe

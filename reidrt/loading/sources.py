@@ -13,10 +13,12 @@ from reidrt.errors import InputError, ModelError, as_model_error
 from reidrt.files import digest, user_path
 from reidrt.loading.options import Options
 from reidrt.runtime import backends
-from reidrt.runtime.formats import metadata, openvino, tflite
+from reidrt.runtime.formats import openvino, tflite
 from reidrt.runtime.formats.description import Description
 from reidrt.runtime.formats.identify import format_of, identify
-from reidrt.runtime.network import DEFAULT_SIZE
+from reidrt.runtime.formats.metadata import Metadata, parse
+from reidrt.runtime.network import DEFAULT_SIZE, settle
+from reidrt.runtime.protocol import Network
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +34,15 @@ class ModelFile:
     description: Description
     digests: tuple[str, ...]
     """Of the file and each of its side files."""
-    architecture: str | None = None
+    metadata: Metadata | None
+    architecture: str | None
+
+    def settle(self, size: tuple[int, int] | None = None, output: str | int | None = None) -> Network:
+        recorded = self.metadata.input_size if self.metadata else None
+        return settle(self.name, self.path, self.description, size=size, recorded=recorded, output=output)
+
+    def side_files(self) -> list[Path]:
+        return [self.path.parent / name for name in self.description.side_files]
 
 
 def locate(source: str | os.PathLike[str]) -> tuple[Path, str]:
@@ -88,10 +98,9 @@ def described(name: str, path: Path, file_format: str, hub: zoo.HubFile | None =
                     f"{name} keeps its weights in {side_file}, which is missing. Put it in the same folder."
                 )
             digests.append(digest(path.parent / side_file))
-    stored = metadata.parse(description.metadata, name)
-    return ModelFile(
-        name, path, path, file_format, description, tuple(digests), stored.architecture if stored else None
-    )
+    stored = parse(description.metadata, name)
+    architecture = stored.architecture if stored else None
+    return ModelFile(name, path, path, file_format, description, tuple(digests), stored, architecture)
 
 
 def _describe(path: Path, file_format: str, content_digest: str) -> Description:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from reidrt.errors import InputError, ModelError, listing, warn
 from reidrt.runtime.formats.description import Description
-from reidrt.runtime.formats.metadata import parse
 from reidrt.runtime.protocol import Network
 
 DEFAULT_SIZE = (256, 128)
@@ -16,9 +15,18 @@ _INTEGERS = ("uint8", "int8", "uint16", "int16", "int32")
 
 
 def settle(
-    name: str, path: Path, description: Description, size: tuple[int, int] | None, output: str | int | None
+    name: str,
+    path: Path,
+    description: Description,
+    *,
+    size: tuple[int, int] | None,
+    recorded: tuple[int, int] | None,
+    output: str | int | None,
 ) -> Network:
-    """Combine a file's description with the user's choices, or say why that is no embedding network."""
+    """Combine a file's description with the user's choices, or say why that is no embedding network.
+
+    `size` is the input size that the user asked for, and `recorded` the one in the file's metadata.
+    """
     layout = _layout(name, description)
     source = description.inputs[0]
     index = _output_index(name, description, output)
@@ -30,7 +38,6 @@ def settle(
             f"Output '{result.name}' of {name} is {result.dtype} with no scale, so it holds no usable features. "
             "Choose another `output`, or export the model with a float output."
         )
-    metadata = parse(description.metadata, name)
     stored = source.shape[2:] if layout == "nchw" else source.shape[1:3]
     return Network(
         name=name,
@@ -39,7 +46,7 @@ def settle(
         output=result,
         output_index=index,
         layout=layout,
-        size=_size(name, stored, size, metadata.input_size if metadata else None),
+        size=_size(name, stored, size, recorded),
         batch=description.batch,
         precision=description.precision,
         side_files=description.side_files,

@@ -20,7 +20,7 @@ from reidrt.images.preprocess import Preprocess
 from reidrt.runtime.lane import Fetch, Lane
 from reidrt.runtime.protocol import Backend, BatchRule, Network
 
-# Past this many threads on one crop, a small network spends more on waiting for them than they save.
+# A small network's layers are too short to share among many threads. The value is a guess above 2 cores.
 _WIDEST = 4
 
 # What a forked child inherited. Freeing it there would wait for threads that only the parent has.

@@ -18,9 +18,11 @@ from reidrt.verification.subject import raw_rows, usable
 _CROPS = 6
 
 
-def likely_cause(model: Opened, reference: Opened, crops: Sequence[Crop], precision: str) -> str:
-    crops = crops[:_CROPS]
-    rows, expected = raw_rows(model, crops), raw_rows(reference, crops)
+def likely_cause(
+    model: Opened, reference: Opened, crops: Sequence[Crop], rows: Rows, expected: Rows, precision: str
+) -> str:
+    """`rows` and `expected` are what the model and the reference gave for `crops`."""
+    crops, rows, expected = crops[:_CROPS], rows[:_CROPS], expected[:_CROPS]
 
     def agreement(a: Rows, b: Rows) -> float:
         return float(cosines(a, b).mean()) if a.shape == b.shape and usable(a) and usable(b) else -1

@@ -72,8 +72,7 @@ class GraphPair:
 def _values(opened: Opened, model: onnx.ModelProto, crop: Crop) -> dict[str, Array]:
     """One crop's share of each float tensor that leads to the chosen output."""
     network, source = opened.network, opened.network.input
-    graphs.assign(model.graph.output, [model.graph.output[network.output_index]])
-    graphs.prune(model.graph)
+    graphs.keep_output(model.graph, model.graph.output[network.output_index])
     batch = network.batch.minimum
     images = np.empty(network.input_shape(batch), source.dtype)
     Encoder(opened.recipe.preprocess, network.size, network.layout, source.dtype, source.quantisation).write(

@@ -12,7 +12,6 @@ from reidrt.images.preprocess import Preprocess
 from reidrt.loading.options import Options
 from reidrt.loading.recipe import choose_recipe
 from reidrt.loading.sources import resolve
-from reidrt.runtime.network import settle
 from reidrt.runtime.protocol import Port
 from reidrt.verification.census import take_census
 
@@ -43,7 +42,7 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
     options = Options(**settings)
     file = resolve(source, options)
     description = file.description
-    recipe = choose_recipe(file.name, description, options.preprocess)
+    recipe = choose_recipe(file, options.preprocess)
     found = Inspection(
         file.name,
         file.format if file.origin == file.path else "checkpoint",
@@ -56,7 +55,7 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
     )
     try:
         # Listing the outputs is how a user learns which to choose, so having several is no error here.
-        network = settle(file.name, file.path, description, options.input_size, options.output or 0)
+        network = file.settle(options.input_size, options.output or 0)
         with as_model_error(f"Cannot follow the graph of {file.name}", "Check `input_size`."):
             census = take_census(file.format, network, encode(figures(), recipe.preprocess, network.size))
     except ModelError as error:

@@ -18,7 +18,7 @@ from reidrt.runtime.rows import mean_cosine, relative_errors
 from reidrt.runtime.selfcheck import COLLAPSED, allowed_drift, scattered
 
 _BATCH_SIZES = (1, 2, 3, 14)
-# Some faults show only in large batches, but those take a gigabyte or more in any network above this size.
+# Some faults show only in large batches, whose memory only a small network can be trusted with.
 _LARGE_BATCH, _SMALL_FILE = 100, 4 << 20
 
 
@@ -72,8 +72,7 @@ def examine(opened: Opened, crops: Sequence[Crop]) -> Findings:
     found, rule = baseline(opened, crops), opened.network.batch
     if found.fault:
         return found
-    folder, names = opened.file.path.parent, (opened.file.path.name, *opened.file.description.side_files)
-    small = sum((folder / name).stat().st_size for name in names) < _SMALL_FILE
+    small = sum(path.stat().st_size for path in (opened.file.path, *opened.file.side_files())) < _SMALL_FILE
     wanted = {*_BATCH_SIZES, rule.minimum, *([_LARGE_BATCH] if small else [])}
     sizes = tuple(sorted({min(size, rule.maximum or size) for size in wanted}))
     return Findings(found.rows, found.likeness, sizes, _batch_fault(opened, crops, found.rows, sizes))

@@ -131,5 +131,5 @@ def _compare(model: Opened, reference: Opened, crops: list[Crop], found: Finding
             fields["first_divergence"] = pair.first_divergence(crops[0], precision) if shortfalls else None
     if not shortfalls:
         return [], fields
-    fields["cause"] = likely_cause(model, reference, crops, precision)
+    fields["cause"] = likely_cause(model, reference, crops, found.rows, expected.rows, precision)
     return [f"{names} disagree: {'; '.join(shortfalls)}. Likely cause: {fields['cause']}."], fields

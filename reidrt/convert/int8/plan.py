@@ -59,7 +59,7 @@ class Plan:
 def make_plan(model: onnx.ModelProto, images: Array, strangers: Array, name: str, final_batch: int) -> Plan:
     """`strangers` are images unlike the calibration's. They show which layers would fail in another scene."""
     graph = model.graph
-    batch = graphs.fixed_batch(model) or 1
+    batch = graphs.fixed_batch(model)
     shapes, _ = graphs.survey(model, graphs.cycled(images, batch))
     stored = {tensor.name for tensor in graph.initializer}
     convolutions = [node for node in graph.node if node.op_type == "Conv" and node.input[1] in stored]

@@ -43,7 +43,7 @@ def _hushed() -> Iterator[None]:
 
 
 def quantise_onnx(model: onnx.ModelProto, plan: Plan) -> onnx.ModelProto:
-    """Symmetric Q/DQ pairs with float biases, which is the only form that TensorRT parses."""
+    """Symmetric Q/DQ pairs with float biases. TensorRT does not parse the default form."""
     tools, source, batches = library("onnx-quantiser"), model.graph.input[0].name, iter(plan)
 
     class Reader:

@@ -26,14 +26,12 @@ def cut(model: onnx.ModelProto, output: str, name: str) -> None:
         raise ModelError(f"{name} has no tensor '{output}'. Set `output` to one that it has, such as {listing(close)}.")
     inferred = onnx.shape_inference.infer_shapes(model).graph
     known = {value.name: value for value in (*inferred.value_info, *inferred.output)}
-    graphs.assign(graph.output, [known.get(results[output]) or graphs.port(results[output], "float32", None)])
-    graphs.prune(graph)
+    graphs.keep_output(graph, known.get(results[output]) or graphs.port(results[output], "float32", None))
 
 
 def standardise(model: onnx.ModelProto, network: Network) -> onnx.ModelProto:
     """The graph at the network's own batch, input size and chosen output, in the standard interface."""
-    graphs.assign(model.graph.output, [model.graph.output[network.output_index]])
-    graphs.prune(model.graph)
+    graphs.keep_output(model.graph, model.graph.output[network.output_index])
     if any(entry.domain in ("", "ai.onnx") and entry.version < _OLDEST_OPSET for entry in model.opset_import):
         with suppress(RuntimeError):  # Then the graph goes on as it is, and the later proofs judge the outcome.
             model = graphs.tidy(version_converter.convert_version(model, _OLDEST_OPSET))
