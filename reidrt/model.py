@@ -39,15 +39,18 @@ class ReIDModel:
 
     Args:
         weights: A model file or checkpoint, a zoo name, or "hf://owner/repo/file".
-        device: "auto" or "cpu". Any other device is an error, never a quiet run on the CPU.
-        backend: "onnxruntime", "openvino", "tflite" or "opencv". By default the suffix decides.
+        device: "cpu", "cuda", "cuda:N", "intel-gpu" or "npu". One that cannot be used is an error. "auto" takes
+            CUDA where the back end can, and else the CPU.
+        backend: "onnxruntime", "openvino", "tflite", "tensorrt" or "opencv". By default the suffix decides.
         precision: "fp16" or "bf16" lets a runtime compute in that type. `info.precision` tells if it does.
         preprocess: A preset's name or a Preprocess. By default what the file points to, else "torchreid".
         input_size: (height, width) for a checkpoint, or a graph that leaves it open. Default (256, 128).
         architecture: What a checkpoint's tensors cannot tell, such as "resnet50_stride1".
         output: The name or position of the features, where the model has several outputs.
-        max_batch: The most crops that a lane runs at once. By default one or two, which is fastest on a CPU.
+        max_batch: The most crops that a lane runs at once. By default one or two on a CPU, and 32 on a GPU.
         threads: The most cores to use. By default, all that the process may.
+        cuda_graphs: Have TensorRT replay a CUDA graph for each of a few batch sizes.
+        allow_host_code: Load a TensorRT engine even if that runs native code from the file.
     """
 
     def __init__(
@@ -63,6 +66,8 @@ class ReIDModel:
         output: str | int | None = None,
         max_batch: int | None = None,
         threads: int | None = None,
+        cuda_graphs: bool = False,
+        allow_host_code: bool = False,
     ) -> None:
         self._options = Options(
             device=device,
@@ -74,6 +79,8 @@ class ReIDModel:
             output=output,
             max_batch=max_batch,
             threads=threads,
+            cuda_graphs=cuda_graphs,
+            allow_host_code=allow_host_code,
         )
         self._scheduler, self._info = start(resolve(weights, self._options), self._options)
         self._finalizer = weakref.finalize(self, self._scheduler.close)

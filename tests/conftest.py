@@ -9,6 +9,8 @@ import reidrt
 from reidrt.loading.sources import locate
 from tests.support import tiny
 
+pytest_plugins = ["tests.support.nvidia"]
+
 
 def pytest_configure():
     os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", HF_HUB_DISABLE_TELEMETRY="1")

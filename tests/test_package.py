@@ -23,7 +23,7 @@ def test_signatures():
     model = reidrt.ReIDModel
     assert parameters(model) == (
         "(weights, *, device='auto', backend=None, precision=None, preprocess=None, input_size=None, "
-        "architecture=None, output=None, max_batch=None, threads=None)"
+        "architecture=None, output=None, max_batch=None, threads=None, cuda_graphs=False, allow_host_code=False)"
     )
     assert parameters(model.embed) == "(crops, *, color='bgr', normalize=True)"
     assert parameters(model.embed_boxes) == f"(frame, boxes, {box_options})"
@@ -39,7 +39,7 @@ def test_signatures():
 def test_export_and_verify_signatures():
     assert parameters(reidrt.export) == (
         "(source, target, *, precision='fp32', batch='dynamic', calibration=None, output=None, preprocess=None, "
-        "input_size=None, architecture=None, overwrite=False, check=True)"
+        "input_size=None, architecture=None, overwrite=False, check=True, device='auto', max_batch=None)"
     )
     assert parameters(reidrt.verify) == "(model, *, against=None, images=None, **options)"
 

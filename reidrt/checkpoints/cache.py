@@ -8,6 +8,7 @@ everything works without it, and it can be deleted at any time.
 from __future__ import annotations
 
 import atexit
+import base64
 import hashlib
 import json
 import logging
@@ -37,12 +38,18 @@ def remembered(key: tuple[object, ...], find: Callable[[], Any], keep: Callable[
     value = _read(path)
     if value is None:
         value = json.loads(json.dumps(find()))
-        try:
-            if keep(value):
-                _write(path, value)
-        except OSError as error:
-            _log.info("Cannot write to the cache: %s", error)
+        if keep(value):
+            _write_if_possible(path, value)
     return value
+
+
+def stored(key: tuple[object, ...]) -> bytes:
+    """What `store` was last given under this key, or nothing."""
+    return base64.b64decode(_read(_entry(key)) or "")
+
+
+def store(key: tuple[object, ...], content: bytes) -> None:
+    _write_if_possible(_entry(key), base64.b64encode(content).decode())
 
 
 def converted(key: tuple[object, ...], suffix: str, convert: Callable[[], tuple[bytes, Any]]) -> tuple[Path, Any]:
@@ -84,6 +91,13 @@ def _checksum(value: object) -> str:
 def _write(path: Path, value: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, json.dumps({"value": value, "checksum": _checksum(value)}).encode())
+
+
+def _write_if_possible(path: Path, value: object) -> None:
+    try:
+        _write(path, value)
+    except OSError as error:
+        _log.info("Cannot write to the cache: %s", error)
 
 
 def _read(path: Path) -> Any:

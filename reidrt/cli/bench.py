@@ -67,7 +67,7 @@ def _load(
     """The model on each runtime that can run it. One runtime's failure is reported, and that of all is raised."""
     contenders = []
     errors: dict[str, ReIDError] = {}
-    for name in [wanted] if wanted else backends.able(graph_format(locate(source)[1])):
+    for name in [wanted] if wanted else _runtimes(graph_format(locate(source)[1]), settings["device"]):
         start = time.perf_counter()
         try:
             model = stack.enter_context(ReIDModel(source, backend=name, **settings))
@@ -82,6 +82,12 @@ def _load(
         say(f"Skipping {name} for {source}: {cause}")
         skipped.append({"model": source, "backend": name, "reason": str(cause)})
     return contenders
+
+
+def _runtimes(file_format: str, device: str) -> list[str]:
+    """Building an engine takes minutes, so an ONNX file goes to TensorRT only where CUDA was asked for."""
+    names = [name for name in backends.able(file_format, device) if name != "tensorrt" or device != "auto"]
+    return names or [backends.READERS[file_format][0]]
 
 
 def _time(contenders: list[_Contender], frame: Pixels, boxes: Array, frames: int) -> None:

@@ -23,9 +23,10 @@ from reidrt.runtime.formats.identify import format_of
 def export(
     settings: dict[str, Any],
     source: Annotated[str, typer.Argument(help="A checkpoint, zoo name, ONNX file or TorchScript file.")],
-    target: Annotated[Path, typer.Argument(help="The file to write: .onnx, .xml or .tflite.")],
+    target: Annotated[Path, typer.Argument(help="The file to write: .onnx, .xml, .tflite or .engine.")],
     precision: Annotated[str, typer.Option(help="fp32, fp16 or int8.")] = "fp32",
     batch: Annotated[str, typer.Option(metavar="N|dynamic", help="A fixed batch size, or dynamic.")] = "dynamic",
+    max_batch: Annotated[int | None, typer.Option(help="The top of a dynamic engine's batch. Default: 32.")] = None,
     calibration: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Person crops. INT8 needs 32 or more.")
     ] = None,
@@ -33,16 +34,18 @@ def export(
     no_check: Annotated[bool, typer.Option("--no-check", help="Skip the comparison with the source.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a model as ONNX, OpenVINO or TFLite, and check it against its source first.
+    """Write a model as ONNX, OpenVINO, TFLite or TensorRT, and check it against its source first.
 
     --output may name any tensor: the graph is cut there.
     """
-    _check_runtime(target, Options(**{name: settings.pop(name) for name in ("device", "backend", "threads")}))
+    running = {name: settings.pop(name) for name in ("backend", "threads", "cuda_graphs", "allow_host_code")}
+    _check_runtime(target, Options(**running))
     report = export_model(
         source,
         target,
         precision=precision,
         batch=int(batch) if batch.isascii() and batch.isdigit() else batch,
+        max_batch=max_batch,
         calibration=calibration,
         overwrite=overwrite,
         check=not no_check,
@@ -55,7 +58,7 @@ def export(
 
 
 def _check_runtime(target: Path, wanted: Options) -> None:
-    """An export is checked on one core, in its format's own runtime, so --backend cannot ask for another."""
+    """An export is checked in its format's own runtime, so --backend cannot ask for another."""
     readers = READERS.get(format_of(target.name) or "")
     if wanted.backend and readers and wanted.backend != readers[0]:
         raise InputError(f"The suffix of {target} picks {readers[0]}, not {wanted.backend}. Leave --backend out.")
@@ -63,8 +66,9 @@ def _check_runtime(target: Path, wanted: Options) -> None:
 
 def _show(report: ExportReport) -> None:
     show(f"Wrote {report.path}")
+    limit = f" up to {report.max_batch}" if report.max_batch not in (None, report.batch) else ""
     fields = {
-        "format": f"{report.format}, {report.precision}, batch {report.batch}",
+        "format": f"{report.format}, {report.precision}, batch {report.batch}{limit}",
         "input": f"{report.input_size[0]} x {report.input_size[1]}, preprocessing {report.preprocess}",
         "size": f"{report.size_bytes / 1e6:.2f} MB, from {report.source_bytes / 1e6:.2f} MB. {report.size_note}",
     }
@@ -84,7 +88,8 @@ def _show(report: ExportReport) -> None:
 
 def _speed(speed: Speed) -> str:
     verdict = f"{speed.speedup:.2f} times as fast" + (", so slower here" if speed.speedup < 0.95 else "")
+    place, other = ("one core" if device == "cpu" else device for device in (speed.device, speed.fp32_device))
     return (
-        f"{speed.ms:.2f} ms a crop on one core ({speed.backend}), against {speed.fp32_ms:.2f} in FP32 "
-        f"({speed.fp32_backend}): {verdict}"
+        f"{speed.ms:.2f} ms a crop on {place} ({speed.backend}), against {speed.fp32_ms:.2f} in FP32 "
+        f"{'' if other == place else f'on {other} '}({speed.fp32_backend}): {verdict}"
     )

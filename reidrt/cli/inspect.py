@@ -34,8 +34,9 @@ def _show(found: Inspection) -> None:
         "preprocessing": f"{found.preprocess}\nfrom: {found.preprocess_source} ({found.preprocess_reason})",
     }
     if found.input_size:
+        fields["input size"] = f"{found.input_size[0]} x {found.input_size[1]}"
+    if found.operators:
         fields |= {
-            "input size": f"{found.input_size[0]} x {found.input_size[1]}",
             "parameters": f"{found.parameters:,}",
             "multiply-adds": f"{found.multiply_adds:,} a crop",
             "operators": ", ".join(f"{count} {kind}" for kind, count in found.operators.items()),

@@ -25,13 +25,17 @@ _FALLBACK = "resnet18_imagenet"
 
 def _settings(
     *,
-    device: Annotated[str, typer.Option(help="auto or cpu.")] = "auto",
-    backend: Annotated[str | None, typer.Option(help="onnxruntime, openvino, tflite or opencv.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N, intel-gpu or npu.")] = "auto",
+    backend: Annotated[str | None, typer.Option(help="onnxruntime, openvino, tflite, tensorrt or opencv.")] = None,
     preprocess: Annotated[str | None, typer.Option(help="torchreid, fastreid, openvino-zoo or unit.")] = None,
     input_size: Annotated[str | None, typer.Option(metavar="HxW", help="Where the file leaves it open.")] = None,
     threads: Annotated[int | None, typer.Option(help="The most cores to use. Default: all.")] = None,
     architecture: Annotated[str | None, typer.Option(help="For a checkpoint, such as resnet50_stride1.")] = None,
     output: Annotated[str | None, typer.Option(metavar="NAME", help="The tensor that holds the features.")] = None,
+    cuda_graphs: Annotated[bool, typer.Option("--cuda-graphs", help="Replay TensorRT runs as CUDA graphs.")] = False,
+    allow_host_code: Annotated[
+        bool, typer.Option("--allow-host-code", help="Let an engine that you trust run its native code.")
+    ] = False,
 ) -> dict[str, Any]:
     """ReIDModel's keyword arguments from the flags' values."""
     sides = re.fullmatch(r"\s*(\d+)\s*[xX, ]\s*(\d+)\s*", input_size or "")
@@ -45,6 +49,8 @@ def _settings(
         "threads": threads,
         "architecture": architecture,
         "output": output,
+        "cuda_graphs": cuda_graphs,
+        "allow_host_code": allow_host_code,
     }
 
 

@@ -10,7 +10,7 @@ import typer
 
 from reidrt.cli import options
 from reidrt.cli.console import show, show_fields, show_json
-from reidrt.verification.parity import Parity
+from reidrt.runtime.parity import Parity
 from reidrt.verification.verify import VerifyReport
 from reidrt.verification.verify import verify as verify_model
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
+import numpy as np
 import onnx
 
 from reidrt.arrays import Array
 from reidrt.convert import graphs, tflite
 from reidrt.convert.passes.batch import with_batch
 from reidrt.convert.passes.interface import standardise
-from reidrt.convert.passes.precision import widen
+from reidrt.convert.passes.precision import halve, overflow, widen
 from reidrt.convert.passes.repair import agree
 from reidrt.convert.tflite.lowering import NHWC
-from reidrt.errors import ParityError
+from reidrt.errors import ModelError, ParityError
 from reidrt.runtime.libraries import library
 from reidrt.runtime.protocol import Network
 
@@ -35,3 +38,17 @@ def as_tflite(network: Network, images: Array, *, dynamic: bool) -> bytes:
     if not agree(run(images=batch.transpose(NHWC).copy())["features"], expected):
         raise ParityError(f"{network.name} gives other embeddings once converted to TFLite. Use another backend.")
     return content
+
+
+def for_gpu(network: Network, images: Array, *, half: bool) -> tuple[onnx.ModelProto, Array]:
+    """The graph with a dynamic batch if it can have one, and the rows that it gave for `images` before any change."""
+    model = standard_graph(network)
+    batches, run = graphs.in_batches(images, network.batch.minimum), graphs.session(model)
+    expected = np.concatenate([run({network.input.name: batch})[0] for batch in batches])[: len(images)]
+    if half and (fault := overflow(model, batches)):
+        raise ParityError(f"{network.name} would give non-finite output in FP16: {fault}. Use FP32.")
+    with suppress(ModelError):  # The scheduler can fill a fixed batch.
+        model, _ = with_batch(model, images, None, network)
+    if half:
+        halve(model, graphs.cycled(images, graphs.fixed_batch(model) or 1))
+    return model, expected

@@ -10,10 +10,11 @@ from reidrt.exporting.report import ExportReport
 from reidrt.exporting.target import Target
 from reidrt.files import user_path
 from reidrt.images.crops import Crop
+from reidrt.images.figures import drawn_crops
 from reidrt.images.folders import sample_crops
 from reidrt.images.preprocess import Preprocess
 from reidrt.loading.options import Options, positive
-from reidrt.verification.subject import drawn_crops
+from reidrt.runtime.protocol import GPU_BATCH
 
 _FEWEST_CROPS, _MOST_CROPS = 32, 512
 _HELD_OUT_EVERY, _MOST_HELD_OUT = 5, 64
@@ -33,14 +34,16 @@ def export(
     architecture: str | None = None,
     overwrite: bool = False,
     check: bool = True,
+    device: str = "auto",
+    max_batch: int | None = None,
 ) -> ExportReport:
-    """Write a model as ONNX, OpenVINO or TFLite. The file appears only once it has matched its source.
+    """Write a model as ONNX, OpenVINO, TFLite or TensorRT. The file appears only once it has matched its source.
 
     >>> export("osnet_x0_25_msmt17", "osnet.tflite", precision="int8", calibration="crops/").parity.mean_cosine
 
     Args:
         source: A checkpoint, zoo name or ONNX file. With PyTorch installed, also a module or a TorchScript file.
-        target: A path that ends in .onnx, .xml or .tflite.
+        target: A path that ends in .onnx, .xml, .tflite or .engine.
         precision: "fp32", "fp16" or "int8".
         batch: "dynamic", or a fixed size.
         calibration: A folder of person crops, or crops as `embed` takes them. INT8 needs at least 32, and holds
@@ -49,24 +52,37 @@ def export(
         preprocess, input_size, architecture: As for ReIDModel. The recipe and size are stored in the file.
         overwrite: Allow replacing an existing target. It never skips the check.
         check: False skips the comparison with the source.
+        device: Where the file is checked, and an engine built. By default the CPU, and for an engine the first GPU.
+        max_batch: The largest batch of an engine whose batch is dynamic. Default: 32.
 
     Raises:
         ParityError: The file does not match its source. An older target is left as it was.
     """
     check_choice("precision", precision, ("fp32", "fp16", "int8"))
-    options = Options(preprocess=preprocess, input_size=input_size, architecture=architecture, output=output)
+    Options(device=device)
+    options = Options(  # The source is the reference, so it runs on the CPU.
+        device="cpu",
+        preprocess=preprocess,
+        input_size=input_size,
+        architecture=architecture,
+        output=output,
+    )
     size = None if isinstance(batch, str) and batch == "dynamic" else positive("batch, unless it is 'dynamic',", batch)
     if size and size > _LARGEST_BATCH:
         raise InputError(f"batch={size} is above the limit of {_LARGEST_BATCH}. Use 'dynamic' for any size.")
     if not isinstance(target, (str, os.PathLike)) or "\0" in os.fspath(target):
         raise InputError(f"The target must be a path, got {target!r}.")
-    place = Target(user_path(target), overwrite=overwrite)
+    place = Target(user_path(target), overwrite=overwrite, device=device)
+    largest = GPU_BATCH if max_batch is None else positive("max_batch", max_batch)
+    if max_batch is not None and (size or place.format != "tensorrt" or largest > _LARGEST_BATCH):
+        raise InputError(f"max_batch is for an engine with a dynamic batch, up to {_LARGEST_BATCH}. Leave it out.")
     calibrating, checking = _crops(calibration, precision)
 
     from reidrt.exporting.pipeline import Export  # It imports onnx, which `import reidrt` must not.
 
     with place.staging() as folder:
-        report = Export(source, options, place, folder, precision, size).run(calibrating, checking if check else None)
+        job = Export(source, options, place, folder, precision, size, largest)
+        report = job.run(calibrating, checking if check else None)
         place.publish(folder)
     return report
 

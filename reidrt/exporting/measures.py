@@ -13,25 +13,28 @@ from reidrt.checkpoints.reader import read_weights
 from reidrt.exporting.report import Speed
 from reidrt.images.crops import Crop
 from reidrt.loading.opening import Opened
+from reidrt.runtime.scheduler import Scheduler
 
 _ROUNDS, _CROPS_A_TURN = 7, 3
 
 
 def measure_speed(exported: Opened, fp32: Opened, crops: Sequence[Crop]) -> Speed:
     times: tuple[list[float], list[float]] = [], []
-    with (
-        closing(exported.scheduler(exported.network.batch.minimum)) as ours,
-        closing(fp32.scheduler(fp32.network.batch.minimum)) as theirs,
-    ):
+    with closing(_scheduler(exported)) as ours, closing(_scheduler(fp32)) as theirs:
         for _ in range(1 + _ROUNDS):  # The first round warms up.
             for scheduler, record in zip((ours, theirs), times, strict=True):
-                count = scheduler.batch.minimum * max(1, _CROPS_A_TURN // scheduler.batch.minimum)
+                count = scheduler.sizes[-1] * max(1, _CROPS_A_TURN // scheduler.sizes[-1])
                 start = time.perf_counter()
                 scheduler.run(lambda index: crops[index % len(crops)], count)
                 record.append(1000 * (time.perf_counter() - start) / count)
     own, other = (record[1:] for record in times)
     speedup = median(b / a for a, b in zip(own, other, strict=True))
-    return Speed(exported.backend_name, median(own), fp32.backend_name, median(other), speedup)
+    devices = exported.backend.device, fp32.backend.device
+    return Speed(exported.backend_name, median(own), fp32.backend_name, median(other), speedup, *devices)
+
+
+def _scheduler(opened: Opened) -> Scheduler:
+    return opened.scheduler(opened.network.batch.limit(opened.backend.best_batch if opened.backend.accelerated else 1))
 
 
 def size_note(checkpoint: Path, precision: str) -> str:

@@ -29,7 +29,7 @@ from reidrt.loading.options import Options
 from reidrt.loading.sources import ModelFile, described, locate, resolve
 from reidrt.runtime.formats.metadata import Metadata
 from reidrt.runtime.network import DEFAULT_SIZE
-from reidrt.verification.parity import coarser, compare
+from reidrt.runtime.parity import coarser, compare
 from reidrt.verification.subject import baseline, examine
 
 _log = logging.getLogger(__name__)
@@ -43,9 +43,17 @@ _REMEDIES = {
 
 class Export:
     def __init__(
-        self, source: Any, options: Options, target: Target, folder: Path, precision: str, batch: int | None
+        self,
+        source: Any,
+        options: Options,
+        target: Target,
+        folder: Path,
+        precision: str,
+        batch: int | None,
+        max_batch: int,
     ) -> None:
         self._target, self._folder, self._precision, self._batch = target, folder, precision, batch
+        self._max_batch = max_batch
         if precision == "int8":
             require_quantiser(target.format)
         self._module = TorchSource(source) if is_torch_source(source) else None
@@ -79,7 +87,8 @@ class Export:
                     raise self._refusal(f"it would give non-finite output wherever it runs in FP16: {fault}")
             _log.info("Writing %s in %s", self._target.path, self._precision)
             metadata = Metadata(recipe, network.size, self._file.architecture)
-            job = writers.Job(self._name, model, images, metadata, half=self._precision == "fp16", plan=plan)
+            half = self._precision == "fp16"
+            job = writers.Job(self._name, model, images, metadata, half, plan, self._target.device, self._max_batch)
             writers.write(job, self._target.format, staged)
         source_files = [self._file.origin, *self._file.side_files()]
         report = ExportReport(
@@ -88,6 +97,7 @@ class Export:
             format=self._target.format,
             precision=self._precision,
             batch=self._batch or "dynamic",
+            max_batch=self._max_batch if self._target.format == "tensorrt" and not self._batch else self._batch,
             input_size=network.size,
             preprocess=recipe,
             size_bytes=sum(file.stat().st_size for file in self._target.staged_files(self._folder)),
@@ -103,7 +113,7 @@ class Export:
         if self._module:
             path = self._folder / "module.onnx"
             self._module.write_onnx(path, options.input_size or DEFAULT_SIZE)
-            return described(self._module.name, path, "onnx")
+            return described(self._module.name, path, "onnx", options)
         if locate(source)[1] not in ("onnx", "checkpoint"):
             raise InputError(f"Cannot export from {source}. Use the checkpoint or ONNX file that it was made from.")
         return resolve(source, options)
@@ -117,7 +127,8 @@ class Export:
             path = self._folder / "cut.onnx"
             path.write_bytes(model.SerializeToString())
             # The module cannot give a tensor from its inside, so the graph becomes the reference.
-            file, options, self._module = described(file.name, path, "onnx"), replace(options, output=None), None
+            options, self._module = replace(options, output=None), None
+            file = described(file.name, path, "onnx", options)
         return open_file(file, options)
 
     def _expected(self, crops: Sequence[Crop]) -> tuple[Rows, bool]:
@@ -162,7 +173,8 @@ class Export:
         return replace(report, parity=parity, batch_sizes=found.batch_sizes, speed=measure_speed(exported, fp32, crops))
 
     def _load(self, path: Path) -> Opened:
-        return open_file(described(self._target.path.name, path, self._target.format), Options())
+        options = Options(device=self._target.device)
+        return open_file(described(self._target.path.name, path, self._target.format, options), options)
 
     def _refusal(self, problem: str) -> ParityError:
         return ParityError(

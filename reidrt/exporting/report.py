@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reidrt.images.preprocess import Preprocess
-from reidrt.verification.parity import Parity
+from reidrt.runtime.parity import Parity
 
 
 @dataclass(frozen=True)
 class Speed:
-    """Milliseconds a crop on one core of this machine, measured in turns.
+    """Milliseconds a crop on this machine, measured in turns: on one core, or in full batches on an accelerator.
 
     An FP16 or INT8 file is timed against FP32 in the same format, and an FP32 file against its source.
     """
@@ -21,6 +21,8 @@ class Speed:
     fp32_backend: str
     fp32_ms: float
     speedup: float
+    device: str
+    fp32_device: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,7 @@ class ExportReport:
 
     Attributes:
         batch: The fixed batch size, or "dynamic".
+        max_batch: The largest batch that the file takes. None means no limit.
         size_note: Why the file is smaller than the checkpoint. Empty for other sources.
         repairs: The nodes that were tied to the source's batch size.
         int8_share: The share of convolution weights that were quantised.
@@ -40,6 +43,7 @@ class ExportReport:
     format: str
     precision: str
     batch: int | str
+    max_batch: int | None
     input_size: tuple[int, int]
     preprocess: Preprocess
     size_bytes: int

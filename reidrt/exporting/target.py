@@ -11,18 +11,29 @@ from pathlib import Path
 from reidrt.errors import InputError, reason
 from reidrt.runtime import backends
 from reidrt.runtime.formats.identify import format_of
+from reidrt.runtime.formats.tensorrt import record_path
+from reidrt.runtime.nvidia import toolkit
 
 
 class Target:
-    def __init__(self, path: Path, *, overwrite: bool) -> None:
+    def __init__(self, path: Path, *, overwrite: bool, device: str = "auto") -> None:
         kind = format_of(path.name)
         if kind is None or kind == "checkpoint":
-            raise InputError(f"Cannot tell the format of {path}. End the target in .onnx, .xml or .tflite.")
-        if kind != "onnx":
-            backends.require(kind)
+            raise InputError(f"Cannot tell the format of {path}. End the target in .onnx, .xml, .tflite or .engine.")
         self.path, self.format, self._overwrite = path, kind, overwrite
-        self.files = [path.with_suffix(".bin"), path] if kind == "openvino" else [path]
+        self.device = "cpu" if device == "auto" and kind != "tensorrt" else device
+        """Where the file is checked, and an engine built."""
+        if kind == "tensorrt" and self.device.startswith(("auto", "cuda")):
+            toolkit.usable(self.device, building=True)
+        elif kind != "onnx" or self.device != "cpu":
+            backends.choose(path.name, kind, None, self.device)
+        self.files = self._files_of(path)
         self._check_free()
+
+    def _files_of(self, path: Path) -> list[Path]:
+        """The file that names the model comes last."""
+        beside = {"openvino": [path.with_suffix(".bin")], "tensorrt": [record_path(path)]}
+        return [*beside.get(self.format, []), path]
 
     def _check_free(self) -> None:
         for file in reversed(self.files):
@@ -47,7 +58,7 @@ class Target:
         return folder / (stem + self.path.suffix.lower())
 
     def staged_files(self, folder: Path) -> list[Path]:
-        return [self.staged(folder).with_suffix(file.suffix.lower()) for file in self.files]
+        return self._files_of(self.staged(folder))
 
     def publish(self, folder: Path) -> None:
         self._check_free()
@@ -56,8 +67,8 @@ class Target:
             with staged.open("r+b") as file:
                 os.fsync(file.fileno())
         if len(moves) > 1:
-            # Two files cannot be replaced at once. The old .xml leaves first and the new one comes last,
-            # so that at no moment is there an .xml beside another model's weights.
+            # Two files cannot be replaced at once. The old .xml or engine leaves first and the new one comes last,
+            # so that at no moment does it stand beside another model's weights or recipe.
             moves[:0] = [(file, folder / f"old{file.suffix}") for file in reversed(self.files) if file.exists()]
         done: list[tuple[Path, Path]] = []
         try:

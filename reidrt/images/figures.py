@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from reidrt.arrays import Array, Pixels
@@ -91,3 +92,12 @@ def draw(index: int, view: int = 0) -> Crop:
     grain = np.frombuffer(noise, np.uint8).reshape(256, 128, 1).astype(np.int16) // 20 - 6
     pixels: Pixels = (canvas * light // 100 + grain).clip(0, 255).astype(np.uint8)
     return Crop(pixels, "rgb")
+
+
+def drawn_crops() -> list[Crop]:
+    """Every view of every figure, in differing sizes, so that resizing is part of what is compared."""
+    views = [draw(index, view) for view in range(VIEWS) for index in range(len(NAMES))]
+    return [
+        Crop(np.asarray(cv2.resize(crop.pixels, (50 + 7 * number, 130 + 13 * number))), crop.color)
+        for number, crop in enumerate(views)
+    ]

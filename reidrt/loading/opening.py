@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from reidrt.checkpoints import cache
 from reidrt.errors import as_model_error
-from reidrt.images.encoder import encode
-from reidrt.images.figures import figures
-from reidrt.images.preprocess import Preprocess
+from reidrt.loading.conversions import Conversion
 from reidrt.loading.options import Options
 from reidrt.loading.recipe import Recipe, choose_recipe
-from reidrt.loading.sources import ModelFile, described
+from reidrt.loading.sources import ModelFile
 from reidrt.runtime import backends
 from reidrt.runtime.protocol import Backend, BatchRule, Network
 from reidrt.runtime.scheduler import Scheduler
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Opened:
     file: ModelFile
+    options: Options
     network: Network
     recipe: Recipe
     backend_name: str
@@ -44,24 +39,19 @@ class Opened:
 
 
 def open_file(file: ModelFile, options: Options) -> Opened:
-    name = backends.choose(file.name, file.format, options.backend)
+    name = backends.choose(file.name, file.format, options.backend, options.device)
     network = file.settle(options.input_size, options.output)
     recipe = choose_recipe(file, options.preprocess)
-    if name == "tflite" and file.format == "onnx":
-        dynamic = not network.batch.fixed and (options.max_batch or 1) > 1
-        network = _in_tflite(file, network, recipe.preprocess, dynamic=dynamic)
-    with as_model_error(f"Cannot load {file.name}", "Try another backend, or export the model again."):
-        return Opened(file, network, recipe, name, backends.BACKENDS[name](network, options.precision))
 
+    def opened(network: Network) -> Opened:
+        with as_model_error(f"Cannot load {file.name}", "Try another backend, or export the model again."):
+            return Opened(file, options, network, recipe, name, backends.BACKENDS[name](network, options.wishes))
 
-def _in_tflite(file: ModelFile, network: Network, recipe: Preprocess, *, dynamic: bool) -> Network:
-    def convert() -> tuple[bytes, object]:
-        from reidrt.convert.source import as_tflite
-
-        _log.info("Converting %s to TFLite", file.name)
-        with as_model_error(f"Cannot convert {file.name} to TFLite", "Use another backend."):
-            return as_tflite(network, encode(figures(), recipe, network.size), dynamic=dynamic), {}
-
-    path, _ = cache.converted(("tflite", file.digests, network.size, network.output_index, dynamic), ".tflite", convert)
-    converted = described(file.name, path, "tflite").settle()
-    return replace(converted, precision=network.precision)
+    conversion = Conversion(file, network, recipe.preprocess, options)
+    if name not in backends.READERS[file.format]:
+        return opened(conversion.to_tflite() if name == "tflite" else conversion.to_tensorrt())
+    result = opened(network)
+    on_cuda = name == "onnxruntime" and result.backend.accelerated  # There, only the graph decides the precision.
+    if on_cuda and (options.precision, network.precision) == ("fp16", "fp32"):
+        return opened(conversion.to_half())
+    return result

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from reidrt.errors import BackendUnavailableError, InputError, check_choice
+from reidrt.errors import InputError, check_choice
 from reidrt.images.preprocess import Preprocess, as_preprocess
-from reidrt.runtime.backends import BACKEND_NAMES
-from reidrt.runtime.protocol import LARGEST_SIDE
+from reidrt.runtime.backends import BACKENDS
+from reidrt.runtime.protocol import LARGEST_SIDE, Wishes
 
 _PRECISIONS = ("fp32", "fp16", "bf16")
 
@@ -28,11 +28,13 @@ class Options:
     output: str | int | None = None
     max_batch: int | None = None
     threads: int | None = None
+    cuda_graphs: bool = False
+    allow_host_code: bool = False
 
     def __post_init__(self) -> None:
         _check_device(self.device)
         if self.backend is not None:
-            check_choice("backend", self.backend, BACKEND_NAMES)
+            check_choice("backend", self.backend, BACKENDS)
         if self.precision is not None:
             check_choice("precision", self.precision, _PRECISIONS)
         if self.preprocess is not None:
@@ -45,15 +47,18 @@ class Options:
             self.max_batch = positive("max_batch", self.max_batch)
         if self.threads is not None:
             self.threads = positive("threads", self.threads)
+        for name in ("cuda_graphs", "allow_host_code"):  # The string "false" must not switch one on.
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be True or False, got {getattr(self, name)!r}.")
+
+    @property
+    def wishes(self) -> Wishes:
+        return Wishes(self.device, self.precision, self.cuda_graphs, self.allow_host_code)
 
 
 def _check_device(device: object) -> None:
-    if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?|intel-gpu|npu", device):
+    if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?|intel-gpu|npu", device):
         raise InputError(f"Unknown device {device!r}. Use one of: auto, cpu, cuda, cuda:N, intel-gpu, npu.")
-    if device not in ("auto", "cpu"):
-        raise BackendUnavailableError(
-            f"device='{device}' is not available: this version of reidrt runs on the CPU only. Use 'cpu' or 'auto'."
-        )
 
 
 def positive(name: str, value: Any) -> int:

@@ -30,6 +30,11 @@ def choose_recipe(file: ModelFile, argument: str | Preprocess | None) -> Recipe:
         recipe = Recipe(found.recipe, "file", found.reason)
     else:
         recipe = Recipe(PRESETS["torchreid"], "default", "nothing in the file points to another")
+        if description.lost_metadata:
+            warn(
+                f"{file.name} was exported with its preprocessing in {description.lost_metadata}, which is missing, "
+                "so 'torchreid' is assumed. Put that file beside it, or set `preprocess`."
+            )
     if description.input_range:
         low, high = description.input_range
         fed_low, fed_high = _value_range(recipe.preprocess)

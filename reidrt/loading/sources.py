@@ -13,7 +13,7 @@ from reidrt.errors import InputError, ModelError, as_model_error
 from reidrt.files import digest, user_path
 from reidrt.loading.options import Options
 from reidrt.runtime import backends
-from reidrt.runtime.formats import openvino, tflite
+from reidrt.runtime.formats import openvino, tensorrt, tflite
 from reidrt.runtime.formats.description import Description
 from reidrt.runtime.formats.identify import format_of, identify
 from reidrt.runtime.formats.metadata import Metadata, parse
@@ -76,20 +76,23 @@ def resolve(source: str | os.PathLike[str], options: Options) -> ModelFile:
     hub = zoo.hub_file(source)
     path, name = origin, str(source if hub else origin)
     if file_format in ("openvino", "tflite", "tensorrt"):  # Only their runtime can describe these.
-        backends.choose(name, file_format, options.backend)
+        backends.choose(name, file_format, options.backend, options.device)
     architecture = options.architecture or (hub.architecture if hub else None)
     if file_format == "checkpoint":
         path, architecture = conversion.to_onnx(path, name, architecture, options.input_size or DEFAULT_SIZE)
     elif architecture:
         raise InputError(f"`architecture` is for checkpoints, and {name} holds its own graph. Leave it out.")
-    file = described(name, path, graph_format(file_format), hub)
+    file = described(name, path, graph_format(file_format), options, hub)
     return replace(file, origin=origin, architecture=architecture or file.architecture)
 
 
-def described(name: str, path: Path, file_format: str, hub: zoo.HubFile | None = None) -> ModelFile:
+def described(name: str, path: Path, file_format: str, options: Options, hub: zoo.HubFile | None = None) -> ModelFile:
     with as_model_error(f"{name} is truncated, damaged or not a model", "Copy, download or export it again."):
         digests = [digest(path)]
-        description = _describe(path, file_format, digests[0])
+        if file_format == "tensorrt":
+            description = tensorrt.describe(name, path, options.wishes, options.input_size)
+        else:
+            description = _describe(path, file_format, digests[0])
         for side_file in description.side_files:
             if hub:
                 zoo.download(hub.beside(side_file), name)

@@ -11,12 +11,12 @@ from reidrt.loading.opening import Opened, open_file
 from reidrt.loading.options import Options
 from reidrt.loading.sources import ModelFile
 from reidrt.runtime.cores import usable_cores
-from reidrt.runtime.protocol import BatchRule
+from reidrt.runtime.protocol import LARGEST_BATCH, BatchRule
 from reidrt.runtime.scheduler import Scheduler
 from reidrt.runtime.selfcheck import SelfCheck
 
 _PROBE_BATCH = 5
-_LARGEST_BATCH = 128  # Bounds each lane's buffer, whatever `max_batch` says.
+_MOST_FEEDING_LANES = 4  # For an accelerator. Each holds a whole batch in pinned memory.
 
 
 def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
@@ -24,10 +24,11 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
     network, recipe, backend = opened.network, opened.recipe, opened.backend
     source, rule = network.input, network.batch
     cores = usable_cores()
-    lanes = min(options.threads or cores, cores)
-    # Below FP32, the check cannot tell a slight dependence on batch mates from rounding, so crops run singly.
-    usual = backend.best_batch if network.precision == "fp32" else 1
-    largest = rule.limit(min(options.max_batch or usual, _LARGEST_BATCH))
+    lanes = min(options.threads or cores, cores, _MOST_FEEDING_LANES if backend.accelerated else cores)
+    # Below FP32, the check cannot tell a slight dependence on batch mates from rounding. A CPU loses little by
+    # running such a model a crop at a time.
+    usual = backend.best_batch if network.precision == "fp32" or backend.accelerated else 1
+    largest = rule.limit(min(options.max_batch or usual, LARGEST_BATCH))
     probed = largest if options.max_batch else rule.limit(max(largest, _PROBE_BATCH))
 
     with ExitStack() as on_failure:
@@ -35,7 +36,10 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
         on_failure.callback(scheduler.close)
         check = SelfCheck(file.name, scheduler, opened.coarsest)
 
-        fault = _batch_fault(opened, check, probed) if probed > 1 else ""
+        if backend.accelerated:  # On the very runners that will serve, which also warms each of them.
+            fault = check.batch_fault(scheduler)
+        else:
+            fault = _batch_fault(opened, check, probed) if probed > 1 else ""
         if fault and rule.minimum > 1:
             raise ModelError(
                 f"{file.name} needs batches of {rule.minimum} and is wrong in them: {fault}. "
@@ -55,7 +59,7 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
         architecture=file.architecture,
         backend=opened.backend_name,
         backend_version=backend.version,
-        device="cpu",
+        device=backend.device,
         precision=opened.precision,
         stored_precision=network.precision,
         preprocess=recipe.preprocess,

@@ -13,26 +13,35 @@ from reidrt.errors import ModelError, as_model_error
 from reidrt.images.crops import Crop
 from reidrt.images.encoder import Encoder
 from reidrt.images.preprocess import Preprocess
-from reidrt.runtime.protocol import BatchRule, Network, Runner
+from reidrt.runtime.protocol import BatchRule, DeviceRunner, Network, Runner
 
 Fetch: TypeAlias = Callable[[int], Crop]
 """Gives crop i. Lanes call it from their own threads, so files are decoded only when their turn comes."""
 
 
 class Lane:
-    """A runner with an input buffer of its own. One thread uses a lane at a time."""
+    """A runner for each range of batch sizes, smallest first, with its input buffer. It serves one thread at a time."""
 
-    def __init__(self, network: Network, recipe: Preprocess, runner: Runner, batch: BatchRule) -> None:
-        self._network, self._runner, self._minimum = network, runner, batch.minimum
+    def __init__(self, network: Network, recipe: Preprocess, runners: dict[BatchRule, Runner]) -> None:
+        self._network = network
         self._encoder = Encoder(recipe, network.size, network.layout, network.input.dtype, network.input.quantisation)
-        self._buffer = np.empty(network.input_shape(batch.maximum or batch.minimum), network.input.dtype)
+        self._slots = [(batch.minimum, runner, self._buffer(runner, batch)) for batch, runner in runners.items()]
         self.preparing_seconds = 0.0
         self.running_seconds = 0.0
+
+    def _buffer(self, runner: Runner, batch: BatchRule) -> Array:
+        if isinstance(runner, DeviceRunner):
+            return runner.buffer
+        return np.empty(self._network.input_shape(batch.maximum or batch.minimum), self._network.input.dtype)
+
+    def close(self) -> None:
+        self._slots = []
 
     def run(self, fetch: Fetch, chunk: range) -> Rows:
         """The raw rows of the crops in `chunk`, in a fresh array."""
         start = time.perf_counter()
-        images = self._buffer[: max(len(chunk), self._minimum)]
+        minimum, runner, buffer = next(slot for slot in self._slots if len(slot[2]) >= len(chunk))
+        images = buffer[: max(len(chunk), minimum)]
         for position, index in enumerate(chunk):
             self._encoder.write(fetch(index), images[position])
         if len(chunk) < len(images):
@@ -42,7 +51,7 @@ class Lane:
             f"{self._network.name} failed on a batch of shape {images.shape}",
             "Check `input_size`, try another backend, or export the model again.",
         ):
-            rows = self._as_rows(np.asarray(self._runner(images)), len(images))
+            rows = self._as_rows(np.asarray(runner(images)), len(images))
         self.preparing_seconds += prepared - start
         self.running_seconds += time.perf_counter() - prepared
         return rows[: len(chunk)]

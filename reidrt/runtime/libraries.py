@@ -9,6 +9,9 @@ import numpy as np
 
 from reidrt.errors import BackendUnavailableError, reason
 
+# NVIDIA's `tensorrt_rtx` and `tensorrt_lean` only re-export their bindings, which can be installed without them.
+_BUILDERS = ("tensorrt", "tensorrt_bindings", "tensorrt_rtx", "tensorrt_rtx_bindings")
+
 # Per library: its title, the extra that brings it, and the modules that can serve, best first.
 _LIBRARIES = {
     "onnxruntime": ("ONNX Runtime", "onnx", ("onnxruntime",)),
@@ -19,6 +22,9 @@ _LIBRARIES = {
         "tflite",
         ("ai_edge_litert.schema_py_generated",),
     ),
+    "tensorrt": ("TensorRT", "tensorrt", (*_BUILDERS, "tensorrt_lean", "tensorrt_lean_bindings")),
+    "tensorrt-builder": ("TensorRT with its builder", "tensorrt", _BUILDERS),
+    "cuda": ("cuda-bindings", "tensorrt", ("cuda.bindings.driver",)),
     "onnx-quantiser": ("ONNX Runtime's quantiser", "quantize", ("onnxruntime.quantization",)),
     "openvino-quantiser": ("NNCF", "quantize", ("nncf",)),
     "tflite-quantiser": ("LiteRT's quantiser", "quantize", ("litert_quantizer.quantizer",)),
@@ -29,12 +35,13 @@ _LIBRARIES = {
 def library(key: str) -> Any:
     """The imported module."""
     title, extra, modules = _LIBRARIES[key]
-    causes = []
+    causes: list[str] = []
     for name in modules:
         try:
             module = importlib.import_module(name)
         except Exception as error:  # A broken binary wheel raises more than ImportError.
-            causes.append(reason(error))
+            if not causes or getattr(error, "name", None) not in (name, name.partition(".")[0]):
+                causes.append(reason(error))
             continue
         if name.startswith("tflite_runtime") and not np.__version__.startswith("1."):
             # It imports, then fails with a SystemError on first use.
@@ -45,3 +52,12 @@ def library(key: str) -> Any:
         f"{title} is not available ({'; '.join(causes)}). Install the '{extra}' extra: "
         f'pip install "reidrt[{extra}]", or ".[{extra}]" in a clone.'
     )
+
+
+def installed_version(distribution: str) -> str | None:
+    from importlib import metadata  # Slow to import, and only GPU set-ups are asked about.
+
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import ClassVar, Protocol, TypeAlias, runtime_checkable
 
 from reidrt.arrays import Array
 
 LARGEST_SIDE = 4096
+LARGEST_BATCH = 128  # Bounds each lane's buffer, whatever `max_batch` says.
+GPU_BATCH = 32  # Most crowds fit into one launch.
 
 
 @dataclass(frozen=True)
@@ -72,16 +75,47 @@ One thread uses a runner at a time, and copies the result before the next call.
 """
 
 
-class Backend(Protocol):
+@runtime_checkable
+class DeviceRunner(Protocol):
+    """A runner that brings the lane's input buffer, and holds memory that must not wait for the collector."""
+
+    buffer: Array
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The user's options that concern a back end."""
+
+    device: str = "cpu"
+    precision: str | None = None
+    cuda_graphs: bool = False
+    allow_host_code: bool = False
+
+
+class Backend(ABC):
     """One network in one runtime. It may raise anything: its callers name the file and the remedy."""
 
-    best_batch: int
+    devices: ClassVar[tuple[str, ...]] = ("cpu",)
+    """The kinds of device that it can be asked for."""
+    device = "cpu"
+    """The device that it really runs on."""
+    best_batch = 1
     """How many crops a lane runs at once, where the file allows it and the user has not said."""
+    steady = False
+    """Whether a runner should only ever see one batch size. The scheduler then asks for a few, and pads."""
     version: str
     precision: str
     """The floating-point type that the runtime really computes in, known once `runners` has returned."""
 
-    def __init__(self, network: Network, precision: str | None) -> None: ...
+    @abstractmethod
+    def __init__(self, network: Network, wishes: Wishes) -> None: ...
 
+    @abstractmethod
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
         """`count` runners that can work side by side, each on `threads` threads, for these batch sizes."""
+
+    @property
+    def accelerated(self) -> bool:
+        return self.device != "cpu"

@@ -10,8 +10,9 @@ import numpy as np
 from reidrt.arrays import Array, Pixels, Rows
 from reidrt.errors import ModelError, listing
 
-# How close two runs of one network must come, crop for crop, at each precision.
-LEAST_COSINE = {"fp32": 0.9999, "fp16": 0.999, "bf16": 0.99, "int8": 0.9}
+# How close two runs of one network must come, crop for crop, at each precision. An engine that does not tell
+# its own is held to FP16's limits, since that is what most are built in.
+LEAST_COSINE = {"fp32": 0.9999, "fp16": 0.999, "unknown": 0.999, "bf16": 0.99, "int8": 0.9}
 
 
 def finish(rows: Rows, *, normalize: bool, model: str, label: Callable[[int], str]) -> Rows:
@@ -27,6 +28,10 @@ def finish(rows: Rows, *, normalize: bool, model: str, label: Callable[[int], st
     if normalize:
         np.divide(rows, lengths[:, None], out=rows, casting="same_kind")
     return rows
+
+
+def usable(rows: Rows) -> bool:
+    return bool(np.isfinite(rows).all() and rows.any(axis=1).all())
 
 
 def unit(rows: Array) -> Array:

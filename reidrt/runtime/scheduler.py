@@ -4,12 +4,15 @@ A small network stays in a core's cache and splits badly over threads, so single
 large batch. Each lane has a thread for life, because runtimes keep state per thread. These are daemon
 threads and not a ThreadPoolExecutor, which refuses work as soon as the main thread returns, even while
 the host's camera threads run on.
+
+An accelerator wants few, large batches. There the lanes only prepare crops side by side, and take turns on it.
 """
 
 from __future__ import annotations
 
 import os
 import threading
+from contextlib import ExitStack
 from queue import SimpleQueue
 
 import numpy as np
@@ -18,7 +21,7 @@ from reidrt.arrays import Rows
 from reidrt.errors import ReIDError, as_model_error
 from reidrt.images.preprocess import Preprocess
 from reidrt.runtime.lane import Fetch, Lane
-from reidrt.runtime.protocol import Backend, BatchRule, Network
+from reidrt.runtime.protocol import Backend, BatchRule, DeviceRunner, Network, Runner
 
 # A small network's layers are too short to share among many threads. The value is a guess above 2 cores.
 _WIDEST = 4
@@ -72,20 +75,42 @@ def _serve(lane: Lane, queue: SimpleQueue[_Job | None]) -> None:
         del job  # Let go of the caller's frame while idle.
 
 
+def _steady_sizes(batch: BatchRule) -> list[BatchRule]:
+    """Three fixed sizes. Each costs a runner's memory, and fewer would pad a small crowd too much."""
+    largest = batch.maximum or batch.minimum
+    return [BatchRule(size, size) for size in sorted({batch.minimum, batch.limit(largest // 4), largest})]
+
+
 class Scheduler:
     """Runs crops through a back end in batches that obey `batch`, whose maximum must be set."""
 
     def __init__(self, backend: Backend, network: Network, recipe: Preprocess, batch: BatchRule, lanes: int) -> None:
-        def open_lanes(count: int, threads: int) -> list[Lane]:
-            with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
-                runners = backend.runners(count=count, threads=threads, batch=batch)
-            return [Lane(network, recipe, runner, batch) for runner in runners]
+        rules = _steady_sizes(batch) if backend.steady else [batch]
 
-        self.batch, self.lanes = batch, lanes
+        def open_runners(count: int, threads: int, rule: BatchRule) -> list[Runner]:
+            with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
+                runners = backend.runners(count=count, threads=threads, batch=rule)
+            for runner in runners:
+                if isinstance(runner, DeviceRunner):
+                    owned.callback(runner.close)
+            return runners
+
+        def open_lanes(count: int, threads: int) -> list[Lane]:
+            runners = {rule: open_runners(count, threads, rule) for rule in rules}
+            made = [Lane(network, recipe, {rule: runners[rule][n] for rule in rules}) for n in range(count)]
+            for lane in made:
+                owned.callback(lane.close)
+            return made
+
+        self.batch, self.lanes, self.accelerated = batch, lanes, backend.accelerated
+        self.sizes = [rule.maximum or rule.minimum for rule in rules]
+        """The largest batch of each of a lane's runners."""
         self._name = network.name
-        self._lanes = open_lanes(lanes, 1)
-        # A chunk with nothing to run beside it gets several cores, on the caller's thread.
-        self._wide = open_lanes(1, min(lanes, _WIDEST)) if lanes > 1 else []
+        with ExitStack() as owned:
+            self._lanes = open_lanes(lanes, 1)
+            # A chunk with nothing to run beside it gets several cores, on the caller's thread.
+            self._wide = open_lanes(1, min(lanes, _WIDEST)) if lanes > 1 and not self.accelerated else []
+            self._owned = owned.pop_all()
         self._wide_lock = threading.Lock()
         self._state_lock = threading.RLock()  # Re-entrant: a signal handler or the collector may close us.
         self._calls = 0
@@ -115,7 +140,7 @@ class Scheduler:
     def _run(self, fetch: Fetch, count: int) -> Rows:
         smallest = range(0, count, self.batch.minimum)
         # Other callers would use the idle lanes, so only a call that is alone takes the wide one.
-        uneven = self._calls == 1 and len(smallest) % self.lanes == 1
+        uneven = bool(self._wide) and self._calls == 1 and len(smallest) % self.lanes == 1
         leftover = range(smallest[-1] if uneven else count, count)
         shared = self._chunks(leftover.start)
         tickets = min(self.lanes, len(shared))
@@ -136,10 +161,10 @@ class Scheduler:
         return job.rows
 
     def _chunks(self, count: int) -> list[range]:
-        """Chunks shrink towards the end, so that the lanes finish together."""
-        chunks, start = [], 0
+        """On a CPU, chunks shrink towards the end, so that the lanes finish together."""
+        chunks, start, shares = [], 0, 1 if self.accelerated else self.lanes
         while start < count:
-            size = self.batch.limit(-(-(count - start) // self.lanes))
+            size = self.batch.limit(-(-(count - start) // shares))
             chunks.append(range(start, min(start + size, count)))
             start += size
         return chunks
@@ -170,9 +195,10 @@ class Scheduler:
         with self._state_lock:
             if not self._closed or self._calls:
                 return
-            threads, self._threads, self._lanes, self._wide = self._threads, [], [], []
+            threads, self._threads, owned = self._threads, [], self._owned.pop_all()
         for _ in threads:
             self._queue.put(None)
         if threading.current_thread() not in threads:  # The collector can run on a lane's thread.
             for thread in threads:
                 thread.join()
+        owned.close()

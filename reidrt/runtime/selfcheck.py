@@ -36,7 +36,8 @@ class SelfCheck:
         self._figures = figures()
         self._allowed = allowed_drift(precision)
         self.rows = np.concatenate([self._embed(scheduler, [index]) for index in range(len(self._figures))])
-        drift = self._drift(scheduler, [0] * scheduler.lanes)  # One a lane, so that each has run once.
+        # One a lane, so that each has run once. An accelerator would get them as one batch.
+        drift = self._drift(scheduler, [0] * (1 if scheduler.accelerated else scheduler.lanes))
         if drift > self._allowed:
             raise ModelError(
                 f"{name} gives another result each time it sees a crop (off by {drift:.1%}). "
@@ -44,9 +45,8 @@ class SelfCheck:
             )
 
     def batch_fault(self, scheduler: Scheduler) -> str:
-        """What goes wrong in the batches of a one-lane scheduler. Empty if nothing does."""
-        largest = scheduler.batch.maximum or 1
-        for size in sorted({min(2, largest), largest}):
+        """What goes wrong in the batches of a scheduler that does not split them. Empty if nothing does."""
+        for size in sorted({min(2, scheduler.sizes[-1]), *scheduler.sizes}):
             try:
                 drift = self._drift(scheduler, scattered(size, len(self._figures)))
             except ModelError as error:

@@ -11,9 +11,8 @@ from reidrt.errors import ReIDError
 from reidrt.images.crops import Crop
 from reidrt.images.preprocess import FILTERS, PRESETS, Preprocess
 from reidrt.loading.opening import Opened, open_file
-from reidrt.loading.options import Options
-from reidrt.runtime.rows import LEAST_COSINE, cosines
-from reidrt.verification.subject import raw_rows, usable
+from reidrt.runtime.rows import LEAST_COSINE, cosines, usable
+from reidrt.verification.subject import raw_rows
 
 _CROPS = 6
 
@@ -63,9 +62,7 @@ def _variants(opened: Opened) -> Iterator[tuple[Opened, str]]:
     for position, port in enumerate(opened.file.description.outputs):
         if position != opened.network.output_index:
             with suppress(ReIDError):
-                options = Options(
-                    backend=opened.backend_name, preprocess=used, input_size=opened.network.size, output=position
-                )
+                options = replace(opened.options, preprocess=used, input_size=opened.network.size, output=position)
                 variant = open_file(opened.file, options)
                 yield variant, f"another output: {name} agrees with output='{port.name}'"
 

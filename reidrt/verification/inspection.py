@@ -56,6 +56,8 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
     try:
         # Listing the outputs is how a user learns which to choose, so having several is no error here.
         network = file.settle(options.input_size, options.output or 0)
+        if file.format == "tensorrt":  # A plan does not show its layers.
+            return replace(found, input_size=network.size)
         with as_model_error(f"Cannot follow the graph of {file.name}", "Check `input_size`."):
             census = take_census(file.format, network, encode(figures(), recipe.preprocess, network.size))
     except ModelError as error:

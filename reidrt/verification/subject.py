@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from reidrt.arrays import Rows
@@ -14,7 +13,7 @@ from reidrt.errors import ModelError, without_remedy
 from reidrt.images import figures
 from reidrt.images.crops import Crop
 from reidrt.loading.opening import Opened
-from reidrt.runtime.rows import mean_cosine, relative_errors
+from reidrt.runtime.rows import mean_cosine, relative_errors, usable
 from reidrt.runtime.selfcheck import COLLAPSED, allowed_drift, scattered
 
 _BATCH_SIZES = (1, 2, 3, 14)
@@ -22,23 +21,10 @@ _BATCH_SIZES = (1, 2, 3, 14)
 _LARGE_BATCH, _SMALL_FILE = 100, 4 << 20
 
 
-def drawn_crops() -> list[Crop]:
-    """Every view of every figure, in differing sizes, so that resizing is part of what is compared."""
-    views = [figures.draw(index, view) for view in range(figures.VIEWS) for index in range(len(figures.NAMES))]
-    return [
-        Crop(np.asarray(cv2.resize(crop.pixels, (50 + 7 * number, 130 + 13 * number))), crop.color)
-        for number, crop in enumerate(views)
-    ]
-
-
 def raw_rows(opened: Opened, crops: Sequence[Crop]) -> Rows:
     """From raw pixels to the network's output, at its smallest batch."""
     with closing(opened.scheduler(opened.network.batch.minimum)) as scheduler:
         return scheduler.run(crops.__getitem__, len(crops))
-
-
-def usable(rows: Rows) -> bool:
-    return bool(np.isfinite(rows).all() and rows.any(axis=1).all())
 
 
 @dataclass(frozen=True)
@@ -73,7 +59,7 @@ def examine(opened: Opened, crops: Sequence[Crop]) -> Findings:
     if found.fault:
         return found
     small = sum(path.stat().st_size for path in (opened.file.path, *opened.file.side_files())) < _SMALL_FILE
-    wanted = {*_BATCH_SIZES, rule.minimum, *([_LARGE_BATCH] if small else [])}
+    wanted = {*_BATCH_SIZES, rule.minimum, *([_LARGE_BATCH] if small or rule.maximum else [])}
     sizes = tuple(sorted({min(size, rule.maximum or size) for size in wanted}))
     return Findings(found.rows, found.likeness, sizes, _batch_fault(opened, crops, found.rows, sizes))
 

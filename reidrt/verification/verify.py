@@ -9,14 +9,15 @@ from typing import Any, TypeAlias
 
 from reidrt.errors import InputError, as_model_error
 from reidrt.images.crops import Crop
+from reidrt.images.figures import drawn_crops
 from reidrt.images.folders import sample_crops
 from reidrt.loading.opening import Opened, open_file
 from reidrt.loading.options import Options
 from reidrt.loading.sources import locate, resolve
 from reidrt.model import ReIDModel, origin_of
+from reidrt.runtime.parity import Parity, coarser, compare
 from reidrt.verification.diagnosis import likely_cause
-from reidrt.verification.parity import Parity, coarser, compare
-from reidrt.verification.subject import Findings, baseline, drawn_crops, examine
+from reidrt.verification.subject import Findings, baseline, examine
 
 Model: TypeAlias = str | os.PathLike[str] | ReIDModel
 
@@ -97,15 +98,19 @@ def verify(model: Model, *, against: Model | None = None, images: Any = None, **
 
 def _open(model: Model, options: dict[str, Any]) -> Opened:
     source, own = origin_of(model) if isinstance(model, ReIDModel) else (model, Options())
-    # Opened for batches, whatever the options say: a conversion would otherwise be fixed at batch 1.
-    settings = replace(replace(own, **options), max_batch=2)
+    settings = replace(own, **options)
+    if settings.backend == "tflite":  # Its conversion would otherwise be fixed at batch 1.
+        settings = replace(settings, max_batch=2)
     return open_file(resolve(source, settings), settings)
 
 
 def _lent(model: Opened, reference: Model) -> dict[str, Any]:
-    """A checkpoint holds no input size, so it takes the model's."""
-    is_checkpoint = not isinstance(reference, ReIDModel) and locate(reference)[1] == "checkpoint"
-    return {"input_size": model.network.size} if is_checkpoint else {}
+    """A reference runs on the CPU if it can. A checkpoint holds no input size, so it takes the model's."""
+    if isinstance(reference, ReIDModel):
+        return {}
+    file_format = locate(reference)[1]
+    size = model.network.size if file_format == "checkpoint" else None
+    return {"device": "auto" if file_format == "tensorrt" else "cpu", "input_size": size}
 
 
 def _compare(model: Opened, reference: Opened, crops: list[Crop], found: Findings) -> tuple[list[str], dict[str, Any]]:

@@ -60,7 +60,7 @@ def test_unlabelled_crops_claim_nothing(run, tiny_onnx, tmp_path):
         (["--images", "."], "holds no images"),
         (["--picture", "absent/a.png"], "folder absent does not exist"),
         (["--picture", "model.onnx"], "ends in .png"),
-        (["--device", "cuda"], "CPU only"),
+        (["--device", "cuda:99"], "on cuda:99"),
         (["--preprocess", "[x]"], "Unknown preprocess preset '[x]'"),
         (["--input-size", "big"], "HEIGHTxWIDTH"),
         (["--input-size", "64x32"], "fixed at (32, 16)"),

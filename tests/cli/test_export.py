@@ -41,7 +41,7 @@ def test_exit_status(run, tiny_onnx, tmp_path):
     for arguments in (
         ["b.onnx"],
         ["c.onnx", "--batch", "-1"],
-        ["c.onnx", "--device", "cuda"],
+        ["c.onnx", "--device", "cuda:99"],
         ["c.xml", "--backend", "tflite"],
     ):
         result = run("export", tiny_onnx, *arguments)

@@ -13,8 +13,8 @@ from onnxruntime import quantization
 import reidrt
 from reidrt.convert.int8 import plan, quantisers
 from reidrt.images.encoder import encode
+from reidrt.images.figures import drawn_crops
 from reidrt.images.preprocess import PRESETS
-from reidrt.verification.subject import drawn_crops
 from tests.support import graphs, tiny
 
 SUFFIXES = ["onnx", "xml", "tflite"]

@@ -26,7 +26,7 @@ def test_missing_empty_and_junk_files(tmp_path, suffix):
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\n<!DOCTYPE html><html>", "a web page"),
-        (bytes(range(255, 0, -1)), "damaged|TensorRT"),
+        (bytes(range(255, 0, -1)), "damaged|TensorRT|NVIDIA"),
     ):
         path.write_bytes(content)
         with pytest.raises(reidrt.ReIDError, match=f"a{suffix}.*({message})"):
@@ -118,10 +118,10 @@ def test_an_open_input_size_is_given_or_warned_about(tmp_path):
         ({"preprocess": "imagenet"}, InputError, "'imagenet'. Use one of: torchreid, fastreid, openvino-zoo, unit"),
         ({"device": "gpu"}, InputError, "Unknown device 'gpu'"),
         ({"device": 0}, InputError, "Unknown device 0"),
-        ({"device": "cuda"}, BackendUnavailableError, "CPU only"),
-        ({"device": "cuda:1"}, BackendUnavailableError, "CPU only"),
+        ({"device": "cuda:99"}, BackendUnavailableError, "cannot run .* on cuda:99"),
+        ({"device": "cuda", "backend": "tflite"}, BackendUnavailableError, "the tflite back end has only cpu"),
         ({"backend": "torch"}, InputError, "Unknown backend 'torch'"),
-        ({"backend": "tensorrt"}, BackendUnavailableError, "TensorRT"),
+        ({"backend": "tensorrt", "device": "cpu"}, BackendUnavailableError, "the tensorrt back end has only cuda"),
         ({"precision": "int4"}, InputError, "Unknown precision"),
         ({"threads": 0}, InputError, "threads must be"),
         ({"max_batch": 2.5}, InputError, "max_batch must be"),

@@ -7,11 +7,20 @@ import numpy as np
 import pytest
 
 import reidrt
-from tests.support import tiny
+from tests.support import nvidia, tiny
 
-BACKENDS = ["onnxruntime", "openvino", "tflite", "opencv"]
-ONNX_BACKENDS = ["onnxruntime", "openvino", "opencv"]
-every_backend = pytest.mark.parametrize("backend", BACKENDS)
+CPU = ["onnxruntime", "openvino", "tflite", "opencv"]
+TENSORRT = ["stand_ins", nvidia.ON_REAL_CUDA, nvidia.ON_REAL_TENSORRT]
+every_backend = pytest.mark.parametrize("backend", [*CPU, *TENSORRT], indirect=True)
+onnx_backends = pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "opencv", *TENSORRT], indirect=True)
+
+
+@pytest.fixture
+def backend(request):
+    if request.param in CPU:
+        return request.param
+    request.getfixturevalue(request.param)
+    return "tensorrt"
 
 
 @every_backend
@@ -21,8 +30,9 @@ def test_row_i_is_crop_i(tmp_path, backend, batch, max_batch, threads):
     path = tiny.for_backend(backend, tmp_path, batch=batch)
     with reidrt.ReIDModel(path, backend=backend, max_batch=max_batch, threads=threads) as model:
         assert (model.info.backend, model.input_shape, model.embedding_dim) == (backend, tiny.SIZE, tiny.DIM)
-        assert model.info.batch_range == ((1, None) if batch == "n" else (batch, batch))
-        assert (model.info.device, model.info.precision) == ("cpu", "fp32")
+        largest, *place = (None, "cpu", "fp32") if backend in CPU else (tiny.ENGINE_BATCH, "cuda:0", "unknown")
+        assert model.info.batch_range == ((1, largest) if batch == "n" else (batch, batch))
+        assert [model.info.device, model.info.precision] == place
         for count in (1, 5, 2, 0, 3, 14, 4, 9):
             crops = tiny.crops(count, seed=count)
             tiny.assert_rows(model.embed(crops), tiny.expected(crops))
@@ -78,15 +88,15 @@ def test_any_letter_case_and_script_in_the_name(tmp_path, backend):
     tiny.assert_rows(reidrt.ReIDModel(paths[-1], backend=backend)(tiny.crops(2)), tiny.expected(tiny.crops(2)))
 
 
-@pytest.mark.parametrize("backend", ONNX_BACKENDS)
+@onnx_backends
 @pytest.mark.parametrize("options", [{"layout": "nhwc"}, {"external": "weights.data"}])
 def test_onnx_variants(tmp_path, backend, options):
     model = reidrt.ReIDModel(tiny.onnx_file(tmp_path / "a.onnx", **options), backend=backend)
-    assert model.info.layout == options.get("layout", "nchw")
+    assert model.info.layout == (options.get("layout", "nchw") if backend in CPU else "nchw")  # Building standardises.
     tiny.assert_rows(model.embed(tiny.crops(5)), tiny.expected(tiny.crops(5)))
 
 
-@pytest.mark.parametrize("backend", ONNX_BACKENDS)
+@onnx_backends
 def test_output_is_chosen_and_never_guessed(tmp_path, backend):
     path = tiny.onnx_file(tmp_path / "a.onnx", tail=[("Neg",)], outputs=["features"])
     with pytest.raises(reidrt.ModelError, match="has 2 outputs. Set `output`.*'result'.*'features'"):
@@ -117,10 +127,11 @@ def test_quantised_input_and_output(tmp_path, backend, quantised):
     tiny.assert_rows(model.embed(crops, normalize=False), tiny.expected(crops, normalize=False), atol=0.04)
 
 
+@pytest.mark.parametrize("backend", ["openvino", *TENSORRT], indirect=True)
 @pytest.mark.parametrize("bounds", [(1, 2), (2, 4)])
 @pytest.mark.parametrize("max_batch", [None, 16])
-def test_bounded_batch(tmp_path, bounds, max_batch):
-    model = reidrt.ReIDModel(tiny.ir_file(tmp_path / "a.xml", batch=bounds), max_batch=max_batch)
+def test_bounded_batch(tmp_path, backend, bounds, max_batch):
+    model = reidrt.ReIDModel(tiny.for_backend(backend, tmp_path, batch=bounds), max_batch=max_batch)
     assert model.info.batch_range == bounds
     for count in (1, 2, 3, 5, 21):
         tiny.assert_rows(model.embed(tiny.crops(count)), tiny.expected(tiny.crops(count)))

@@ -13,13 +13,13 @@ import pytest
 import reidrt
 from reidrt.images.crops import Crop
 from reidrt.runtime import cores
-from reidrt.runtime.protocol import BatchRule, Network, Port
+from reidrt.runtime.protocol import Backend, BatchRule, Network, Port
 from reidrt.runtime.scheduler import Scheduler
 from tests.support import tiny
 from tests.support.processes import output_of
 
 
-class Echo:
+class Echo(Backend):
     """A network of one pixel that returns it, and records how it was called."""
 
     def __init__(self):

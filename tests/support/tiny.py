@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 SIZE = (32, 16)
 DIM = 64
+ENGINE_BATCH = 8
 MEAN = np.array([123.675, 116.28, 103.53], np.float32)
 STD = np.array([58.395, 57.12, 57.375], np.float32)
 MATRIX = np.random.default_rng(0).normal(0, 0.2, (DIM, 3, 4, 2)).astype(np.float32)
@@ -166,10 +167,34 @@ def tflite_file(path, *, batch="n", quantised=None, normalises=False, reshape_ba
     return path
 
 
+def engine_file(path, *, batch="n", **options):
+    """A bare plan, as trtexec writes it. `batch` may be a (minimum, maximum) pair."""
+    from reidrt.runtime.nvidia import toolkit
+
+    bounds = (1, ENGINE_BATCH) if batch == "n" else batch if isinstance(batch, tuple) else None
+    source = onnx_file(path.with_suffix(".source.onnx"), batch="n" if bounds else batch, **options)
+    trt, gpu = toolkit.usable("cuda", building=True)
+    with gpu.current():
+        builder, flags = trt.Builder(toolkit.logger(trt)), trt.NetworkDefinitionCreationFlag
+        network = builder.create_network(1 << int(getattr(flags, "STRONGLY_TYPED", 0)))
+        parser, config = trt.OnnxParser(network, toolkit.logger(trt)), builder.create_builder_config()
+        assert parser.parse(source.read_bytes())
+        config.clear_flag(trt.BuilderFlag.TF32)
+        if bounds:
+            profile, port = builder.create_optimization_profile(), network.get_input(0)
+            profile.set_shape(port.name, *((size, *tuple(port.shape)[1:]) for size in (*bounds, bounds[1])))
+            config.add_optimization_profile(profile)
+        path.write_bytes(builder.build_serialized_network(network, config))
+    source.unlink()
+    return path
+
+
 def for_backend(backend, folder, **options):
     """The network in the format that a back end is best known for."""
     if backend == "tflite":
         return tflite_file(folder / "tiny.tflite", **options)
+    if backend == "tensorrt":
+        return engine_file(folder / "tiny.engine", **options)
     if backend == "openvino":
         return ir_file(folder / "tiny.xml", **options)
     return onnx_file(folder / "tiny.onnx", **options)

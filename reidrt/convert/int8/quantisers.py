@@ -26,7 +26,7 @@ from reidrt.runtime.libraries import library
 def require_quantiser(file_format: str) -> None:
     """Fail now rather than after the calibration."""
     with _hushed():
-        library(f"{file_format}-quantiser")
+        library(f"{'onnx' if file_format == 'tensorrt' else file_format}-quantiser")
 
 
 @contextmanager

@@ -8,16 +8,15 @@ import cv2
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.runtime.protocol import BatchRule, Network, Runner
+from reidrt.runtime.protocol import Backend, BatchRule, Network, Runner, Wishes
 
 
-class OpenCV:
-    best_batch = 1
+class OpenCV(Backend):
     precision = "fp32"
 
-    def __init__(self, network: Network, precision: str | None) -> None:
+    def __init__(self, network: Network, wishes: Wishes) -> None:
         self._network = network
-        self.version: str = cv2.__version__
+        self.version = cv2.__version__
         if network.side_files:  # OpenCV 4 does not read them.
             import onnx
 

@@ -7,18 +7,18 @@ from typing import Any
 
 from reidrt.arrays import Array
 from reidrt.runtime.libraries import library
-from reidrt.runtime.protocol import BatchRule, Network, Runner
+from reidrt.runtime.protocol import Backend, BatchRule, Network, Runner, Wishes
 
 
-class TFLite:
+class TFLite(Backend):
     best_batch = 1  # Each change of shape plans the graph again.
     precision = "fp32"  # XNNPACK widens FP16 weights when it packs them.
 
-    def __init__(self, network: Network, precision: str | None) -> None:
+    def __init__(self, network: Network, wishes: Wishes) -> None:
         self._lite = library("tflite")
         self._network = network
         self._content = network.path.read_bytes()
-        self.version: str = sys.modules[self._lite.__package__].__version__
+        self.version = sys.modules[self._lite.__package__].__version__
 
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
         # An interpreter serves one thread at a time.

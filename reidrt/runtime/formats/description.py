@@ -23,7 +23,7 @@ class Description:
     outputs: tuple[Port, ...]
     batch: BatchRule
     precision: str
-    """How most weights are stored: "fp32", "fp16", "bf16" or "int8"."""
+    """How most weights are stored: "fp32", "fp16", "bf16" or "int8". For an engine that does not tell, "unknown"."""
     evidence: Evidence | None = None
     input_range: tuple[float, float] | None = None
     """The values that a quantiser on the input can represent."""
@@ -31,6 +31,8 @@ class Description:
     """Files that hold weights, relative to the model's folder."""
     metadata: str = ""
     """What `export` stored, still as text."""
+    lost_metadata: str = ""
+    """The file in which `export` stored that, where it has gone missing."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Description:

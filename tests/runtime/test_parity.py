@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reidrt.verification.parity import compare
+from reidrt.runtime.parity import compare
 
 RANDOM = np.random.default_rng(0)
 ROWS = np.maximum(RANDOM.normal(0, 1, (20, 512)), 0).astype(np.float32)  # Half are exactly 0, as after a ReLU.

@@ -15,7 +15,7 @@ from reidrt.runtime.selfcheck import COLLAPSED
 
 _LEAST_MEAN_COSINE = 0.97
 _MOST_FP32_ERROR = 0.005
-_MOST_DISTANCE_ERROR = {"fp32": 0.02, "fp16": 0.05, "bf16": 0.1, "int8": 0.2}
+_MOST_DISTANCE_ERROR = {"fp32": 0.02, "fp16": 0.05, "unknown": 0.05, "bf16": 0.1, "int8": 0.2}
 _LEAST_NEIGHBOURS_KEPT = 0.9
 _TIE = 0.1  # Neighbours this close, as a share of the mean distance, may trade places.
 
