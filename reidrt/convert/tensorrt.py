@@ -66,7 +66,7 @@ def build(trt: Any, model: onnx.ModelProto, name: str, precision: str, max_batch
             profile.set_shape(source.name, (1, *sides), (-(-max_batch // 2), *sides), (max_batch, *sides))
             if config.add_optimization_profile(profile) < 0:
                 raise refusal(f"take batches of 1 to {max_batch} for")
-        timing_cache = _attach_timings(config, timings)
+        timing_cache = None if "rtx" in trt.__name__ else _attach_timings(config, timings)  # It times no kernels.
         errors.clear()  # Timings that were refused are no reason for a failed build.
         plan = builder.build_serialized_network(network, config)
         if plan is None:

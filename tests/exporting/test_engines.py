@@ -89,6 +89,12 @@ def test_engines_are_cached_by_model_version_gpu_and_options(stand_ins, fake_dri
     assert [len(build["timings"]) for build in stand_ins.builds] == [0, 1, 2, 0, 3, 0]
 
 
+def test_timings_that_tensorrt_refuses_are_dropped(stand_ins, tiny_onnx, monkeypatch):
+    monkeypatch.setattr("reidrt.checkpoints.cache.stored", lambda key: b"from another version")
+    ReIDModel(tiny_onnx, backend="tensorrt").close()
+    assert stand_ins.builds[0]["timings"] == b""
+
+
 def test_the_recipe_stands_beside_a_bare_plan(stand_ins, tiny_onnx, tmp_path):
     path = reidrt.export(tiny_onnx, tmp_path / "a.engine", preprocess="unit").path
     record = tmp_path / "a.engine.json"
