@@ -13,12 +13,17 @@ from reidrt.images.preprocess import Preprocess
 from reidrt.loading.info import ModelInfo
 from reidrt.model import ReIDModel
 from reidrt.retrieval.distances import distances
+from reidrt.retrieval.evaluation import EvaluationReport, evaluate
+from reidrt.retrieval.gallery.gallery import Gallery, Matches
 from reidrt.verification.verify import VerifyReport, verify
 
 __all__ = [
     "BackendUnavailableError",
+    "EvaluationReport",
     "ExportReport",
+    "Gallery",
     "InputError",
+    "Matches",
     "ModelError",
     "ModelInfo",
     "ParityError",
@@ -29,6 +34,7 @@ __all__ = [
     "VerifyReport",
     "__version__",
     "distances",
+    "evaluate",
     "export",
     "verify",
 ]

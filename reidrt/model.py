@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from reidrt.arrays import Mask, Rows
 from reidrt.checkpoints.zoo import hub_file
-from reidrt.errors import check_choice
-from reidrt.images.crops import as_crop, windows
+from reidrt.errors import InputError, check_choice, without_remedy
+from reidrt.images.crops import Crop, as_crop, read_image, windows
 from reidrt.images.figures import draw
 from reidrt.images.frames import COLORS
 from reidrt.images.preprocess import Preprocess
@@ -25,7 +25,7 @@ from reidrt.loading.options import Options
 from reidrt.loading.sources import resolve
 from reidrt.loading.start import start
 from reidrt.runtime.lane import Fetch
-from reidrt.runtime.rows import filler, finish
+from reidrt.runtime.rows import filler, finish, seeded_row
 
 _Self = TypeVar("_Self", bound="ReIDModel")
 
@@ -306,6 +306,23 @@ class TrackerView:
 def lane_seconds(model: ReIDModel) -> tuple[float, float]:
     """For the benchmark: the time spent so far in preparing crops, and in the network."""
     return model._scheduler.seconds()
+
+
+def embed_files(model: ReIDModel, paths: Sequence[Path]) -> tuple[Rows, dict[int, str]]:
+    """Like `embed`, but a file that cannot be read gets an invalid row, and its reason is returned by position."""
+    problems: dict[int, str] = {}
+
+    def fetch(index: int) -> Crop:
+        try:
+            return Crop(read_image(paths[index]), "bgr")
+        except InputError as error:
+            problems[index] = without_remedy(error)
+            return draw(0)
+
+    rows = model._run(fetch, len(paths), True, lambda index: str(paths[index]))
+    for index in problems:
+        rows[index] = seeded_row(os.fsencode("/".join(paths[index].parts[-2:])), model.embedding_dim)
+    return rows, dict(sorted(problems.items()))
 
 
 def origin_of(model: ReIDModel) -> tuple[str | os.PathLike[str], Options]:

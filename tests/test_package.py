@@ -44,6 +44,21 @@ def test_export_and_verify_signatures():
     assert parameters(reidrt.verify) == "(model, *, against=None, images=None, **options)"
 
 
+def test_retrieval_signatures():
+    gallery = reidrt.Gallery
+    assert parameters(gallery) == "(model, *, max_size=None, max_age=None)"
+    assert parameters(gallery.add) == "(labels, embeddings, *, valid=None, camera=None, time=None)"
+    assert parameters(gallery.search) == "(embeddings, *, k=5, valid=None)"
+    assert parameters(gallery.identify) == "(embeddings, *, threshold, valid=None, camera=None, time=None, views=1)"
+    assert parameters(gallery.load) == "(path, model, *, check=True)"
+    assert [parameters(call) for call in (gallery.remove, gallery.expire, gallery.save)] == [
+        "(labels)",
+        "(before)",
+        "(path)",
+    ]
+    assert parameters(reidrt.evaluate) == "(model, dataset, *, metric='cosine', normalize=True, progress=None)"
+
+
 def test_error_family():
     for error in (reidrt.ModelError, reidrt.InputError, reidrt.BackendUnavailableError, reidrt.ParityError):
         assert issubclass(error, reidrt.ReIDError)

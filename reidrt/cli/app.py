@@ -15,14 +15,18 @@ from reidrt._version import __version__
 from reidrt.cli.bench import bench
 from reidrt.cli.console import say
 from reidrt.cli.demo import demo
+from reidrt.cli.embed import embed
+from reidrt.cli.evaluate import evaluate
 from reidrt.cli.export import export
 from reidrt.cli.inspect import inspect
+from reidrt.cli.match import match
 from reidrt.cli.verify import verify
 from reidrt.errors import ParityError, ReIDError, ReIDWarning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, bench, export, verify, inspect):
+for command in (demo, bench, export, verify, inspect, embed, match):
     app.command()(command)
+app.command("eval")(evaluate)
 
 
 def _print_version(wanted: bool) -> None:

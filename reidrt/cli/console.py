@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich import box
 from rich.console import Console, RenderableType
-from rich.progress import track
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn, track
 from rich.table import Table
 from rich.text import Text
 
 _T = TypeVar("_T")
+_LINE_SECONDS = 10
 
 
 def printable(text: str) -> str:
@@ -53,6 +56,26 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], *, label
     for row in rows:
         result.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
     return result
+
+
+@contextmanager
+def counting(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function that shows (done, total): as a bar on a terminal, and elsewhere as a line now and then."""
+    console, due = Console(stderr=True), 0.0
+    columns = TextColumn(description), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(description, total=None)
+
+        def update(done: int, total: int) -> None:
+            nonlocal due
+            bar.update(task, completed=done, total=total)
+            if not console.is_terminal and time.monotonic() >= due:
+                say(f"{description}: {done} of {total}")
+                due = time.monotonic() + _LINE_SECONDS
+
+        yield update
 
 
 def progress(items: Sequence[_T], description: str) -> Iterable[_T]:

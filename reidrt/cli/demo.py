@@ -42,9 +42,9 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Show the distances between pictures of the same person and of different people."""
-    from reidrt.cli import pictures  # Matplotlib is slow to import, and other commands do without.
+    from reidrt.cli.pictures import distances as pictures
 
-    pictures.check_target(picture)
+    options.check_picture(picture)
     samples = _drawn() if images is None else _from_folder(images)
     subject = "drawn figures (not photographs)" if images is None else f"the crops in {images}"
     with ReIDModel(model or options.default_model(), **settings) as embedder:
@@ -77,7 +77,6 @@ def demo(
             show(line)
     if not same:
         say("No two images are known to show one person. To compare, put each person's crops in a subfolder.")
-    say(f"Saved the picture as {picture}")
 
 
 def _drawn() -> list[_Sample]:

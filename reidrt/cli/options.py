@@ -18,6 +18,7 @@ from reidrt.loading.sources import locate
 from reidrt.runtime.formats.identify import format_of
 
 Model = Annotated[str, typer.Argument(help="A model file, zoo name or hf:// address.")]
+Boxes = Annotated[Path | None, typer.Option(metavar="DET.TXT", help="MOTChallenge detections on INPUT.")]
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on standard output.")]
 
 _FALLBACK = "resnet18_imagenet"
@@ -67,6 +68,14 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
     vars(wrapper)["__signature__"] = inspect.Signature(parameters)
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def check_picture(path: Path | None) -> None:
+    """Refuse a picture's path before any work is done for it."""
+    if path and (path.suffix.lower() != ".png" or path.is_dir()):
+        raise InputError(f"Cannot save the picture as {path}. Give a file name that ends in .png.")
+    if path and not path.parent.is_dir():
+        raise InputError(f"Cannot save the picture: the folder {path.parent} does not exist. Create it first.")
 
 
 def default_model() -> str:

@@ -60,6 +60,8 @@ class Export:
         self._file = self._find(source, options)
         self._source = self._open(options)
         self._name = self._file.name
+        if target.format == "onnx" and target.device != "cpu":  # A device that is not there fails before the work.
+            open_file(self._source.file, replace(self._source.options, device=target.device))
         if self._source.network.precision == "int8":
             if precision != "fp32":
                 raise InputError(

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reidrt.errors import InputError, reason
+from reidrt.errors import InputError
+from reidrt.files import writing
 from reidrt.runtime import backends
 from reidrt.runtime.formats.identify import format_of
 from reidrt.runtime.formats.tensorrt import record_path
@@ -45,14 +46,10 @@ class Target:
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """A scratch folder on the target's file system. The export is written there as `staged`."""
-        try:
+        with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".reidrt-", dir=self.path.parent) as folder:
                 yield Path(folder)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {self.path}: {error.strerror or reason(error)}. Check the folder and the free space."
-            ) from error
 
     def staged(self, folder: Path, stem: str = "export") -> Path:
         return folder / (stem + self.path.suffix.lower())

@@ -31,7 +31,7 @@ def as_boxes(boxes: object) -> Array:
 def locate(boxes: Array, box_format: str, height: int, width: int) -> tuple[Array, Mask]:
     """Integer corners clipped to the frame, end exclusive, and which boxes hold a pixel."""
     finite = np.asarray(np.isfinite(boxes).all(axis=1))
-    _check_units(boxes[finite], box_format)
+    check_units(boxes[finite], box_format)
     size = np.array([width, height, width, height])
     first, second = np.hsplit(np.where(finite[:, None], boxes, 0).clip(-1e30, 1e30), 2)
     if box_format == "ltwh":
@@ -44,7 +44,7 @@ def locate(boxes: Array, box_format: str, height: int, width: int) -> tuple[Arra
     return corners, (corners[:, 2] > corners[:, 0]) & (corners[:, 3] > corners[:, 1])
 
 
-def _check_units(boxes: Array, box_format: str) -> None:
+def check_units(boxes: Array, box_format: str) -> None:
     """Refuse fractions given as pixels and the reverse: both would embed the wrong region."""
     if not boxes.size:
         return

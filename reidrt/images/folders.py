@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,24 +19,51 @@ _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 def find_images(folder: Path) -> list[Path]:
     """Every image in a folder and below it, in a fixed order. Hidden files and folders are passed over."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Pass a folder of person crops.")
-    found = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and path.is_file()
-    )
+    if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises for a name that is too long.
+        raise InputError(f"{folder} is not a folder. Pass a folder of images.")
+    try:
+        found = list(_images_below(folder, ()))
+    except OSError as error:
+        raise InputError(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.") from error
     if not found:
-        raise InputError(f"{folder} holds no images ({', '.join(_SUFFIXES)}). Pass a folder of person crops.")
+        raise InputError(f"{folder} holds no images ({', '.join(_SUFFIXES)}). Check the path.")
     return found
 
 
+def _images_below(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Links to folders are followed, unless they lead back up. A broken link counts, so that it is reported."""
+    if (real := folder.resolve()) in above:
+        return
+    with os.scandir(folder) as listed:
+        entries = sorted((entry for entry in listed if not entry.name.startswith(".")), key=lambda entry: entry.name)
+    for entry in entries:
+        if entry.is_dir():
+            yield from _images_below(folder / entry.name, (*above, real))
+        elif is_image(entry.name) and (entry.is_file() or entry.is_symlink()):
+            yield folder / entry.name
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def images_at(path: Path) -> tuple[Path, list[Path]]:
+    """One image or a folder's images, and the folder that their names are relative to."""
+    if is_image(path.name) and os.path.isfile(path):  # noqa: PTH113
+        return path.parent, [path]
+    return path, find_images(path)
+
+
+def market_name(path: Path) -> tuple[int, int] | None:
+    """The person and camera in a Market-1501 style name (0002_c1s1_...). Person 0 is a distractor and -1 junk."""
+    found = re.match(r"(-1|[0-9]{1,9})_c([0-9]{1,9})", path.name)
+    return found and (int(found[1]), int(found[2]))
+
+
 def person_in(path: Path, folder: Path) -> str | None:
-    """The id in a Market-1501 style name (0002_c1s1_...), else the subfolder's name. None if neither tells."""
-    if market := re.match(r"(-?\d+)_c\d", path.name):
-        return market[1] if int(market[1]) > 0 else None  # 0 and -1 mark distractors and junk, not two people.
+    """The id in a Market-1501 style name, else the subfolder's name. None if neither tells."""
+    if market := market_name(path):
+        return path.name.partition("_")[0] if market[0] > 0 else None
     return path.parent.relative_to(folder).as_posix() if path.parent != folder else None
 
 

@@ -1,1 +1,1 @@
-"""From embeddings to answers."""
+"""From embeddings to answers: distances, the gallery, evaluation, and the readers of their inputs."""

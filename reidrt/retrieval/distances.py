@@ -60,7 +60,19 @@ def distances(
 
 def _checked(values: ArrayLike, valid: ArrayLike | None, name: str, metric: str) -> tuple[Array, Mask]:
     """Float64 rows, unit length for the cosine, with harmless values in the invalid ones."""
-    rows = as_numbers(values, name).astype(np.float64)
+    given, mask, lengths = measured_rows(values, valid, name, f"valid_{name}", metric)
+    rows = given.astype(np.float64)
+    rows[~mask] = 1
+    if metric == "cosine":
+        rows /= lengths[:, None]
+    return rows, mask
+
+
+def measured_rows(
+    values: ArrayLike, valid: ArrayLike | None, name: str, mask_name: str, metric: str = "cosine"
+) -> tuple[Array, Mask, Array]:
+    """A user's embeddings, uncopied, with their mask and their lengths. An invalid row's length is given as 1."""
+    rows = as_numbers(values, name)
     if rows.ndim == 1:
         rows = rows.reshape(min(1, rows.size), rows.size)
     if rows.ndim != 2:
@@ -68,17 +80,14 @@ def _checked(values: ArrayLike, valid: ArrayLike | None, name: str, metric: str)
     mask = np.ones(len(rows), bool) if valid is None else np.atleast_1d(valid)
     if mask.shape != (len(rows),) or (mask.size and mask.dtype != bool):
         raise InputError(
-            f"valid_{name} must be {len(rows)} booleans, one a row of {name}; got {mask.dtype} of shape {mask.shape}."
+            f"{mask_name} must be {len(rows)} booleans, one a row of {name}; got {mask.dtype} of shape {mask.shape}."
         )
     mask = mask.astype(bool)
-    rows[~mask] = 1
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    lengths = np.where(mask, np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64, casting="same_kind")), 1)
     unusable = ~np.isfinite(lengths) | ((lengths == 0) & (metric == "cosine"))
     if unusable.any():
         raise InputError(
             f"Row {listing(np.flatnonzero(unusable))} of {name} is non-finite or all zero, so it has no {metric} "
-            f"distance. Mark such rows False in valid_{name}."
+            f"distance. Mark such rows False in {mask_name}."
         )
-    if metric == "cosine":
-        rows /= lengths[:, None]
-    return rows, mask
+    return rows, mask, lengths

@@ -28,6 +28,10 @@ _LIBRARIES = {
     "onnx-quantiser": ("ONNX Runtime's quantiser", "quantize", ("onnxruntime.quantization",)),
     "openvino-quantiser": ("NNCF", "quantize", ("nncf",)),
     "tflite-quantiser": ("LiteRT's quantiser", "quantize", ("litert_quantizer.quantizer",)),
+    "pyarrow": ("PyArrow", "parquet", ("pyarrow",)),
+    "parquet": ("PyArrow", "parquet", ("pyarrow.parquet",)),
+    "ray": ("Ray", "ray", ("ray",)),
+    "ray-data": ("Ray Data", "ray", ("ray.data",)),
     "torch": ("PyTorch", "torch", ("torch",)),
 }
 

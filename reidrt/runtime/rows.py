@@ -65,6 +65,9 @@ def filler(frame: Pixels, box: Array, index: int, width: int) -> Array:
     """
     sample = frame[:: max(1, frame.shape[0] // 32), :: max(1, frame.shape[1] // 32)]
     coordinates = np.where(np.isnan(box), np.nan, box)  # NaN has many bit patterns.
-    seed = hashlib.shake_128(index.to_bytes(8, "little") + coordinates.tobytes() + sample.tobytes())
-    values = np.frombuffer(seed.digest(2 * width), "<i2") + 0.5
+    return seeded_row(index.to_bytes(8, "little") + coordinates.tobytes() + sample.tobytes(), width)
+
+
+def seeded_row(seed: bytes, width: int) -> Array:
+    values = np.frombuffer(hashlib.shake_128(seed).digest(2 * width), "<i2") + 0.5
     return np.asarray(values / np.linalg.norm(values))

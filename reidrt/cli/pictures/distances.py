@@ -1,8 +1,7 @@
-"""Pictures for the command line. They are drawn without pyplot, so they need no screen."""
+"""The demo's heat map."""
 
 from __future__ import annotations
 
-import io
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -12,19 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from reidrt.arrays import Pixels, Rows
-from reidrt.cli.console import printable
-from reidrt.errors import InputError, reason
-from reidrt.files import write_atomically
-
-_SAME_PERSON = "#e8590c"
-
-
-def check_target(path: Path) -> None:
-    """Refuse a picture's path before any work is done for it."""
-    if path.suffix.lower() != ".png" or path.is_dir():
-        raise InputError(f"Cannot save the picture as {path}. Give a file name that ends in .png.")
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot save the picture: the folder {path.parent} does not exist. Create it first.")
+from reidrt.cli.pictures.canvas import SAME, save, shortened
 
 
 def save_distances(
@@ -50,27 +37,13 @@ def save_distances(
     for person, group in groupby(people):
         size = len(list(group))
         if person and size > 1:
-            axes.add_patch(Rectangle((start, start), size, size, fill=False, color=_SAME_PERSON, lw=3, clip_on=False))
+            axes.add_patch(Rectangle((start, start), size, size, fill=False, color=SAME, lw=3, clip_on=False))
             framed = True
         start += size
     axes.set(xlim=(-1.8, count - 0.5), ylim=(count - 0.5, -1.9))
     axes.set_axis_off()
     figure.colorbar(heat, ax=axes, shrink=0.6, label="cosine distance (lower is more alike)")
     lines = [*notes, "Orange frames hold pairs of the same person."] if framed else notes
-    figure.suptitle(_shortened(title), fontsize=13, parse_math=False)
-    figure.supxlabel("\n".join(map(_shortened, lines)), fontsize=10, parse_math=False)
-    _save(figure, path)
-
-
-def _shortened(text: str) -> str:
-    text = printable(text)
-    return text if len(text) <= 72 else f"{text[:40]}...{text[-29:]}"
-
-
-def _save(figure: Figure, path: Path) -> None:
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=110)
-    try:
-        write_atomically(path, content.getvalue())
-    except OSError as error:
-        raise InputError(f"Cannot save {path}: {error.strerror or reason(error)}. Choose another --picture.") from error
+    figure.suptitle(shortened(title), fontsize=13, parse_math=False)
+    figure.supxlabel("\n".join(map(shortened, lines)), fontsize=10, parse_math=False)
+    save(figure, path)

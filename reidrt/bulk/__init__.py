@@ -1,0 +1,1 @@
+"""Embedding a whole folder or video into a file, on one machine or a Ray cluster."""

@@ -1,0 +1,54 @@
+"""`reidrt embed`."""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from reidrt.bulk import job
+from reidrt.bulk.plan import make_plan
+from reidrt.bulk.writers import writer_for
+from reidrt.cli import options
+from reidrt.cli.console import counting, show, show_json
+from reidrt.errors import warn
+from reidrt.model import ReIDModel
+
+
+@options.with_model_options
+def embed(
+    settings: dict[str, Any],
+    model: options.Model,
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A folder of crops; with --boxes, a video or frames.")
+    ],
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT", help="A .npz or .parquet file.")],
+    boxes: options.Boxes = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, or 'local'.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Embed a folder of crops, or the detections on a video. A run that was stopped resumes."""
+    writer_for(out)
+    plan = make_plan(source, boxes)
+    with ExitStack() as stack:
+        workers: job.Workers
+        if ray is None:
+            workers = job.ThisMachine(stack.enter_context(ReIDModel(model, **settings)))
+        else:
+            from reidrt.bulk import cluster
+
+            workers = cluster.Cluster(stack.enter_context(cluster.connected(ray)), model, settings)
+        start = time.perf_counter()
+        outcome = job.run(plan, workers, out, stack.enter_context(counting("Embedding")))
+        seconds = time.perf_counter() - start
+    if outcome.invalid:
+        causes = "an unreadable image" + (", or a box with no pixels in the frame" if boxes else "")
+        warn(f"{outcome.invalid} of the {outcome.rows} rows are False in `valid`, because of {causes}.")
+    if as_json:
+        show_json({"path": str(out), **asdict(outcome), "seconds": seconds})
+    else:
+        show(f"Wrote {outcome.rows} rows of {outcome.embedding_dim} values to {out} in {seconds:.1f} s.")

@@ -1,0 +1,42 @@
+"""`reidrt eval`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from reidrt.cli import options
+from reidrt.cli.console import counting, say, show, show_json, table
+from reidrt.model import ReIDModel
+from reidrt.retrieval import evaluation
+
+
+@options.with_model_options
+def evaluate(
+    settings: dict[str, Any],
+    model: options.Model,
+    dataset: Annotated[Path, typer.Argument(help="Market-1501's layout, or one folder a person.")],
+    metric: Annotated[str, typer.Option(help="cosine or euclidean.")] = "cosine",
+    raw: Annotated[bool, typer.Option("--raw", help="Compare the features without normalising them.")] = False,
+    picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Plot the CMC curve and the distances.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a model on labelled crops: rank-1, 5, 10 and mAP under the Market-1501 protocol."""
+    options.check_picture(picture)
+    with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
+        report = evaluation.evaluate(embedder, dataset, metric=metric, normalize=not raw, progress=progress)
+    if as_json:
+        show_json({name: value for name, value in asdict(report).items() if name != "histogram"})
+    else:
+        show(f"{report.model} on {dataset}, preprocessing {embedder.info.preprocess}")
+        show(f"{report.queries} queries, {report.gallery} gallery images, {metric} distance{' on raw features' * raw}")
+        scores = report.rank1, report.rank5, report.rank10, report.map
+        show(table(["rank-1", "rank-5", "rank-10", "mAP"], [[f"{score:.2f}" for score in scores]], labels=0))
+        say(f"Embedding took {report.embedding_seconds:.1f} s and scoring {report.scoring_seconds:.1f} s.")
+    if picture:
+        from reidrt.cli.pictures import scores as pictures
+
+        pictures.save_evaluation(picture, report, dataset.resolve().name)

@@ -1,0 +1,93 @@
+"""`reidrt match`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from reidrt.arrays import Mask, Rows
+from reidrt.cli import options
+from reidrt.cli.console import counting, say, show, show_json, table
+from reidrt.errors import InputError, warn
+from reidrt.images.folders import images_at, is_image
+from reidrt.model import ReIDModel, embed_files
+from reidrt.retrieval.gallery.gallery import Gallery
+
+_STEP = 256
+
+
+@options.with_model_options
+def match(
+    settings: dict[str, Any],
+    model: options.Model,
+    query: Annotated[Path, typer.Argument(help="A crop, or a folder of crops.")],
+    gallery: Annotated[Path, typer.Argument(help="A folder of crops, or a saved gallery.")],
+    top: Annotated[int, typer.Option("-k", "--top", min=1, help="How many matches a query.")] = 5,
+    picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Show each query beside its matches.")] = None,
+    save_gallery: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the gallery for next time.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Rank a gallery's crops by their distance to each query."""
+    options.check_picture(picture)
+    query_root, queries = images_at(query)
+    saved = gallery.is_file() and not is_image(gallery.name)
+    gallery_root, crops = (None, []) if saved else images_at(gallery)
+    with ReIDModel(model, **settings) as embedder:
+        known = Gallery.load(gallery, embedder) if saved else Gallery(embedder)
+        if gallery_root:
+            rows, valid = _embed(embedder, crops, "Gallery")
+            known.add([path.relative_to(gallery_root).as_posix() for path in crops], rows, valid=valid)
+        if not len(known):
+            raise InputError(f"The gallery {gallery} is empty. Add somebody to it first.")
+        rows, valid = _embed(embedder, queries, "Queries")
+    if save_gallery:
+        known.save(save_gallery)
+        say(f"Saved the gallery as {save_gallery}")
+    found = known.search(rows, k=min(top, len(known)), valid=valid)
+    results = [
+        {
+            "query": path.relative_to(query_root).as_posix(),
+            "valid": bool(valid[row]),
+            "matches": [
+                {"rank": rank, "label": label, "distance": float(distance)}
+                for rank, (label, distance) in enumerate(zip(found.labels[row], found.distances[row], strict=True), 1)
+                if label is not None
+            ],
+        }
+        for row, path in enumerate(queries)
+    ]
+    if as_json:
+        show_json({"model": embedder.info.source, "gallery": str(gallery), "results": results})
+    else:
+        show(table(["query", "match", "rank", "distance"], _lines(results), labels=2))
+    if picture:
+        from reidrt.cli.pictures import matches as pictures
+
+        pictures.save_matches(picture, [result for result in results if result["valid"]], query_root, gallery_root)
+
+
+def _embed(model: ReIDModel, paths: list[Path], what: str) -> tuple[Rows, Mask]:
+    rows, valid = np.empty((len(paths), model.embedding_dim), np.float32), np.ones(len(paths), bool)
+    with counting(what) as progress:
+        for start in range(0, len(paths), _STEP):
+            if start:
+                progress(start, len(paths))
+            rows[start : start + _STEP], problems = embed_files(model, paths[start : start + _STEP])
+            for index, problem in problems.items():
+                warn(f"{problem}. It is left out.")
+                valid[start + index] = False
+    if not valid.any():
+        raise InputError(f"{what}: no image could be read. Check the files.")
+    return rows, valid
+
+
+def _lines(results: list[dict[str, Any]]) -> list[list[str]]:
+    lines = []
+    for result in results:
+        cells = [[str(found["label"]), str(found["rank"]), f"{found['distance']:.3f}"] for found in result["matches"]]
+        for number, rest in enumerate(cells or [["(unreadable)", "", ""]]):
+            lines.append(["" if number else result["query"], *rest])
+    return lines

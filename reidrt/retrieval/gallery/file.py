@@ -1,0 +1,96 @@
+"""The gallery file: an uncompressed .npz with a JSON header. docs/gallery.md lists its fields."""
+
+from __future__ import annotations
+
+import math
+import zipfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reidrt.errors import InputError, reason
+from reidrt.files import atomic_file, writing
+from reidrt.retrieval import npz
+from reidrt.retrieval.fingerprint import Fingerprint
+from reidrt.retrieval.gallery.store import BLOCK, TAGS, Store
+
+_FORMAT, _VERSION = "reidrt-gallery", 1
+
+
+@dataclass
+class State:
+    """What a gallery keeps besides its rows. `clock` is the latest time that it was given, if any."""
+
+    max_size: int | None = None
+    max_age: float | None = None
+    next_label: int = 1
+    clock: float | None = None
+
+
+def write(path: Path, fingerprint: Fingerprint, state: State, store: Store) -> None:
+    header = {"format": _FORMAT, "version": _VERSION, "fingerprint": fingerprint.to_json(), **asdict(state)}
+    # Through a link, so that the link stays one.
+    with writing(path), atomic_file(path.resolve()) as file, zipfile.ZipFile(file, "w") as archive:
+        npz.write_json(archive, "header", header)
+        for name in ("label", "camera"):
+            npz.write_json(archive, name, store.column(name).tolist())
+        for name in ("time", "used"):
+            npz.write_array(archive, name, "<f8", (store.count,), [store.column(name)])
+        npz.write_array(
+            archive, "embeddings", "<f4", (store.count, store.width), (rows for rows, _ in store.contents())
+        )
+
+
+def read(path: Path) -> tuple[Fingerprint, State, Store]:
+    try:
+        file = path.open("rb")
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot open the gallery {path}: {reason(error)}. Check the path.") from error
+    try:
+        with file, zipfile.ZipFile(file) as archive:
+            header = npz.read_json(archive, "header")
+            if header["format"] != _FORMAT:
+                raise InputError(f"{path} is not a gallery, but a '{header['format']}' file. Pass a saved Gallery.")
+            if header["version"] != _VERSION:
+                raise InputError(f"{path} is a gallery of version {header['version']}, not {_VERSION}. Update reidrt.")
+            fingerprint = Fingerprint.from_json(header["fingerprint"])
+            return fingerprint, _state(header), _store(archive, fingerprint.rows.shape[1])
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # zipfile, NumPy and json share no narrower base class.
+        raise InputError(f"{path} is damaged or not a gallery: {reason(error)}. Restore it from a copy.") from error
+
+
+def _state(header: dict[str, Any]) -> State:
+    state = State(header["max_size"], header["max_age"], header["next_label"], header["clock"])
+    limits = [limit for limit in (state.max_size, state.max_age) if limit is not None]
+    if (
+        type(state.next_label) is not int
+        or not all(limit > 0 for limit in limits)
+        or not math.isfinite(state.clock or 0)
+    ):
+        raise ValueError("its settings are unusable")
+    return state
+
+
+def _store(archive: zipfile.ZipFile, width: int) -> Store:
+    labels, cameras, store = npz.read_json(archive, "label"), npz.read_json(archive, "camera"), Store(width)
+    if not (isinstance(labels, list) and isinstance(cameras, list) and len(labels) == len(cameras)):
+        raise ValueError("its tags do not match")
+    if not ({*map(type, labels)} <= {str, int} and {*map(type, cameras)} <= {str, int, type(None)}):
+        raise ValueError("a label or camera is neither text nor a whole number")
+    shapes = {
+        "embeddings": ("<f4", (len(labels), width)),
+        "time": ("<f8", (len(labels),)),
+        "used": ("<f8", (len(labels),)),
+    }
+    arrays = (npz.read_array(archive, name, dtype, shape, BLOCK) for name, (dtype, shape) in shapes.items())
+    for rows, times, used in zip(*arrays, strict=True):
+        if not (np.allclose(np.einsum("ij,ij->i", rows, rows), 1, atol=1e-3) and np.isfinite([times, used]).all()):
+            raise ValueError("it holds rows that are no embeddings")
+        tags, part = np.empty(len(rows), TAGS), slice(store.count, store.count + len(rows))
+        tags["label"], tags["camera"], tags["time"], tags["used"] = labels[part], cameras[part], times, used
+        store.append(rows, tags)
+    return store

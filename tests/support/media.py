@@ -1,0 +1,52 @@
+"""Image files, videos and detection files for tests."""
+
+import cv2
+import numpy as np
+
+from tests.support import tiny
+
+
+def image_file(path, pixels):
+    """Lossless, whatever its suffix."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
+    return path
+
+
+def crop_folder(folder, count):
+    crops = tiny.crops(count)
+    for number, crop in enumerate(crops):
+        image_file(folder / f"{number:05}.png", crop)
+    return crops
+
+
+def video_file(path, frames):
+    """The frames as they decode."""
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, frames[0].shape[1::-1])
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+    capture = cv2.VideoCapture(str(path))
+    return [capture.read()[1] for _ in frames]
+
+
+def detection_file(path, frames, boxes):
+    rows = [
+        f"{frame},-1,{x1},{y1},{x2 - x1},{y2 - y1},0.9,-1,-1,-1\n"
+        for frame, (x1, y1, x2, y2) in zip(frames, boxes, strict=True)
+    ]
+    path.write_text("".join(rows))
+    return path
+
+
+def clip(folder, length=12, count=40):
+    """a.avi and det.txt, whose rows are in no order. Returns the frames, and each row's frame number and box."""
+    random = np.random.default_rng(0)
+    numbers, corners = random.integers(1, length + 1, count), random.integers(0, 50, (count, 2))
+    boxes = np.hstack([corners, corners + random.integers(20, 50, (count, 2))])
+    detection_file(folder / "det.txt", numbers, boxes)
+    return video_file(folder / "a.avi", [tiny.frame(seed) for seed in range(length)]), numbers, boxes
+
+
+def expected_rows(frames, numbers, boxes):
+    return tiny.expected([frames[n - 1][y1:y2, x1:x2] for n, (x1, y1, x2, y2) in zip(numbers, boxes, strict=True)])
