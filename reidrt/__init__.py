@@ -12,6 +12,7 @@ from reidrt.exporting.report import ExportReport
 from reidrt.images.preprocess import Preprocess
 from reidrt.loading.info import ModelInfo
 from reidrt.model import ReIDModel
+from reidrt.retrieval.calibration import CalibrationReport, calibrate
 from reidrt.retrieval.distances import distances
 from reidrt.retrieval.evaluation import EvaluationReport, evaluate
 from reidrt.retrieval.gallery.gallery import Gallery, Matches
@@ -19,6 +20,7 @@ from reidrt.verification.verify import VerifyReport, verify
 
 __all__ = [
     "BackendUnavailableError",
+    "CalibrationReport",
     "EvaluationReport",
     "ExportReport",
     "Gallery",
@@ -33,6 +35,7 @@ __all__ = [
     "ReIDWarning",
     "VerifyReport",
     "__version__",
+    "calibrate",
     "distances",
     "evaluate",
     "export",

@@ -131,6 +131,7 @@ class ReIDModel:
         normalize: bool = ...,
         on_invalid: str = ...,
         return_valid: Literal[False] = ...,
+        masks: ArrayLike | None = ...,
     ) -> Rows: ...
 
     @overload
@@ -144,6 +145,7 @@ class ReIDModel:
         normalize: bool = ...,
         on_invalid: str = ...,
         return_valid: Literal[True],
+        masks: ArrayLike | None = ...,
     ) -> tuple[Rows, Mask]: ...
 
     def embed_boxes(
@@ -156,19 +158,22 @@ class ReIDModel:
         normalize: bool = True,
         on_invalid: str = "warn",
         return_valid: bool = False,
+        masks: ArrayLike | None = None,
     ) -> Rows | tuple[Rows, Mask]:
         """One row a box, as (N, D) float32. Row i is always box i.
 
         Args:
-            boxes: (N, 4). Further columns are ignored.
-            box_format: "xyxy", "ltwh" or "cxcywh" in pixels, or "xyxyn" in fractions of the frame.
+            boxes: (N, 4), also as a tensor on any device, or supervision's Detections. Further columns are ignored.
+            box_format: "xyxy", "ltwh" or "cxcywh" in pixels, or "xyxyn" in fractions of the frame. "cxcywha" has
+                a fifth column: the angle in radians, clockwise on the screen.
             color: The frame's channel order, "bgr" or "rgb".
             normalize: False returns the network's raw features.
             on_invalid: "warn", "raise" or "ignore", for a box with no pixels or a non-finite value. Such a
                 box keeps its row, which holds a pseudo-random unit vector that matches nobody.
             return_valid: Return `(embeddings, mask)`, where the mask is False for invalid boxes.
+            masks: One a box, of the frame's size or of the box's. What lies outside it is blanked.
         """
-        scene = Scene(frame, boxes, BoxOptions(box_format, color, on_invalid))
+        scene = Scene(frame, boxes, BoxOptions(box_format, color, on_invalid), masks=masks, tall=is_tall(self))
         (rows,) = self._embed_scenes([scene], normalize)
         return (rows, scene.valid) if return_valid else rows
 
@@ -183,6 +188,7 @@ class ReIDModel:
         normalize: bool = ...,
         on_invalid: str = ...,
         return_valid: Literal[False] = ...,
+        masks: Iterable[ArrayLike | None] | None = ...,
     ) -> list[Rows]: ...
 
     @overload
@@ -196,6 +202,7 @@ class ReIDModel:
         normalize: bool = ...,
         on_invalid: str = ...,
         return_valid: Literal[True],
+        masks: Iterable[ArrayLike | None] | None = ...,
     ) -> tuple[list[Rows], list[Mask]]: ...
 
     def embed_frames(
@@ -208,12 +215,13 @@ class ReIDModel:
         normalize: bool = True,
         on_invalid: str = "warn",
         return_valid: bool = False,
+        masks: Iterable[ArrayLike | None] | None = None,
     ) -> list[Rows] | tuple[list[Rows], list[Mask]]:
         """`embed_boxes` for several frames in one call, which keeps every core busy on sparse frames.
 
         Returns a list with one array a frame, or with `return_valid` that list and a list of masks.
         """
-        scenes = scenes_of(frames, boxes_per_frame, BoxOptions(box_format, color, on_invalid))
+        scenes = scenes_of(frames, boxes_per_frame, BoxOptions(box_format, color, on_invalid), masks, is_tall(self))
         rows = self._embed_scenes(scenes, normalize)
         return (rows, [scene.valid for scene in scenes]) if return_valid else rows
 
@@ -268,16 +276,17 @@ class ReIDModel:
             lambda index: f"crop {first + index}",
         )
 
-    def _embed_scenes(self, scenes: Sequence[Scene], normalize: bool) -> list[Rows]:
-        wanted = [(scene, index) for scene in scenes for index in np.flatnonzero(scene.valid).tolist()]
+    def _embed_scenes(self, scenes: Sequence[Scene], normalize: bool, picks: Sequence[Mask] = ()) -> list[Rows]:
+        picked = list(zip(scenes, picks or [scene.valid for scene in scenes], strict=True))
+        wanted = [(scene, index) for scene, pick in picked for index in np.flatnonzero(pick).tolist()]
         computed = self._run(
             lambda row: Scene.crop(*wanted[row]), len(wanted), normalize, lambda row: Scene.label(*wanted[row])
         )
         results = []
-        for scene in scenes:
-            rows = np.empty((len(scene.valid), self.embedding_dim), np.float32)
-            count = int(scene.valid.sum())
-            rows[scene.valid], computed = computed[:count], computed[count:]
+        for scene, pick in picked:
+            rows = np.empty((len(pick), self.embedding_dim), np.float32)
+            count = int(pick.sum())
+            rows[pick], computed = computed[:count], computed[count:]
             for index in np.flatnonzero(~scene.valid).tolist():
                 rows[index] = filler(scene.pixels, scene.boxes[index], index, self.embedding_dim)
             results.append(rows)
@@ -301,6 +310,15 @@ class TrackerView:
 
     def warmup(self) -> None:
         self._model.warmup()
+
+
+def is_tall(model: ReIDModel) -> bool:
+    return model.input_shape[0] >= model.input_shape[1]
+
+
+def embed_some(model: ReIDModel, scene: Scene, wanted: Mask) -> Rows:
+    """A row for each of a scene's boxes. Those of the valid boxes that are not wanted hold anything."""
+    return model._embed_scenes([scene], True, [wanted])[0]
 
 
 def lane_seconds(model: ReIDModel) -> tuple[float, float]:

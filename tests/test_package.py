@@ -19,7 +19,7 @@ def parameters(function):
 
 
 def test_signatures():
-    box_options = "*, box_format='xyxy', color='bgr', normalize=True, on_invalid='warn', return_valid=False"
+    box_options = "*, box_format='xyxy', color='bgr', normalize=True, on_invalid='warn', return_valid=False, masks=None"
     model = reidrt.ReIDModel
     assert parameters(model) == (
         "(weights, *, device='auto', backend=None, precision=None, preprocess=None, input_size=None, "

@@ -13,6 +13,7 @@ import typer
 
 from reidrt._version import __version__
 from reidrt.cli.bench import bench
+from reidrt.cli.calibrate import calibrate
 from reidrt.cli.console import say
 from reidrt.cli.demo import demo
 from reidrt.cli.embed import embed
@@ -24,7 +25,7 @@ from reidrt.cli.verify import verify
 from reidrt.errors import ParityError, ReIDError, ReIDWarning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, bench, export, verify, inspect, embed, match):
+for command in (demo, bench, export, verify, inspect, embed, match, calibrate):
     app.command()(command)
 app.command("eval")(evaluate)
 

@@ -7,25 +7,30 @@ import numpy as np
 from reidrt.arrays import Array, Mask, as_numbers
 from reidrt.errors import InputError
 
-BOX_FORMATS = ("xyxy", "ltwh", "cxcywh", "xyxyn")
+BOX_FORMATS = ("xyxy", "ltwh", "cxcywh", "xyxyn", "cxcywha")
 
 # Detectors let boxes overhang the frame, so fractions of it run somewhat past 0..1.
 _FRACTION_RANGE = (-0.5, 1.5)
 
 
-def as_boxes(boxes: object) -> Array:
-    """(N, 4) float64 coordinates. Further columns, such as score and class, are dropped."""
+def as_boxes(boxes: object, box_format: str = "xyxy") -> Array:
+    """(N, 4) float64 coordinates, or (N, 5) with an angle. Further columns, such as score and class, are dropped."""
+    width = 5 if box_format == "cxcywha" else 4
+    if not isinstance(boxes, np.ndarray) and hasattr(boxes, "xyxy"):  # supervision's Detections, Ultralytics' Boxes.
+        if box_format != "xyxy":
+            raise InputError(f"{type(boxes).__name__} holds corners, not '{box_format}'. Leave `box_format` out.")
+        boxes = boxes.xyxy
     if boxes is None:
         raise InputError("The boxes are None. Pass an (N, 4) array, or an empty list when nobody is in view.")
     array = as_numbers(boxes, "the boxes")
     if array.shape[:1] == (0,):
-        return np.empty((0, 4))
+        return np.empty((0, width))
     # A flat list is one box with perhaps a score, class and id; eight numbers could as well be two boxes.
-    if array.ndim == 1 and 4 <= array.size < 8:
+    if array.ndim == 1 and width <= array.size < 8:
         array = array[None]
-    if array.ndim != 2 or array.shape[1] < 4:
-        raise InputError(f"The boxes have shape {array.shape}. Pass (N, 4) or wider, one box a row.")
-    return array[:, :4].astype(np.float64)
+    if array.ndim != 2 or array.shape[1] < width:
+        raise InputError(f"The boxes have shape {array.shape}. Pass (N, {width}) or wider, one box a row.")
+    return array[:, :width].astype(np.float64)
 
 
 def locate(boxes: Array, box_format: str, height: int, width: int) -> tuple[Array, Mask]:
@@ -61,3 +66,11 @@ def check_units(boxes: Array, box_format: str) -> None:
             "Every box lies within the frame's first pixel, so these look like fractions of the frame (0..1). "
             "Pass corners with box_format='xyxyn', or scale the boxes to pixels."
         )
+
+
+def overlaps(a: Array, b: Array) -> Array:
+    """(N, M) intersection over union of corner boxes."""
+    sides = np.minimum(a[:, None, 2:], b[None, :, 2:]) - np.maximum(a[:, None, :2], b[None, :, :2])
+    shared = sides.clip(0).prod(axis=2)
+    areas = [(boxes[:, 2:] - boxes[:, :2]).clip(0).prod(axis=1) for boxes in (a, b)]
+    return np.asarray(shared / (areas[0][:, None] + areas[1] - shared).clip(1e-9))

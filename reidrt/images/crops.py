@@ -17,6 +17,9 @@ from reidrt.arrays import Pixels, as_numbers
 from reidrt.errors import InputError, reason
 from reidrt.images.frames import CHANNEL_COUNTS, as_pixels
 
+BLANK = {"rgb": (124, 116, 104), "bgr": (104, 116, 124)}
+"""ImageNet's mean colour, for letterboxes, as in boxmot, and for masked backgrounds."""
+
 # How many crops are taken from an iterator at once: enough to keep the lanes busy, and a bound on memory.
 _WINDOW = 256
 # PIL decodes on first use, which is not thread-safe when one image is listed twice.

@@ -9,10 +9,8 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.errors import InputError
-from reidrt.images.crops import Crop
+from reidrt.images.crops import BLANK, Crop
 from reidrt.images.preprocess import FILTERS, Preprocess
-
-_LETTERBOX_RGB = (124, 116, 104)  # ImageNet's mean colour, which boxmot pads with too.
 
 
 class Encoder:
@@ -63,7 +61,7 @@ class Encoder:
             cv2.resize(crop.pixels, (columns, rows), interpolation=method),
             *(top, height - rows - top, left, width - columns - left),
             cv2.BORDER_CONSTANT,
-            value=_LETTERBOX_RGB if crop.color == "rgb" else _LETTERBOX_RGB[::-1],
+            value=BLANK[crop.color],
         )
 
 

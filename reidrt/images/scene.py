@@ -8,9 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from reidrt.errors import InputError, check_choice, listing, warn
+from reidrt.images import oriented
 from reidrt.images.boxes import BOX_FORMATS, as_boxes, locate
-from reidrt.images.crops import Crop
+from reidrt.images.crops import BLANK, Crop
 from reidrt.images.frames import COLORS, as_pixels
+from reidrt.images.masks import cut_masks
 
 
 @dataclass(frozen=True)
@@ -26,24 +28,41 @@ class BoxOptions:
 
 
 class Scene:
-    """`number` is the frame's place among several, for messages."""
+    """`number` is the frame's place among several, for messages. An oriented box's `corners` are those around it."""
 
-    def __init__(self, frame: object, boxes: object, options: BoxOptions, number: int | None = None) -> None:
+    def __init__(
+        self,
+        frame: object,
+        boxes: object,
+        options: BoxOptions,
+        *,
+        masks: object = None,
+        tall: bool = True,
+        number: int | None = None,
+    ) -> None:
         self._where = "" if number is None else f" of frame {number}"
         self._color = options.color
         self.pixels = as_pixels(frame, "The frame" if number is None else f"Frame {number}")
         height, width = self.pixels.shape[:2]
         try:
-            self.boxes = as_boxes(boxes)
-            corners, self.valid = locate(self.boxes, options.box_format, height, width)
+            self.boxes = as_boxes(boxes, options.box_format)
+            if options.box_format == "cxcywha":
+                self.corners, self.valid = oriented.locate(self.boxes, height, width)
+            else:
+                self.corners, self.valid = locate(self.boxes, options.box_format, height, width)
+            self._corners: list[list[int]] = self.corners.tolist()
+            self._oriented, self._tall = options.box_format == "cxcywha", tall
+            self._masks = None if masks is None else cut_masks(masks, self._corners, self.valid, (height, width))
         except InputError as error:
             raise (error if number is None else InputError(f"Frame {number}: {error}")) from None
-        self._corners: list[list[int]] = corners.tolist()
+        if self._masks is not None:  # Blank crops would all be one person.
+            self.valid &= np.array([mask.any() for mask in self._masks], bool)
         if options.on_invalid != "ignore" and not self.valid.all():
             # No coordinates in the text: Python remembers every distinct warning for good.
             problem = (
                 f"Box {listing(np.flatnonzero(~self.valid))}{self._where} is invalid: read as "
-                f"'{options.box_format}', it is empty, inverted, non-finite or outside the {width} x {height} frame."
+                f"'{options.box_format}', it is empty, inverted, non-finite or outside the {width} x {height} frame"
+                f"{'.' if masks is None else ', or its mask is empty.'}"
             )
             if options.on_invalid == "raise":
                 raise InputError(f"{problem} Check `box_format`, or filter such boxes out.")
@@ -54,15 +73,26 @@ class Scene:
 
     def crop(self, index: int) -> Crop:
         left, top, right, bottom = self._corners[index]
-        return Crop(self.pixels[top:bottom, left:right], self._color)
+        pixels = self.pixels[top:bottom, left:right]
+        if self._masks is not None:
+            pixels = np.where(self._masks[index][:, :, None], pixels, np.array(BLANK[self._color], np.uint8))
+        if self._oriented:
+            pixels = oriented.upright(pixels, self.boxes[index] - (left, top, 0, 0, 0), tall=self._tall)
+        return Crop(pixels, self._color)
 
     def label(self, index: int) -> str:
         return f"box {index}{self._where}"
 
 
-def scenes_of(frames: Iterable[object], boxes_per_frame: Iterable[object], options: BoxOptions) -> list[Scene]:
+def scenes_of(
+    frames: Iterable[object],
+    boxes_per_frame: Iterable[object],
+    options: BoxOptions,
+    masks: Iterable[object] | None,
+    tall: bool,
+) -> list[Scene]:
     try:
-        frames, boxes_per_frame = iter(frames), iter(boxes_per_frame)
+        frames, boxes_per_frame, masks = iter(frames), iter(boxes_per_frame), None if masks is None else iter(masks)
     except TypeError as error:
         raise InputError(f"Expected a list of frames and a list of box arrays: {error}.") from None
     frames, boxes_per_frame = list(frames), list(boxes_per_frame)
@@ -71,4 +101,10 @@ def scenes_of(frames: Iterable[object], boxes_per_frame: Iterable[object], optio
             f"There are {len(frames)} frames and {len(boxes_per_frame)} sets of boxes. "
             "Pass one set a frame, empty where nobody is in view."
         )
-    return [Scene(*pair, options, number) for number, pair in enumerate(zip(frames, boxes_per_frame, strict=True))]
+    masks = [None] * len(frames) if masks is None else list(masks)
+    if len(masks) != len(frames):
+        raise InputError(f"There are {len(frames)} frames and {len(masks)} sets of masks. Pass one set a frame.")
+    return [
+        Scene(frames[number], boxes, options, masks=masks[number], tall=tall, number=number)
+        for number, boxes in enumerate(boxes_per_frame)
+    ]

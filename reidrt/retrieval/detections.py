@@ -5,18 +5,20 @@ from __future__ import annotations
 import codecs
 import csv
 import io
+import os
 import re
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reidrt.arrays import Array
+from reidrt.arrays import Array, as_numbers
 from reidrt.errors import InputError, reason, warn
+from reidrt.files import user_path
 from reidrt.images.boxes import check_units
 
 _EXPECTED = "Each row must be: frame, id, left, top, width, height, and optionally a score and more."
@@ -40,7 +42,6 @@ _COLUMN_NAMES = {
 class Detections:
     """In the file's order. `boxes` are corners in pixels, and a missing score is NaN."""
 
-    path: Path
     frames: Array
     boxes: Array
     scores: Array
@@ -73,6 +74,25 @@ def read_detections(path: Path) -> Detections:
             values, corners = _parse(iter(lambda: reader.readline(_LONGEST_LINE), ""), path)
     except (OSError, UnicodeError, csv.Error) as error:
         raise InputError(f"Cannot read the detections {path}: {reason(error)}. Check the file.") from error
+    return _checked(values, corners, path)
+
+
+def as_detections(given: Any) -> Detections:
+    """From a file, or from its rows."""
+    if isinstance(given, (str, os.PathLike)):
+        return read_detections(user_path(given))
+    rows = as_numbers(given, "the detections").astype(np.float64)
+    if (
+        rows.ndim != 2
+        or rows.shape[1] < 6
+        or not len(rows)
+        or not np.array_equal(rows[:, 0], np.rint(rows[:, 0].clip(0, _LAST_FRAME)))
+    ):
+        raise InputError(f"The detections, of shape {rows.shape}, are no MOTChallenge rows. {_EXPECTED}")
+    return _checked(np.column_stack([rows[:, [0, 2, 3, 4, 5]], np.full(len(rows), np.nan)]), False, "the detections")
+
+
+def _checked(values: Array, corners: bool, path: object) -> Detections:
     boxes = values[:, 1:5]
     try:
         check_units(boxes[np.isfinite(boxes).all(axis=1)], "ltwh")
@@ -83,9 +103,9 @@ def read_detections(path: Path) -> Detections:
     if not corners:
         with np.errstate(all="ignore"):
             boxes[:, 2:] += boxes[:, :2]
-    found = Detections(path, values[:, 0].astype(np.int64), boxes, values[:, 5])
+    found = Detections(values[:, 0].astype(np.int64), boxes, values[:, 5])
     if found.first_frame == 0:
-        warn(f"{path} has a frame 0, so its frames are taken to count from 0. MOTChallenge counts from 1.")
+        warn(f"There is a frame 0 in {path}, so frames are taken to count from 0. MOTChallenge counts from 1.")
     return found
 
 

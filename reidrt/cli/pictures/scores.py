@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reidrt.cli.pictures.canvas import DIFFERENT, SAME, save, shortened
+from reidrt.retrieval.calibration import CalibrationReport
 from reidrt.retrieval.evaluation import EvaluationReport
 from reidrt.retrieval.metrics import Histogram
 
@@ -29,6 +30,22 @@ def save_evaluation(path: Path, report: EvaluationReport, dataset: str) -> None:
     save(figure, path)
 
 
+def save_calibration(path: Path, report: CalibrationReport, source: str) -> None:
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    axes = figure.subplots()
+    _draw_histogram(axes, report.histogram, "cosine")
+    errors = f"{report.false_match_rate:.1%} false matches, {report.false_non_match_rate:.1%} missed"
+    axes.axvline(report.threshold, color="black", label=f"threshold {report.threshold:g}: {errors}")
+    if report.strict_threshold is not None:
+        errors = (
+            f"{100 * report.strict_false_match_rate:g}% false matches, {report.strict_false_non_match_rate:.1%} missed"
+        )
+        axes.axvline(report.strict_threshold, color="black", ls=":", label=f"{report.strict_threshold:g}: {errors}")
+    axes.legend(loc="upper right", framealpha=1)
+    axes.set_title(shortened(f"{Path(report.model).name} on {source}"), parse_math=False)
+    save(figure, path)
+
+
 def _draw_histogram(axes: Axes, histogram: Histogram, metric: str) -> None:
     """Each kind as a share of its own pairs, since there are far more of different people."""
     used = np.flatnonzero(np.add(histogram.same, histogram.different))
@@ -42,4 +59,4 @@ def _draw_histogram(axes: Axes, histogram: Histogram, metric: str) -> None:
         shares = 100 * np.add.reduceat(counts, starts) / max(1, sum(counts))
         axes.stairs(shares, edges, fill=True, alpha=0.55, color=colour, label=f"{name} ({sum(counts):,} pairs)")
     axes.set(xlabel=f"{metric} distance", ylabel="share of such pairs (%)")
-    axes.margins(y=0.3)
+    axes.margins(y=0.4)

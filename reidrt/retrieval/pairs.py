@@ -1,0 +1,70 @@
+"""Pairs of boxes that show the same person, and different people, found from their positions alone."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.images.boxes import overlaps
+from reidrt.retrieval.detections import Detections
+
+# Neighbouring frames look more alike than what a tracker must bridge after an occlusion. 30 is its usual memory.
+SHORTEST_GAP, LONGEST_GAP = 15, 30
+_STRIDE = 5  # Frames this close add little, and would each have to be embedded.
+_MOST_BOXES, _WINDOW = 4000, 100
+_LEAST_OVERLAP, _MOST_RIVAL = 0.3, 0.2
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """(N, 2) rows of the detections. `people` is the number of chains behind the `same` pairs."""
+
+    same: Array
+    different: Array
+    people: int
+
+
+def find_pairs(detections: Detections) -> Pairs:
+    boxes = np.nan_to_num(detections.boxes, nan=0, posinf=0, neginf=0).clip(-1e9, 1e9)
+    frames = dict(detections.by_frame())
+    step = int(np.gcd.reduce(np.diff(list(frames)))) or 1  # The detector may have run on every n-th frame.
+    chains = _chains(frames, boxes, step)
+    sampled = _sampled(frames, step)
+    different, members = [np.empty((0, 2), int)], defaultdict(list)
+    for position in sampled:
+        rows = frames[position]
+        # Boxes that overlap may be one person detected twice.
+        different.append(rows[np.argwhere(np.triu(overlaps(boxes[rows], boxes[rows]) < 0.1, 1))])
+        for row in rows.tolist():
+            members[chains[row]].append((position, row))
+    same = [
+        (row, later_row)
+        for chain in members.values()
+        for number, (position, row) in enumerate(chain)
+        for later, later_row in chain[number + 1 : number + 1 + LONGEST_GAP]
+        if SHORTEST_GAP <= later - position <= LONGEST_GAP
+    ]
+    return Pairs(np.array(same, int).reshape(-1, 2), np.concatenate(different), len({chains[row] for row, _ in same}))
+
+
+def _chains(frames: dict[int, Array], boxes: Array, step: int) -> Array:
+    """For each row, the first row of its chain. A box continues one only if neither has a rival."""
+    chains = np.arange(len(boxes))
+    for position, rows in frames.items():
+        if (before := frames.get(position - step)) is not None:
+            shared = overlaps(boxes[before], boxes[rows])
+            near = shared > _MOST_RIVAL
+            old, new = np.nonzero((shared > _LEAST_OVERLAP) & (near.sum(0) == 1) & (near.sum(1, keepdims=True) == 1))
+            chains[rows[new]] = chains[before[old]]
+    return chains
+
+
+def _sampled(frames: dict[int, Array], step: int) -> list[int]:
+    """Every few frames, and in long footage only in windows that are spread over all of it."""
+    total, first = sum(map(len, frames.values())), min(frames)
+    stride = step * (max(1, _STRIDE // step) if total > _MOST_BOXES / 2 else 1)
+    every = -(-total * step // (stride * _MOST_BOXES))
+    return [frame for frame in frames if (frame - first) % stride == 0 and (frame - first) // _WINDOW % every == 0]
