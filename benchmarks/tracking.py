@@ -18,15 +18,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from boxmot import StrongSort
+from contender import load
 from trackeval.metrics import Identity
 
 import reidrt
-from contender import load
 from reidrt.images.boxes import overlaps
 
 CHECKPOINTS = "msmt17", "market1501"
 VIEWS = "as filmed", "mirrored", "half rate"
-REUSES = 0.25, 0.5, 0.75, 1.0
+INTERVALS, USUAL = (2, 3, 4, 8, 16), 4
 
 
 class Clip(NamedTuple):
@@ -58,7 +58,9 @@ def read_clip(data, view, backwards):
 
 def idf1(clip, embedder, **settings):
     tracker = StrongSort(reid_model=embedder, **settings)
-    tracks = [np.asarray(tracker.update(*pair)).reshape(-1, 8) for pair in zip(clip.detections, clip.frames, strict=True)]
+    tracks = [
+        np.asarray(tracker.update(*pair)).reshape(-1, 8) for pair in zip(clip.detections, clip.frames, strict=True)
+    ]
     sequence = {"similarity_scores": [overlaps(a[:, :4], b[:, :4]) for a, b in zip(clip.truth, tracks, strict=True)]}
     for side, frames in (("gt", clip.truth), ("tracker", tracks)):
         ids = np.unique(np.concatenate(frames)[:, 4])
@@ -82,13 +84,14 @@ def calibrated(model, clip):
 
 def measure(data, view, checkpoint, backwards):
     """For each set-up, its IDF1 and the share of the boxes that the network ran on."""
+    cv2.setNumThreads(1)
     clip = read_clip(data, view, backwards)
     model = reidrt.ReIDModel(data / f"checkpoints/osnet_x0_25_{checkpoint}.pt", threads=1)
     threshold = calibrated(model, clip)
     found = {"default": (idf1(clip, model), 1), "calibrated": (idf1(clip, model, max_cos_dist=threshold), 1)}
-    for reuse in REUSES:
-        stream = reidrt.StreamEmbedder(model, reuse=reuse)
-        found[f"reuse={reuse:g}"] = idf1(clip, stream, max_cos_dist=threshold), stream.computed / stream.requested
+    for interval in INTERVALS if view == VIEWS[0] else [USUAL]:
+        stream = reidrt.StreamEmbedder(model, interval=interval)
+        found[f"interval={interval}"] = idf1(clip, stream, max_cos_dist=threshold), stream.computed / stream.requested
     scores = ", ".join(f"{name} {score:.1f}" for name, (score, _) in found.items())
     print(f"{view}, {checkpoint}, {'back' if backwards else 'for'}wards, threshold {threshold}: {scores}", flush=True)
     return found
@@ -104,16 +107,18 @@ def main():
         peer = pool.submit(boxmots_own, options.data)
         results = list(pool.map(measure, *zip(*plays, strict=True)))
     means = {
-        view: {name: np.mean([found[name] for found in results[4 * n : 4 * n + 4]], axis=0) for name in results[0]}
+        view: {name: np.mean([found[name] for found in results[4 * n : 4 * n + 4]], axis=0) for name in results[4 * n]}
         for n, view in enumerate(VIEWS)
     }
     print(f"\n| IDF1 (share of boxes embedded) | {' | '.join(VIEWS)} |\n|---|---|---|---|")
     for name in results[0]:
-        print(f"| {name} | {' | '.join('{:.1f} ({:.0%})'.format(*means[view][name]) for view in VIEWS)} |")
+        cells = ("{:.1f} ({:.0%})".format(*means[view][name]) if name in means[view] else "" for view in VIEWS)
+        print(f"| {name} | {' | '.join(cells)} |")
     filmed, ours = means["as filmed"], results[0]["default"][0]
-    (score, share), gain = filmed["reuse=0.5"], filmed["calibrated"][0] - filmed["default"][0]
+    (score, share), gain = filmed[f"interval={USUAL}"], filmed["calibrated"][0] - filmed["default"][0]
     verdicts = {
-        f"default settings: {ours:.1f} with reidrt, {peer.result():.1f} with boxmot's own": abs(ours - peer.result()) < 0.1,
+        f"default settings: {ours:.1f} with reidrt, {peer.result():.1f} with boxmot's own": abs(ours - peer.result())
+        < 0.1,
         f"the calibrated threshold gains {gain:.1f} (target 5)": gain >= 5,
         f"StreamEmbedder embeds {share:.0%} of the boxes (target 50%)": share <= 0.5,
         f"and changes IDF1 by {score - filmed['calibrated'][0]:+.1f} (target -1)": score >= filmed["calibrated"][0] - 1,

@@ -7,11 +7,9 @@ It prints the ids that both cameras saw. With --gallery, ids also last from one 
 
 import argparse
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 from pathlib import Path
 
-import cv2
-import numpy as np
+import footage
 
 import reidrt
 
@@ -30,16 +28,11 @@ else:
 
 
 def watch(camera, video, detection_file):
-    capture, detections, seen = cv2.VideoCapture(video), np.loadtxt(detection_file, delimiter=",", ndmin=2), set()
-    if not capture.isOpened():
-        raise SystemExit(f"Cannot open {video}")
-    for number in count(1):
-        found, frame = capture.read()
-        if not found:
-            return seen - {None}
-        boxes = detections[detections[:, 0] == number, 2:6]
-        rows, valid = model.embed_boxes(frame, boxes, box_format="ltwh", on_invalid="ignore", return_valid=True)
+    seen = set()
+    for _, frame, boxes in footage.frames(video, detection_file):
+        rows, valid = model.embed_boxes(frame, boxes, on_invalid="ignore", return_valid=True)
         seen.update(gallery.identify(rows, threshold=options.threshold, valid=valid, camera=camera, views=8))
+    return seen - {None}
 
 
 with ThreadPoolExecutor(2) as pool:

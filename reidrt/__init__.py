@@ -16,6 +16,8 @@ from reidrt.retrieval.calibration import CalibrationReport, calibrate
 from reidrt.retrieval.distances import distances
 from reidrt.retrieval.evaluation import EvaluationReport, evaluate
 from reidrt.retrieval.gallery.gallery import Gallery, Matches
+from reidrt.tracking.stream import StreamEmbedder
+from reidrt.tracking.torchreid import FeatureExtractor
 from reidrt.verification.verify import VerifyReport, verify
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "CalibrationReport",
     "EvaluationReport",
     "ExportReport",
+    "FeatureExtractor",
     "Gallery",
     "InputError",
     "Matches",
@@ -33,6 +36,7 @@ __all__ = [
     "ReIDError",
     "ReIDModel",
     "ReIDWarning",
+    "StreamEmbedder",
     "VerifyReport",
     "__version__",
     "calibrate",

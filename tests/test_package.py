@@ -8,7 +8,9 @@ import reidrt
 from tests.support import torch_files
 from tests.support.processes import output_of, python
 
-HEAVY = "torch onnx onnxruntime openvino ai_edge_litert typer rich matplotlib huggingface_hub filelock"
+HEAVY = (
+    "torch onnx onnxruntime openvino ai_edge_litert typer rich matplotlib huggingface_hub filelock ray pyarrow boxmot"
+)
 LOADED = f"print(*(name for name in {HEAVY.split()} if name in sys.modules))"
 
 
@@ -57,6 +59,27 @@ def test_retrieval_signatures():
         "(path)",
     ]
     assert parameters(reidrt.evaluate) == "(model, dataset, *, metric='cosine', normalize=True, progress=None)"
+
+
+def test_tracking_signatures():
+    assert parameters(reidrt.calibrate) == "(model, source, *, boxes=None, false_match_rate=0.01, progress=None)"
+    assert (
+        parameters(reidrt.StreamEmbedder) == "(model, *, interval=4, box_format='xyxy', color='bgr', on_invalid='warn')"
+    )
+    assert parameters(reidrt.StreamEmbedder.get_features) == "(xyxy, frame)"
+    assert parameters(reidrt.FeatureExtractor) == (
+        "(model_name='', model_path='', image_size=None, pixel_mean=None, pixel_std=None, pixel_norm=True, "
+        "device='auto', verbose=True)"
+    )
+
+
+def test_public_names():
+    assert reidrt.__all__ == [
+        *("BackendUnavailableError", "CalibrationReport", "EvaluationReport", "ExportReport", "FeatureExtractor"),
+        *("Gallery", "InputError", "Matches", "ModelError", "ModelInfo", "ParityError", "Preprocess", "ReIDError"),
+        *("ReIDModel", "ReIDWarning", "StreamEmbedder", "VerifyReport", "__version__", "calibrate", "distances"),
+        *("evaluate", "export", "verify"),
+    ]
 
 
 def test_error_family():

@@ -11,6 +11,7 @@ BOX_FORMATS = ("xyxy", "ltwh", "cxcywh", "xyxyn", "cxcywha")
 
 # Detectors let boxes overhang the frame, so fractions of it run somewhat past 0..1.
 _FRACTION_RANGE = (-0.5, 1.5)
+_LEAST_OVERLAP, _MOST_RIVAL = 0.3, 0.2
 
 
 def as_boxes(boxes: object, box_format: str = "xyxy") -> Array:
@@ -74,3 +75,11 @@ def overlaps(a: Array, b: Array) -> Array:
     shared = sides.clip(0).prod(axis=2)
     areas = [(boxes[:, 2:] - boxes[:, :2]).clip(0).prod(axis=1) for boxes in (a, b)]
     return np.asarray(shared / (areas[0][:, None] + areas[1] - shared).clip(1e-9))
+
+
+def continuations(before: Array, after: Array) -> tuple[Array, Array]:
+    """Which boxes of one frame continue which of the last: those that overlap well, and have no rival."""
+    shared = overlaps(before, after)
+    near = shared > _MOST_RIVAL
+    old, new = np.nonzero((shared > _LEAST_OVERLAP) & (near.sum(0) == 1) & (near.sum(1, keepdims=True) == 1))
+    return old, new

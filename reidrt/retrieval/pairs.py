@@ -8,14 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.images.boxes import overlaps
+from reidrt.images.boxes import continuations, overlaps
 from reidrt.retrieval.detections import Detections
 
 # Neighbouring frames look more alike than what a tracker must bridge after an occlusion. 30 is its usual memory.
 SHORTEST_GAP, LONGEST_GAP = 15, 30
 _STRIDE = 5  # Frames this close add little, and would each have to be embedded.
 _MOST_BOXES, _WINDOW = 4000, 100
-_LEAST_OVERLAP, _MOST_RIVAL = 0.3, 0.2
 
 
 @dataclass(frozen=True)
@@ -51,13 +50,11 @@ def find_pairs(detections: Detections) -> Pairs:
 
 
 def _chains(frames: dict[int, Array], boxes: Array, step: int) -> Array:
-    """For each row, the first row of its chain. A box continues one only if neither has a rival."""
+    """For each row, the first row of its chain."""
     chains = np.arange(len(boxes))
     for position, rows in frames.items():
         if (before := frames.get(position - step)) is not None:
-            shared = overlaps(boxes[before], boxes[rows])
-            near = shared > _MOST_RIVAL
-            old, new = np.nonzero((shared > _LEAST_OVERLAP) & (near.sum(0) == 1) & (near.sum(1, keepdims=True) == 1))
+            old, new = continuations(boxes[before], boxes[rows])
             chains[rows[new]] = chains[before[old]]
     return chains
 

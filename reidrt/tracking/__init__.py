@@ -1,0 +1,1 @@
+"""For use inside other people's trackers. Nothing here imports one."""

@@ -1,0 +1,126 @@
+"""StreamEmbedder: running the network only on the boxes where appearance can matter."""
+
+from __future__ import annotations
+
+import threading
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reidrt.arrays import Array, Rows
+from reidrt.errors import InputError
+from reidrt.images.boxes import continuations, overlaps
+from reidrt.images.scene import BoxOptions, Scene
+from reidrt.loading.options import positive
+from reidrt.model import ReIDModel, embed_some, is_tall
+
+# A detector's boxes jitter, so only large changes of size, and of the colour of their middles, mean anything.
+_PATCHES = (1, 2)  # Top and trousers.
+_MOST_COLOUR_CHANGE = 36  # Of 255, on average.
+_MOST_GROWTH = 1.6
+
+
+class _Seen(NamedTuple):
+    """One frame's valid boxes. The fields from `rows` on are from when the network last ran on each."""
+
+    boxes: Array
+    speeds: Array
+    ages: Array
+    rows: Array
+    looks: Array
+    sizes: Array
+    crowded: Array
+
+
+class StreamEmbedder:
+    """A `get_features` for one video that repeats a box's last embedding while nothing can have gone wrong with it.
+
+    >>> StrongSort(reid_model=StreamEmbedder(model))
+
+    The network runs on a box that is new, overlaps another, has just stopped overlapping, has changed in size or
+    colour, or is due. An old row is repeated as it was. An average of old rows would lie nearer to everybody, and
+    so undo the tracker's threshold.
+
+    Args:
+        interval: A box is due after this many frames. More is faster and less accurate, and 1 repeats nothing.
+        box_format, color, on_invalid: As for `ReIDModel.embed_boxes`.
+
+    Attributes:
+        requested: How many boxes it has been given.
+        computed: On how many of them the network ran.
+    """
+
+    def __init__(
+        self,
+        model: ReIDModel,
+        *,
+        interval: int = 4,
+        box_format: str = "xyxy",
+        color: str = "bgr",
+        on_invalid: str = "warn",
+    ) -> None:
+        if not isinstance(model, ReIDModel):
+            raise InputError(f"A StreamEmbedder needs a ReIDModel, got {type(model).__name__}.")
+        self._model, self._interval = model, positive("interval", interval)
+        self._options, self._lock = BoxOptions(box_format, color, on_invalid), threading.Lock()
+        self._last: _Seen | None = None
+        self.embedding_dim, self.input_shape = model.embedding_dim, model.input_shape
+        self.requested = self.computed = 0
+
+    def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Rows:
+        """One row a box. Call it once a frame, in order."""
+        scene = Scene(frame, xyxy, self._options, tall=is_tall(self._model))
+        places = np.flatnonzero(scene.valid)
+        now = self._new(scene, places)
+        with self._lock:
+            if self._last:
+                self._inherit(now, self._last)
+            fresh, wanted = now.ages == 0, np.zeros_like(scene.valid)
+            wanted[places[fresh]] = True
+            rows = embed_some(self._model, scene, wanted)
+            now.rows[fresh] = rows[wanted]
+            rows[places] = now.rows
+            self._last = now
+            self.requested += len(rows)
+            self.computed += int(fresh.sum())
+        return rows
+
+    def reset(self) -> None:
+        """Forget the last frame, as after a seek. The counts stay."""
+        with self._lock:
+            self._last = None
+
+    def warmup(self) -> None:
+        self._model.warmup()
+
+    def _new(self, scene: Scene, places: Array) -> _Seen:
+        """The boxes as if all were new."""
+        boxes, count = scene.corners[places].astype(np.float64), len(places)
+        looks = np.empty((count, *_PATCHES[::-1], 3), np.float32)
+        for look, (left, top, right, bottom) in zip(looks, scene.corners[places].tolist(), strict=True):
+            down, across = (bottom - top) // 6, (right - left) // 4
+            sample = scene.pixels[
+                top + down : bottom - down : down // 6 + 1, left + across : right - across : across // 6 + 1
+            ]
+            look[:] = cv2.resize(sample, _PATCHES, interpolation=cv2.INTER_AREA)
+        crowded = (overlaps(boxes, boxes) > 0).sum(axis=1) > 1
+        rows = np.empty((count, self.embedding_dim), np.float32)
+        return _Seen(
+            boxes, np.zeros((count, 2)), np.zeros(count, int), rows, looks, boxes[:, 2:] - boxes[:, :2], crowded
+        )
+
+    def _inherit(self, now: _Seen, last: _Seen) -> None:
+        old, new = continuations(last.boxes + np.tile(last.speeds, 2), now.boxes)
+        moved = now.boxes[new] - last.boxes[old]
+        now.speeds[new] = (last.speeds[old] + (moved[:, :2] + moved[:, 2:]) / 2) / 2
+        kept = (
+            (last.ages[old] + 1 < self._interval)
+            & ~(now.crowded[new] | last.crowded[old])
+            & (np.abs(np.log(now.sizes[new] / last.sizes[old])).max(axis=1) < np.log(_MOST_GROWTH))
+            & (np.abs(now.looks[new] - last.looks[old]).mean(axis=(1, 2, 3)) < _MOST_COLOUR_CHANGE)
+        )
+        old, new = old[kept], new[kept]
+        now.ages[new] = last.ages[old] + 1
+        now.rows[new], now.looks[new], now.sizes[new] = last.rows[old], last.looks[old], last.sizes[old]
