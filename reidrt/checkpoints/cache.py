@@ -52,8 +52,13 @@ def store(key: tuple[object, ...], content: bytes) -> None:
     _write_if_possible(_entry(key), base64.b64encode(content).decode())
 
 
-def converted(key: tuple[object, ...], suffix: str, convert: Callable[[], tuple[bytes, Any]]) -> tuple[Path, Any]:
-    """The path of a converted file, and the facts that `convert` returned beside its content."""
+def converted(
+    key: tuple[object, ...], suffix: str, convert: Callable[[], tuple[bytes, Any]], *, optional: bool = False
+) -> tuple[Path, Any]:
+    """The path of a converted file, and the facts that `convert` returned beside its content.
+
+    Where the cache cannot be written, an `optional` conversion is left out, and its facts are None.
+    """
     record = _entry(key)
     path = record.with_suffix(suffix)
     if (facts := _intact(record, path)) is not None:
@@ -70,6 +75,9 @@ def converted(key: tuple[object, ...], suffix: str, convert: Callable[[], tuple[
                 _write(record, {"sha256": hashlib.sha256(content).hexdigest(), "facts": facts})
         return path, facts
     except OSError as error:
+        if optional:
+            _log.info("Cannot write to the cache: %s", error)
+            return path, None
         warn(
             f"Cannot write to the cache {record.parent} ({reason(error)}), so the model is converted again on "
             "every start. Set REIDRT_CACHE_DIR to a writable folder."

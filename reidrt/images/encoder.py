@@ -27,15 +27,18 @@ class Encoder:
         dtype: str = "float32",
         quantisation: tuple[float, int] | None = None,
     ) -> None:
-        self._recipe, self._size, self._planar = recipe, size, layout == "nchw"
+        self._recipe, self._size, self._planar = recipe, size, layout != "nhwc"
+        self._sideways = np.empty((*size[::-1], 3), np.uint8) if layout == "ncwh" else None
         table = _table(recipe, np.dtype(dtype), quantisation)
         # OpenCV has no tables of some types, such as float16 before version 5. A look-up only moves bits.
         self._bits = np.dtype({1: np.uint8, 2: np.int16, 4: np.float32, 8: np.float64}[table.itemsize])
+        self._is_float32 = table.dtype == np.float32
         self._table = table.view(self._bits)[None]
         self._plane_tables = [np.ascontiguousarray(self._table[0, :, channel]) for channel in range(3)]
         # Allocating these for each crop costs as much as filling them.
         self._stretched = np.empty((*size, 3), np.uint8)
-        self._planes: list[Array] = list(np.empty((3, *size), np.uint8))
+        self._planes: list[Array] = list(np.empty((3, *(size[::-1] if layout == "ncwh" else size)), np.uint8))
+        self._gains = [(1 / std, -mean / std) for mean, std in zip(recipe.mean, recipe.std, strict=True)]
 
     def write(self, crop: Crop, slot: Array) -> None:
         """Fill `slot`, a C-contiguous array of this encoder's size, layout and type."""
@@ -43,9 +46,15 @@ class Encoder:
         swap = crop.color != self._recipe.color
         slot = slot.view(self._bits)
         if self._planar:
-            planes = cv2.split(pixels, self._planes)
-            for plane, table, out in zip(planes[::-1] if swap else planes, self._plane_tables, slot, strict=True):
-                cv2.LUT(plane, table, dst=out)
+            planes = cv2.split(
+                pixels if self._sideways is None else cv2.transpose(pixels, self._sideways), self._planes
+            )
+            for channel, plane in enumerate(planes[::-1] if swap else planes):
+                if self._is_float32:  # Vector arithmetic takes a third of a look-up's time.
+                    gain, offset = self._gains[channel]
+                    cv2.addWeighted(plane, gain, plane, 0, offset, slot[channel], cv2.CV_32F)
+                else:
+                    cv2.LUT(plane, self._plane_tables[channel], dst=slot[channel])
         else:
             cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if swap else pixels, self._table, dst=slot)
 

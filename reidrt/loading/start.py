@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 from reidrt.checkpoints import cache
 from reidrt.errors import ModelError, warn, without_remedy
+from reidrt.loading import tuning
 from reidrt.loading.info import ModelInfo
 from reidrt.loading.opening import Opened, open_file
 from reidrt.loading.options import Options
@@ -32,9 +33,7 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
     probed = largest if options.max_batch else rule.limit(max(largest, _PROBE_BATCH))
 
     with ExitStack() as on_failure:
-        scheduler = opened.scheduler(largest, lanes)
-        on_failure.callback(scheduler.close)
-        check = SelfCheck(file.name, scheduler, opened.coarsest)
+        scheduler, check = _checked(opened, largest, lanes, on_failure)
 
         if backend.accelerated:  # On the very runners that will serve, which also warms each of them.
             fault = check.batch_fault(scheduler)
@@ -74,6 +73,19 @@ def start(file: ModelFile, options: Options) -> tuple[Scheduler, ModelInfo]:
         max_batch=scheduler.batch.limit(largest),
         threads=lanes,
     )
+
+
+def _checked(opened: Opened, largest: int, lanes: int, owned: ExitStack) -> tuple[Scheduler, SelfCheck]:
+    """The network's faster form serves if it gives, here and now, the rows that the file itself gave."""
+    with suppress(ModelError), ExitStack() as trial:
+        if found := tuning.tuned(opened):
+            scheduler = trial.enter_context(closing(found[0].scheduler(1, lanes)))
+            check = SelfCheck(opened.file.name, scheduler, "fp32")
+            if tuning.agree(check.rows, found[1]):
+                owned.push(trial.pop_all())
+                return scheduler, check
+    scheduler = owned.enter_context(closing(opened.scheduler(largest, lanes)))
+    return scheduler, SelfCheck(opened.file.name, scheduler, opened.coarsest)
 
 
 def _batch_fault(opened: Opened, check: SelfCheck, size: int) -> str:

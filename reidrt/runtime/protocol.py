@@ -51,7 +51,10 @@ class Port:
 
 @dataclass(frozen=True)
 class Network:
-    """A model file with every open choice made. `name` is what messages call it."""
+    """A model file with every open choice made. `name` is what messages call it.
+
+    `layout` is "nchw" or "nhwc", or "ncwh" for a private form that takes crops on their side.
+    """
 
     name: str
     path: Path
@@ -65,7 +68,8 @@ class Network:
     side_files: tuple[str, ...] = ()
 
     def input_shape(self, batch: int) -> tuple[int, ...]:
-        return (batch, 3, *self.size) if self.layout == "nchw" else (batch, *self.size, 3)
+        sides = dict(zip("nchw", (batch, 3, *self.size), strict=True))
+        return tuple(sides[axis] for axis in self.layout)
 
 
 Runner: TypeAlias = Callable[[Array], Array]

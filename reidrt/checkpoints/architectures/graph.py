@@ -16,7 +16,7 @@ _OPSET, _IR_VERSION = 13, 7
 _EPSILON = 1e-5  # PyTorch's default for both norms. A checkpoint does not record it.
 # Weight decay leaves dead channels with denormal weights, or with weights whose products are denormal.
 # Those cannot affect a float32 result, and many processors take far longer to multiply them.
-_NEGLIGIBLE = 1e-20
+NEGLIGIBLE = 1e-20
 
 Weights = Mapping[str, Array]
 
@@ -136,6 +136,6 @@ class Graph:
         )
         for key, compute in self._constants.items():
             values = compute(weights).astype(np.float32)
-            values[np.abs(values) < _NEGLIGIBLE] = 0
+            values[np.abs(values) < NEGLIGIBLE] = 0
             model.graph.initializer.append(numpy_helper.from_array(values, key))
         return model

@@ -32,9 +32,7 @@ def cut(model: onnx.ModelProto, output: str, name: str) -> None:
 def standardise(model: onnx.ModelProto, network: Network) -> onnx.ModelProto:
     """The graph at the network's own batch, input size and chosen output, in the standard interface."""
     graphs.keep_output(model.graph, model.graph.output[network.output_index])
-    if any(entry.domain in ("", "ai.onnx") and entry.version < _OLDEST_OPSET for entry in model.opset_import):
-        with suppress(RuntimeError):  # Then the graph goes on as it is, and the later proofs judge the outcome.
-            model = graphs.tidy(version_converter.convert_version(model, _OLDEST_OPSET))
+    model = modernised(model)
     _strip_notes(model)
     graph, batch = model.graph, network.batch.minimum
     _adapt_input(graph, network)
@@ -43,6 +41,13 @@ def standardise(model: onnx.ModelProto, network: Network) -> onnx.ModelProto:
     result = graphs.tapped(model, [network.output.name])(images)[network.output.name]
     _adapt_output(graph, network, result.shape, batch)
     graphs.assign(graph.output, [graphs.port(network.output.name, "float32", [batch, result.size // batch])])
+    return model
+
+
+def modernised(model: onnx.ModelProto) -> onnx.ModelProto:
+    if any(entry.domain in ("", "ai.onnx") and entry.version < _OLDEST_OPSET for entry in model.opset_import):
+        with suppress(RuntimeError):  # Then the graph goes on as it is, and the later proofs judge the outcome.
+            return graphs.tidy(version_converter.convert_version(model, _OLDEST_OPSET))
     return model
 
 

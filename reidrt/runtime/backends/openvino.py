@@ -22,7 +22,6 @@ class OpenVINO(Backend):
         self._ov = library("openvino")
         self._network = network
         self._core = self._ov.Core()
-        self._model = read_model(network.path)
         self.version = self._ov.__version__
         self.precision = wishes.precision or "fp32"
         self._target = "CPU"
@@ -48,7 +47,7 @@ class OpenVINO(Backend):
         )
 
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
-        model = self._model.clone()
+        model = read_model(self._network.path)
         size = self._ov.Dimension(batch.minimum, batch.maximum or -1)
         model.reshape(self._ov.PartialShape([size, *map(self._ov.Dimension, self._network.input_shape(1)[1:])]))
         # Left alone, it picks bf16 or f16 on processors that have them.
