@@ -56,6 +56,7 @@ def workloads(data):
             street.append((detections(data / "pets09/det.txt", index + 1), frame))
     return {
         "crowd": [crowd_frame(data, number) for number in range(1, 9)],
+        "two crowds": [crowd_frame(data, number) for number in (1, 2)],
         "street": street,
         "one": [(boxes[:1], frame) for boxes, frame in street],
     }

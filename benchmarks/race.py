@@ -20,20 +20,34 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from onnx import helper
+
+import reidrt
+from reidrt.convert import graphs, tflite
 
 CONTENDER = Path(__file__).with_name("contender.py")
-OURS = "reidrt, default"
-SPEED_TARGETS = {"crowd": 1.4, "street": 1.4, "one": 1.0}  # Times as fast as boxmot's fastest, at least.
+OURS = "reidrt, ONNX"
+SPEED_TARGETS = {"crowd": 2.0, "street": 2.5, "one": 2.0}  # Times as fast as boxmot's fastest, at least.
+LARGE_TARGETS = {"two crowds": 1.2}
+RUNTIMES = {"ONNX": "default", "OpenVINO": "openvino", "TFLite": "tflite"}
 START_TARGETS = {"seconds": 1 / 3, "MiB": 1 / 2}  # Share of boxmot's best, at most.
 SETTLE_SECONDS = 0.25  # boxmot's runtimes keep spinning after a call, which would slow whoever is next.
 
 
-def entrants(checkpoint, peer_python, folder):
+def channels_first_tflite(checkpoint, target):
+    """boxmot's TFLite exporter does not install beside it, and its back end fails on the usual NHWC input."""
+    model = graphs.load(reidrt.export(checkpoint, target.with_suffix(".onnx"), batch=1).path)
+    source, shape = model.graph.input[0].name, (1, 128, 3, 256)  # The writer turns this into (1, 3, 256, 128).
+    model.graph.node.insert(0, helper.make_node("Transpose", ["planes"], [source], "turn", perm=[0, 2, 3, 1]))
+    graphs.assign(model.graph.input, [graphs.port("planes", "float32", shape)])
+    target.write_bytes(tflite.lower(model, np.zeros(shape, np.float32), target.name, half=False, metadata={}))
+    return target
+
+
+def entrants(checkpoint, peer_python, folder, small):
     """Each contender's interpreter and arguments. boxmot runs files that its own exporter made."""
-    found = {
-        OURS: [sys.executable, "reidrt", checkpoint, "default"],
-        "reidrt, OpenVINO": [sys.executable, "reidrt", checkpoint, "openvino"],
-    }
+    runtimes = RUNTIMES if small else {"ONNX": "default"}
+    found = {f"reidrt, {name}": [sys.executable, "reidrt", checkpoint, backend] for name, backend in runtimes.items()}
     for batch, flags in (("batch 1", ["--batch-size", "1"]), ("dynamic", ["--batch-size", "2", "--dynamic"])):
         home = folder / batch.replace(" ", "")
         home.mkdir()
@@ -45,6 +59,9 @@ def entrants(checkpoint, peer_python, folder):
             sys.exit(f"boxmot's export failed:\n{done.stdout}{done.stderr}")
         found[f"boxmot, ONNX, {batch}"] = [peer_python, "boxmot", weights.with_suffix(".onnx"), "default"]
         found[f"boxmot, OpenVINO, {batch}"] = [peer_python, "boxmot", next(home.glob("*_openvino_model")), "default"]
+    if small:
+        lite = channels_first_tflite(checkpoint, folder / checkpoint.with_suffix(".tflite").name)
+        found["boxmot, TFLite"] = [peer_python, "boxmot", lite, "default"]
     return found
 
 
@@ -67,9 +84,9 @@ def running(mode, entrant, data):
             yield ask
 
 
-def race(field, data, rounds):
+def race(field, data, rounds, workloads):
     """Milliseconds a crop, as {contender: {workload: one figure a round}}."""
-    times = {name: {workload: [] for workload in SPEED_TARGETS} for name in field}
+    times = {name: {workload: [] for workload in workloads} for name in field}
     with ExitStack() as stack:
         asks = {name: stack.enter_context(running("serve", entrant, data)) for name, entrant in field.items()}
         rows = {name: np.array(ask()) for name, ask in asks.items()}
@@ -78,7 +95,7 @@ def race(field, data, rounds):
                 sys.exit(f"{name} gives other embeddings than reidrt (cosine {worst:.5f}), so there is no race.")
         for number in range(rounds + 1):  # Round 0 warms everyone up, and is not counted.
             print(f"Round {number} of {rounds}", file=sys.stderr)
-            for workload in SPEED_TARGETS:
+            for workload in workloads:
                 for name in random.Random(f"{number} {workload}").sample(list(field), len(field)):
                     time.sleep(SETTLE_SECONDS)
                     figure = asks[name](workload)
@@ -99,21 +116,22 @@ def starts(field, data, rounds):
     return figures
 
 
-def against_best(figures, column):
-    """boxmot's best set-up over ours, round by round."""
-    best = min((name for name in figures if name.startswith("boxmot")), key=lambda name: median(figures[name][column]))
-    return best, [theirs / ours for theirs, ours in zip(figures[best][column], figures[OURS][column], strict=True)]
+def against_best(figures, column, runtimes=("ONNX", "OpenVINO")):
+    """boxmot's best set-up on these runtimes over ours on the first, round by round."""
+    rivals = [name for name in figures if name.startswith(tuple(f"boxmot, {runtime}" for runtime in runtimes))]
+    best, own = min(rivals, key=lambda name: median(figures[name][column])), figures[f"reidrt, {runtimes[0]}"][column]
+    return best, [theirs / ours for theirs, ours in zip(figures[best][column], own, strict=True)]
 
 
-def report(figures):
+def report(figures, targets):
     """Print the medians and the ratios. True if every target holds."""
-    print("| | crowd, ms a crop | street | one | start, s | peak, MiB |\n|---|---|---|---|---|---|")
+    print(f"| ms a crop | {' | '.join(targets)} |\n|---|{'---|' * len(targets)}")
     for name, columns in figures.items():
         cells = (f"{median(values):.{0 if column == 'MiB' else 2}f}" for column, values in columns.items())
         print(f"| {name} | {' | '.join(cells)} |")
     print()
     verdicts = []
-    for column, target in (SPEED_TARGETS | START_TARGETS).items():
+    for column, target in targets.items():
         best, ratios = against_best(figures, column)
         if column in START_TARGETS:
             ratios, wording = [1 / ratio for ratio in ratios], "of"
@@ -125,6 +143,12 @@ def report(figures):
             f"{column}: {median(ratios):.2f} {wording} {best} (rounds: {min(ratios):.2f} to {max(ratios):.2f}); "
             f"target {target:.2f} {'met' if verdicts[-1] else 'MISSED'}"
         )
+    for runtime in RUNTIMES if "crowd" in targets else ():
+        ratios = [median(against_best(figures, column, [runtime])[1]) for column in SPEED_TARGETS]
+        verdicts.append(min(ratios) > 1)
+        print(
+            f"{runtime} against boxmot's:", *(f"{ratio:.2f}" for ratio in ratios), "met" if verdicts[-1] else "MISSED"
+        )
     return all(verdicts)
 
 
@@ -132,17 +156,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer", type=Path, required=True, help="the environment that peer_env.sh made")
     parser.add_argument("--data", type=Path, required=True, help="the test data folder: see docs/development.md")
-    parser.add_argument("--checkpoint", type=Path, help="default: the data folder's OSNet x0.25 for MSMT17")
+    parser.add_argument("--large", type=Path, help="a larger network's checkpoint, to race on crowds alone")
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     data = options.data.resolve()
-    checkpoint = (options.checkpoint or data / "checkpoints/osnet_x0_25_msmt17.pt").resolve()
+    checkpoint = (options.large or data / "checkpoints/osnet_x0_25_msmt17.pt").resolve()
     os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
     with tempfile.TemporaryDirectory() as folder:
-        field = entrants(checkpoint, options.peer.absolute() / "bin/python", Path(folder))
-        speed = race(field, data, options.rounds)
-        start = starts(field, data, min(options.rounds, 5))
-    sys.exit(0 if report({name: speed[name] | start[name] for name in field}) else 1)
+        field = entrants(checkpoint, options.peer.absolute() / "bin/python", Path(folder), not options.large)
+        figures = race(field, data, options.rounds, LARGE_TARGETS if options.large else SPEED_TARGETS)
+        for name, start in ({} if options.large else starts(field, data, min(options.rounds, 3))).items():
+            figures[name] |= start
+    sys.exit(0 if report(figures, LARGE_TARGETS if options.large else SPEED_TARGETS | START_TARGETS) else 1)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ from __future__ import annotations
 import platform
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from statistics import geometric_mean
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from reidrt.errors import BackendUnavailableError, ModelError, ParityError, ReID
 from reidrt.loading.sources import graph_format, locate
 from reidrt.model import ReIDModel
 from reidrt.runtime import backends
+from reidrt.runtime.backends.openvino import lower_precisions
 from reidrt.runtime.cores import usable_cores
 from reidrt.runtime.rows import LEAST_COSINE, cosines
 
@@ -30,6 +32,8 @@ _FRAMES_A_TURN = 4
 class _Contender:
     model: ReIDModel
     load_seconds: float
+    suggestion: bool = False
+    """A lower precision that nobody asked for. Its failing parity is no error."""
     timings: dict[str, Timing] = field(default_factory=lambda: defaultdict(Timing))
 
 
@@ -57,7 +61,8 @@ def bench(
         show_json({"machine": machine, "frames": frames, "results": results, "skipped": skipped})
     else:
         _show(results)
-    if failed := [f"{result['model']} on {result['backend']}" for result in results if not result["parity"]["ok"]]:
+    asked_for = [result for result in results if not result["suggestion"]]
+    if failed := [f"{result['model']} on {result['backend']}" for result in asked_for if not result["parity"]["ok"]]:
         raise ParityError(f"These gave other embeddings than their reference: {', '.join(failed)}. Do not use them.")
 
 
@@ -76,12 +81,23 @@ def _load(
             continue
         contenders.append(_Contender(model, time.perf_counter() - start))
         model.warmup()
+    if not settings["precision"] and any(_is_plain_openvino(contender.model) for contender in contenders):
+        for precision in lower_precisions():
+            with suppress(ModelError):
+                start, lowered = time.perf_counter(), settings | {"precision": precision}
+                model = stack.enter_context(ReIDModel(source, backend="openvino", **lowered))
+                contenders.append(_Contender(model, time.perf_counter() - start, suggestion=True))
+                model.warmup()
     if not contenders:
         raise next((e for e in errors.values() if isinstance(e, ModelError)), next(iter(errors.values())))
     for name, cause in errors.items():
         say(f"Skipping {name} for {source}: {cause}")
         skipped.append({"model": source, "backend": name, "reason": str(cause)})
     return contenders
+
+
+def _is_plain_openvino(model: ReIDModel) -> bool:
+    return (model.info.backend, model.info.device, model.info.precision) == ("openvino", "cpu", "fp32")
 
 
 def _runtimes(file_format: str, device: str) -> list[str]:
@@ -120,11 +136,18 @@ def _results(group: list[_Contender], frame: Pixels, boxes: Array) -> list[dict[
                 "precision": info.precision,
                 "threads": info.threads,
                 "load_seconds": contender.load_seconds,
+                "suggestion": contender.suggestion,
                 "parity": {"against": reference.info.backend, "worst_cosine": worst, "ok": worst >= needed},
                 "workloads": [{"boxes": name, **timing.summary()} for name, timing in contender.timings.items()],
             }
         )
-    return results
+    passing = [result for result in results if result["parity"]["ok"]]
+    fastest = min(passing, key=_typical_ms, default=None)
+    return [result | {"recommended": result is fastest} for result in results]
+
+
+def _typical_ms(result: dict[str, Any]) -> float:
+    return geometric_mean(work["p50_ms"] for work in result["workloads"])
 
 
 def _show(results: list[dict[str, Any]]) -> None:
@@ -146,7 +169,7 @@ def _show(results: list[dict[str, Any]]) -> None:
         speeds = [
             [
                 work["boxes"],
-                run["backend"],
+                run["backend"] + (f" {run['precision']}" if run["suggestion"] else ""),
                 *(f"{work[key]:.1f}" for key in ("p50_ms", "p95_ms")),
                 f"{work['crops_per_second']:.0f}",
                 f"{work['preprocess_share']:.1%}",
@@ -156,4 +179,7 @@ def _show(results: list[dict[str, Any]]) -> None:
             for work in [run["workloads"][position]]
         ]
         show(table(["boxes", "runtime", "p50 ms", "p95 ms", "crops/s", "preprocessing"], speeds, labels=2))
+        for run in (run for run in runs if run["recommended"]):
+            lower = f", precision='{run['precision']}'" if run["suggestion"] else ""
+            show(f"The fastest setting that passes parity: backend='{run['backend']}'{lower}")
         show("")

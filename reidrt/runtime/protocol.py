@@ -109,6 +109,8 @@ class Backend(ABC):
     """How many crops a lane runs at once, where the file allows it and the user has not said."""
     steady = False
     """Whether a runner should only ever see one batch size. The scheduler then asks for a few, and pads."""
+    any_thread = False
+    """Whether a runner costs nothing and is as fast on any thread. A caller then works as a lane."""
     version: str
     precision: str
     """The floating-point type that the runtime really computes in, known once `runners` has returned."""

@@ -107,11 +107,11 @@ class Scheduler:
         """The largest batch of each of a lane's runners."""
         self._name = network.name
         with ExitStack() as owned:
-            self._lanes = open_lanes(lanes, 1)
+            self._lanes = open_lanes(lanes + (backend.any_thread and not self.accelerated), 1)
             # A chunk with nothing to run beside it gets several cores, on the caller's thread.
             self._wide = open_lanes(1, min(lanes, _WIDEST)) if lanes > 1 and not self.accelerated else []
             self._owned = owned.pop_all()
-        self._wide_lock = threading.Lock()
+        self._callers_turn = threading.Lock()  # For the wide lane, and for the one past the threads' own.
         self._state_lock = threading.RLock()  # Re-entrant: a signal handler or the collector may close us.
         self._calls = 0
         self._closed = False
@@ -119,7 +119,7 @@ class Scheduler:
         self._queue: SimpleQueue[_Job | None] = SimpleQueue()
         self._threads = [
             threading.Thread(target=_serve, args=(lane, self._queue), name="reidrt-lane", daemon=True)
-            for lane in self._lanes
+            for lane in self._lanes[:lanes]
         ]
         for thread in self._threads:
             thread.start()
@@ -147,7 +147,9 @@ class Scheduler:
         job = _Job(fetch, count, shared, tickets)
         if tickets:
             try:
-                for _ in range(tickets):
+                for _ in range(tickets - 1):
+                    self._queue.put(job)
+                if not self._work_as_lane(job):
                     self._queue.put(job)
                 job.finished.wait()
             finally:
@@ -155,10 +157,20 @@ class Scheduler:
             if job.error:
                 raise job.error
         if leftover:
-            with self._wide_lock:
+            with self._callers_turn:
                 job.run_chunk(self._wide[0], leftover)
         assert job.rows is not None
         return job.rows
+
+    def _work_as_lane(self, job: _Job) -> bool:
+        """Use the last ticket on the caller's thread while no other call runs, which saves waking a thread twice."""
+        if len(self._lanes) == self.lanes or self._calls > 1:
+            return False
+        with self._callers_turn:
+            while self._calls == 1:
+                if not job.advance(self._lanes[-1]):
+                    return True
+        return False
 
     def _chunks(self, count: int) -> list[range]:
         """On a CPU, chunks shrink towards the end, so that the lanes finish together."""
@@ -179,9 +191,9 @@ class Scheduler:
             raise ReIDError(f"{self._name} has been closed. Create a new ReIDModel.")
 
     def seconds(self) -> tuple[float, float]:
-        """The time that all lanes have spent so far in preparing crops, and in the network."""
-        lanes = self._lanes + self._wide
-        return sum(lane.preparing_seconds for lane in lanes), sum(lane.running_seconds for lane in lanes)
+        """The time that all cores have spent so far in preparing crops, and in the network."""
+        widths = [(lane, 1) for lane in self._lanes] + [(lane, min(self.lanes, _WIDEST)) for lane in self._wide]
+        return sum(lane.preparing_seconds for lane, _ in widths), sum(lane.running_seconds * n for lane, n in widths)
 
     def close(self) -> None:
         """Refuse new calls. The last running call, or else this one, stops the threads and frees the runners."""

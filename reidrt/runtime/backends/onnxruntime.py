@@ -25,6 +25,7 @@ _REINSTALL = "Run `pip uninstall onnxruntime onnxruntime-gpu`, then install the 
 class OnnxRuntime(Backend):
     devices = ("cpu", "cuda")
     best_batch = 2  # Halves the cost of dispatching layers. Larger batches add memory and gain almost nothing.
+    any_thread = True
 
     def __init__(self, network: Network, wishes: Wishes) -> None:
         self._ort = library("onnxruntime")

@@ -14,6 +14,12 @@ from reidrt.runtime.protocol import GPU_BATCH, Backend, BatchRule, Network, Runn
 _TYPE_NAMES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 
 
+def lower_precisions() -> list[str]:
+    """The float types below FP32 that this processor has instructions for."""
+    present = library("openvino").Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return [name for name in ("bf16", "fp16") if name.upper() in present]
+
+
 class OpenVINO(Backend):
     devices = ("cpu", "intel-gpu", "npu")
     best_batch = 1  # Static shapes run faster.

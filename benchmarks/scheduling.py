@@ -1,0 +1,149 @@
+"""What reidrt adds to the network, and how it behaves under load. docs/speed.md has the results.
+
+    python benchmarks/scheduling.py DATA [--chart docs/cost.png]
+
+The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from contender import crowd_frame
+from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
+
+import reidrt
+from reidrt.model import lane_seconds
+
+MULTIPLY_ADDS = 82.3e6  # Of OSNet x0.25, a crop.
+SIZES = 1, 2, 3, 5, 10, 30, 100, 300, 1000
+ROUNDS = 9
+
+
+def seconds(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def ratio(first, second):
+    return median(seconds(first) / seconds(second) for _ in range(ROUNDS))
+
+
+def outside_the_network(model, work):
+    """The share of a crowd frame in which a lane is preparing crops, or no lane has any."""
+    shares = []
+    for _ in range(ROUNDS):
+        before, total = lane_seconds(model)[1], seconds(work)
+        shares.append(1 - (lane_seconds(model)[1] - before) / model.info.threads / total)
+    return median(shares)
+
+
+def share_of_peak(model, work, crops):
+    """Against a large single-threaded matrix product on every core."""
+    square = np.random.default_rng(0).random((768, 768), np.float32)
+    with threadpool_limits(1), ThreadPoolExecutor(model.info.threads) as pool:
+        times = ratio(lambda: list(pool.map(lambda _: square @ square, range(16 * model.info.threads))), work)
+    return times * crops * MULTIPLY_ADDS / (16 * model.info.threads * 768**3)
+
+
+def first_seen(weights, boxes, frame):
+    """Each size's first call on a freshly loaded model, over its later calls."""
+    model, ratios = reidrt.ReIDModel(weights), []
+    for size in np.random.default_rng(0).permutation(range(1, 41)):
+        times = [seconds(model.get_features, np.resize(boxes, (size, 4)), frame) for _ in range(4)]
+        ratios.append(times[0] / median(times[1:]))
+    return median(ratios)
+
+
+def beside_a_detector(work):
+    """How many times as long the work takes while another thread keeps one core busy outside the GIL."""
+    square, running = np.random.default_rng(0).random((512, 512), np.float32), threading.Event()
+
+    def detect():
+        while running.is_set():
+            square @ square
+
+    def disturbed():
+        running.set()
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(detect)
+            work()
+            running.clear()
+
+    with threadpool_limits(1):
+        return ratio(disturbed, work)
+
+
+def idle_cpu(model, boxes, frame):
+    model.get_features(boxes[:3], frame)
+    start = time.process_time()
+    time.sleep(2)
+    return (time.process_time() - start) / 2
+
+
+def cost_by_size(weights, boxes, frame, chart):
+    models = {name: reidrt.ReIDModel(weights, backend=name) for name in ("onnxruntime", "openvino", "tflite")}
+    times = {name: {size: [] for size in SIZES} for name in models}
+    for _ in range(5):
+        for size in SIZES:
+            for name, model in models.items():
+                calls, some = max(1, 30 // size), np.resize(boxes, (size, 4))
+                time.sleep(0.05)
+                times[name][size].append(sum(seconds(model.get_features, some, frame) for _ in range(calls)) / calls)
+    figure = Figure(figsize=(6.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for name, found in times.items():
+        costs = [1000 * median(values) / size for size, values in found.items()]
+        print(f"{name}, ms a crop:", *(f"{size}: {cost:.2f}" for size, cost in zip(SIZES, costs, strict=True)))
+        axes.semilogx(SIZES, costs, marker="o", label=name)
+    axes.set(xlabel="boxes in a call", ylabel="ms a crop", ylim=0, title="OSNet x0.25 in FP32")
+    axes.set_xticks(SIZES, map(str, SIZES))
+    axes.legend()
+    if chart:
+        figure.savefig(chart, dpi=90)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, help="the test data folder: see docs/development.md")
+    parser.add_argument("--chart", type=Path)
+    options = parser.parse_args()
+    weights = options.data / "checkpoints/osnet_x0_25_msmt17.pt"
+    model, frames = reidrt.ReIDModel(weights), [crowd_frame(options.data, number) for number in range(1, 9)]
+
+    def work():
+        return [model.get_features(*pair) for pair in frames]
+
+    def cameras():
+        with ThreadPoolExecutor(len(frames)) as pool:
+            return list(pool.map(model.get_features, *zip(*frames, strict=True)))
+
+    fair = 1 + 1 / model.info.threads
+    results = [
+        ("share of a crowd frame outside the network", outside_the_network(model, work), 0, 0.08),
+        (
+            "share of a matrix product's multiply-adds a second",
+            share_of_peak(model, work, sum(len(b) for b, _ in frames)),
+            0,
+            1,
+        ),
+        ("cost of a first-seen size over a warm one", first_seen(weights, *frames[0]), 0, 1.2),
+        ("eight threads' throughput over one caller's", ratio(work, cameras), 0.9, np.inf),
+        (f"slowdown beside a busy thread, where {fair:.2f} is in proportion", beside_a_detector(work), 0, 1.2 * fair),
+        ("cores in use when idle", idle_cpu(model, *frames[0]), 0, 0.01),
+    ]
+    for text, value, least, most in results:
+        print(f"{text}: {value:.3f}{'' if least <= value <= most else ' MISSED'}")
+    cost_by_size(weights, *frames[0], options.chart)
+    sys.exit(0 if all(least <= value <= most for _, value, least, most in results) else 1)
+
+
+if __name__ == "__main__":
+    main()
