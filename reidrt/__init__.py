@@ -5,6 +5,7 @@
 >>> reidrt.distances(rows, rows)
 """
 
+from reidrt import _opencv  # noqa: F401  First, so that its message is the one that a user sees.
 from reidrt._version import __version__
 from reidrt.errors import BackendUnavailableError, InputError, ModelError, ParityError, ReIDError, ReIDWarning
 from reidrt.exporting.export import export

@@ -27,7 +27,7 @@ from reidrt.errors import ModelError, reason, warn
 from reidrt.files import digest, write_atomically
 
 # Raise this with any change to what is cached, such as a graph builder or a file's description.
-_REVISION = 2
+_REVISION = 3
 
 _log = logging.getLogger(__name__)
 

@@ -117,7 +117,7 @@ def _state_dict(root: Any, name: str) -> dict[str, unpickle.Tensor]:
 def _materialise(key: str, tensor: unpickle.Tensor, storages: _Storages) -> Array:
     values = storages(tensor.storage)
     start = tensor.storage.start + tensor.offset
-    if any(type(number) is not int or number < 0 for number in (start, *tensor.shape, *tensor.strides)):
+    if start < 0:
         raise ValueError(f"tensor '{key}' has an impossible shape")
     # The constructor checks that the view stays inside the buffer, which as_strided would not.
     strides = [stride * values.itemsize for stride in tensor.strides]

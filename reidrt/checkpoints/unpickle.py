@@ -36,6 +36,11 @@ _INERT = re.compile(
 )
 
 
+_NESTING = ("TUPLE", "FROZENSET", "REDUCE", "OBJ", "INST", "NEWOBJ")
+_IN_PLACE = ("APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD")
+_LEVEL, _MOST_COST = 1000, 2_000_000  # 2,000 tuples in one another, or two million numbers in one.
+
+
 class ForbiddenNameError(pickle.UnpicklingError):
     """The pickle names something outside the allow-list."""
 
@@ -70,7 +75,15 @@ class _Inert:
 
 
 def _tensor(storage: Storage, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *_: object) -> Tensor:
+    if not isinstance(storage, Storage) or any(
+        type(size) is not int or size < 0 for size in (offset, *shape, *strides)
+    ):
+        raise pickle.UnpicklingError("a tensor has an impossible shape")
     return Tensor(storage, offset, tuple(shape), tuple(strides))
+
+
+def _parameter(tensor: object, *_: object) -> object:
+    return tensor if isinstance(tensor, Tensor) else None
 
 
 _BUILDERS: dict[str, Callable[..., object]] = {
@@ -78,8 +91,8 @@ _BUILDERS: dict[str, Callable[..., object]] = {
     "collections.defaultdict": lambda *_: _Dict(),
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
-    "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
-    "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
+    "torch._utils._rebuild_parameter": _parameter,
+    "torch._utils._rebuild_parameter_with_state": _parameter,
 }
 
 
@@ -103,7 +116,7 @@ class _Unpickler(pickle.Unpickler):
         if pid[0] == "module":  # The legacy format's way of saving a whole nn.Module.
             raise ForbiddenNameError("torch.nn.Module")
         _, dtype, key, _device, _count, *rest = pid
-        if dtype not in STORAGE_TYPES.values():
+        if dtype not in STORAGE_TYPES.values() or not isinstance(key, (str, int)):
             raise pickle.UnpicklingError("a storage has no known type")
         self.storages.setdefault(str(key), dtype)
         view = rest[0] if rest else None
@@ -113,13 +126,41 @@ class _Unpickler(pickle.Unpickler):
 def load(file: io.BytesIO) -> tuple[Any, dict[str, str]]:
     """The next pickle in `file`, and the type of each storage that it refers to."""
     start = file.tell()
-    # A dry run first: the unpickler allocates whatever length or memo index a damaged file declares.
-    for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
-        if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > count + 1:
-            raise pickle.UnpicklingError("a memo index is out of range")
-        if opcode.name.startswith("EXT"):  # These reach names without passing through find_class.
-            raise ForbiddenNameError("a pickle extension code")
+    _dry_run(file)
     length = file.tell() - start
     file.seek(start)
     unpickler = _Unpickler(io.BytesIO(file.read(length)))
     return unpickler.load(), unpickler.storages
+
+
+def _dry_run(file: io.BytesIO) -> None:
+    """The unpickler allocates whatever length or memo index a file declares, and hashes tuples however they nest.
+
+    That can overflow the C stack or take for ever. So this follows the stack, with the cost of hashing each item.
+    """
+    stack: list[int] = []
+    marks: list[int] = []
+    memo: dict[object, int] = {}
+    for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
+        name, taken = opcode.name, opcode.stack_before
+        if name.startswith("EXT"):  # These reach names without passing through find_class.
+            raise ForbiddenNameError("a pickle extension code")
+        if name.endswith("PUT") or name == "MEMOIZE":
+            if isinstance(argument, int) and argument > count + 1:
+                raise pickle.UnpicklingError("a memo index is out of range")
+            memo[len(memo) if argument is None else argument] = stack[-1]
+        elif name.endswith("GET") or name == "DUP":
+            stack.append(stack[-1] if name == "DUP" else memo[argument])
+        elif name == "MARK":
+            marks.append(len(stack))
+        elif name == "POP" and marks[-1:] == [len(stack)]:
+            marks.pop()
+        else:
+            marked = pickletools.markobject in taken
+            start = marks.pop() - taken.index(pickletools.markobject) if marked else len(stack) - len(taken)
+            items, stack[start:] = stack[start:], []
+            # What is filled in place stays what it was.
+            cost = _LEVEL + sum(items) if name.startswith(_NESTING) else items[0] if name in _IN_PLACE else 1
+            if cost > _MOST_COST:
+                raise pickle.UnpicklingError("its tuples are nested too deeply")
+            stack += [cost] * len(opcode.stack_after)

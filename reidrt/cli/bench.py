@@ -84,7 +84,8 @@ def _load(
     if not settings["precision"] and any(_is_plain_openvino(contender.model) for contender in contenders):
         for precision in lower_precisions():
             with suppress(ModelError):
-                start, lowered = time.perf_counter(), settings | {"precision": precision}
+                lowered: dict[str, Any] = settings | {"precision": precision}
+                start = time.perf_counter()
                 model = stack.enter_context(ReIDModel(source, backend="openvino", **lowered))
                 contenders.append(_Contender(model, time.perf_counter() - start, suggestion=True))
                 model.warmup()
@@ -122,7 +123,7 @@ def _results(group: list[_Contender], frame: Pixels, boxes: Array) -> list[dict[
     """Parity compares a whole frame's rows with the first runtime's rows for one box at a time."""
     reference = group[0].model
     expected = np.concatenate([reference.embed_boxes(frame, box) for box in boxes])
-    results = []
+    results: list[dict[str, Any]] = []
     for contender in group:
         info = contender.model.info
         worst = float(cosines(contender.model.embed_boxes(frame, boxes), expected).min())

@@ -8,6 +8,9 @@ from reidrt.arrays import Array, Mask, as_numbers
 from reidrt.errors import InputError
 
 BOX_FORMATS = ("xyxy", "ltwh", "cxcywh", "xyxyn", "cxcywha")
+MOST_BOXES = 100_000
+MOST_COMPARED = 2000
+"""The most boxes of one frame to compare pair by pair."""
 
 # Detectors let boxes overhang the frame, so fractions of it run somewhat past 0..1.
 _FRACTION_RANGE = (-0.5, 1.5)
@@ -31,6 +34,10 @@ def as_boxes(boxes: object, box_format: str = "xyxy") -> Array:
         array = array[None]
     if array.ndim != 2 or array.shape[1] < width:
         raise InputError(f"The boxes have shape {array.shape}. Pass (N, {width}) or wider, one box a row.")
+    if len(array) > MOST_BOXES:
+        raise InputError(
+            f"There are {len(array):,} boxes, above the limit of {MOST_BOXES:,} a frame. Filter them first."
+        )
     return array[:, :width].astype(np.float64)
 
 

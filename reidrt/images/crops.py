@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +17,7 @@ import numpy as np
 
 from reidrt.arrays import Pixels, as_numbers
 from reidrt.errors import InputError, reason
-from reidrt.images.frames import CHANNEL_COUNTS, as_pixels
+from reidrt.images.frames import CHANNEL_COUNTS, MOST_PIXELS, as_pixels, check_pixel_count
 
 BLANK = {"rgb": (124, 116, 104), "bgr": (104, 116, 124)}
 """ImageNet's mean colour, for letterboxes, as in boxmot, and for masked backgrounds."""
@@ -61,13 +63,31 @@ def as_crop(image: Any, color: str, what: str) -> Crop:
 def read_image(path: Path) -> Pixels:
     """An image file as upright BGR pixels."""
     try:
-        content = np.frombuffer(path.read_bytes(), np.uint8)  # cv2.imread cannot open every file name.
-        image = cv2.imdecode(content, cv2.IMREAD_COLOR) if content.size else None
-    except (OSError, ValueError, cv2.error) as error:
+        content = path.read_bytes()  # cv2.imread cannot open every file name.
+    except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the image {path}: {reason(error)}. Check the path and the file.") from error
+    image = None
+    if _looks_whole(content, str(path)):
+        with suppress(cv2.error):
+            image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if image is None:
         raise InputError(f"Cannot decode {path}: it is empty, damaged or not an image. Replace or remove it.")
     return as_pixels(image, str(path))
+
+
+def _looks_whole(content: bytes, what: str) -> bool:
+    """OpenCV would allocate whatever size a file declares, and fill the rest of a cut-off JPEG with grey."""
+    from PIL import Image
+
+    file = io.BytesIO(content)
+    try:
+        header = Image.open(file)
+    except Image.DecompressionBombError:
+        raise InputError(f"{what} declares more pixels than the limit of {MOST_PIXELS:,}. Scale it down.") from None
+    except Exception:  # Its parsers share no narrower base class.
+        return False
+    check_pixel_count(header.height, header.width, what)
+    return header.format != "JPEG" or content.find(b"\xff\xd9", file.tell()) >= 0
 
 
 def _unstack(crops: object) -> Iterable[Any]:
@@ -88,10 +108,13 @@ def _is_pil(image: object) -> bool:
 
 
 def _from_pil(image: Any, what: str) -> object:
+    from PIL import ImageOps
+
+    check_pixel_count(image.height, image.width, what)
     try:
         with _pil_lock:
-            image.load()
+            image = ImageOps.exif_transpose(image)
         # PIL clips deep images at 255 when it converts them, so those keep their own type.
-        return np.asarray(image if image.mode[0] in "IF" else image.convert("RGB"))
-    except (OSError, ValueError) as error:
+        return np.asarray(image if image.mode[0] in "IF" else image.convert("RGBA" if image.mode == "P" else "RGB"))
+    except (OSError, ValueError, SyntaxError) as error:
         raise InputError(f"Cannot decode {what}: {reason(error)}. Pass an open, undamaged image.") from error

@@ -9,6 +9,7 @@ from reidrt.errors import InputError
 
 COLORS = ("bgr", "rgb")
 CHANNEL_COUNTS = (1, 3, 4)
+MOST_PIXELS = 1 << 27  # Four 8K frames.
 
 # A float image that peaks between 1 and this is a 0..1 image with overshoot or a nearly black 0..255 one.
 _DARKEST_FLOAT_PEAK = 8.0
@@ -30,8 +31,14 @@ def as_pixels(image: object, what: str) -> Pixels:
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] not in CHANNEL_COUNTS:
         raise InputError(f"{what} has shape {shape}. Pass one image: (H, W), (H, W, 3), (H, W, 4) or (3, H, W).")
+    check_pixel_count(array.shape[0], array.shape[1], what)
     pixels = _eight_bit(array[:, :, :3], what)
     return pixels if pixels.shape[2] == 3 else np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+
+
+def check_pixel_count(height: int, width: int, what: str) -> None:
+    if height * width > MOST_PIXELS:
+        raise InputError(f"{what} has {width} x {height} pixels, above the limit of {MOST_PIXELS:,}. Scale it down.")
 
 
 def _eight_bit(array: Array, what: str) -> Pixels:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.images.boxes import continuations, overlaps
+from reidrt.errors import InputError
+from reidrt.images.boxes import MOST_COMPARED, continuations, overlaps
 from reidrt.retrieval.detections import Detections
 
 # Neighbouring frames look more alike than what a tracker must bridge after an occlusion. 30 is its usual memory.
@@ -29,6 +30,10 @@ class Pairs:
 def find_pairs(detections: Detections) -> Pairs:
     boxes = np.nan_to_num(detections.boxes, nan=0, posinf=0, neginf=0).clip(-1e9, 1e9)
     frames = dict(detections.by_frame())
+    if (most := max(map(len, frames.values()))) > MOST_COMPARED:
+        raise InputError(
+            f"A frame has {most:,} boxes, above the limit of {MOST_COMPARED:,}. Filter them by score first."
+        )
     step = int(np.gcd.reduce(np.diff(list(frames)))) or 1  # The detector may have run on every n-th frame.
     chains = _chains(frames, boxes, step)
     sampled = _sampled(frames, step)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from reidrt.arrays import Array, Rows
 from reidrt.errors import InputError
-from reidrt.images.boxes import continuations, overlaps
+from reidrt.images.boxes import MOST_COMPARED, continuations, overlaps
 from reidrt.images.scene import BoxOptions, Scene
 from reidrt.loading.options import positive
 from reidrt.model import ReIDModel, embed_some, is_tall
@@ -75,7 +75,7 @@ class StreamEmbedder:
         places = np.flatnonzero(scene.valid)
         now = self._new(scene, places)
         with self._lock:
-            if self._last:
+            if self._last and max(len(places), len(self._last.boxes)) <= MOST_COMPARED:
                 self._inherit(now, self._last)
             fresh, wanted = now.ages == 0, np.zeros_like(scene.valid)
             wanted[places[fresh]] = True
@@ -105,7 +105,7 @@ class StreamEmbedder:
                 top + down : bottom - down : down // 6 + 1, left + across : right - across : across // 6 + 1
             ]
             look[:] = cv2.resize(sample, _PATCHES, interpolation=cv2.INTER_AREA)
-        crowded = (overlaps(boxes, boxes) > 0).sum(axis=1) > 1
+        crowded = (overlaps(boxes, boxes) > 0).sum(axis=1) > 1 if count <= MOST_COMPARED else np.ones(count, bool)
         rows = np.empty((count, self.embedding_dim), np.float32)
         return _Seen(
             boxes, np.zeros((count, 2)), np.zeros(count, int), rows, looks, boxes[:, 2:] - boxes[:, :2], crowded

@@ -26,7 +26,7 @@ def test_keyed_by_content_not_by_name(tmp_path, cache, caplog):
     assert np.array_equal(rows(shutil.copy(path, tmp_path / "best.PTH.tar-60")), first)
     assert caplog.text.count("Converting") == 1
     assert not np.allclose(rows(checkpoint_file(path, seed=1)), first)
-    assert len(list(cache.glob("*.onnx"))) == 2
+    assert caplog.text.count("Converting") == 2
 
 
 @pytest.mark.parametrize("pattern", ["*.onnx", "*.json"])

@@ -38,6 +38,16 @@ def test_osnet_comes_from_the_pinned_revision_once(tmp_path):
         assert not [path for path in requests if "osnet" in path]
 
 
+def test_a_download_that_breaks_off_is_an_error_and_is_not_kept(tiny_onnx, tmp_path):
+    broken, name = [tiny_onnx.read_bytes()], "hf://owner/repo/a.onnx"
+    with hub.serving(
+        {("owner/repo", revision, "a.onnx"): broken[0] for revision in ("main", "1" * 40)}, tmp_path / "hub", broken
+    ) as (environment, _):
+        assert python("-c", LOAD, name, **environment).stdout.startswith(f"ModelError Cannot get {name}")
+        broken.clear()
+        assert python("-c", LOAD, name, **environment).stdout == f"{name} None onnxruntime\n"
+
+
 def test_one_model_is_never_swapped_for_another(tmp_path):
     files = {("kaiyangzhou/osnet", REVISION, FILES["osnet_x0_5"]): checkpoint_file(tmp_path / "a.pt").read_bytes()}
     with hub.serving(files, tmp_path / "hub") as (environment, requests):

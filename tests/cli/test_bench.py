@@ -13,7 +13,8 @@ from tests.support.processes import python
 def test_json_covers_each_model_runtime_and_size(tiny_onnx, tmp_path, command):
     done = python("-m", *command, tiny_onnx, tiny.ir_file(tmp_path / "a.xml"), "--frames", 2, "--json")
     results = json.loads(done.stdout)["results"]
-    assert done.returncode == 0
+    assert done.returncode == 0 and sum(result["recommended"] for result in results) == 2
+    results = [result for result in results if not result["suggestion"]]
     for result in results:
         assert (result["device"], result["precision"], result["parity"]["ok"]) == ("cpu", "fp32", True)
         assert [work["boxes"] for work in result["workloads"]] == ["1", "8", "32", "varying"]
@@ -46,6 +47,22 @@ def test_disagreement_exits_1(run, tiny_onnx, monkeypatch):
     monkeypatch.setattr(bench, "ReIDModel", wrong_on_opencv)
     result = run("bench", tiny_onnx, "--frames", 1)
     assert result.status == 1 and "FAILED" in result.out and "on opencv" in result.err
+
+
+@pytest.mark.parametrize("right", [True, False])
+def test_a_lower_precision_is_tried_and_recommended_only_if_it_passes(run, tiny_onnx, monkeypatch, right):
+    real = bench.ReIDModel
+
+    def with_bf16(source, **options):
+        lowered = options.pop("precision")
+        return real(source, **options | {"preprocess": "unit" if lowered and not right else None})
+
+    monkeypatch.setattr(bench, "ReIDModel", with_bf16)
+    monkeypatch.setattr(bench, "lower_precisions", lambda: ["bf16"])
+    monkeypatch.setattr(bench, "_typical_ms", lambda result: 1 if result["suggestion"] else 2)
+    result = run("bench", tiny_onnx, "--frames", 1, "--json")
+    (chosen,) = (found for found in result.json()["results"] if found["recommended"])
+    assert (result.status, chosen["suggestion"]) == (0, right)
 
 
 def test_a_missing_model_exits_2(run):

@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 import threading
 import tracemalloc
 import weakref
@@ -47,15 +48,45 @@ def lane_threads():
     return {thread for thread in threading.enumerate() if thread.name == "reidrt-lane"}
 
 
+@pytest.mark.parametrize("any_thread", [False, True])
 @pytest.mark.parametrize("lanes", [1, 2, 3, 8])
 @pytest.mark.parametrize("bounds", [(1, 1), (1, 2), (1, 32), (4, 4), (3, 7)])
-def test_any_count_under_any_rule(lanes, bounds):
+def test_any_count_under_any_rule(lanes, bounds, any_thread):
     backend = Echo()
+    backend.any_thread = any_thread
     with scheduler(backend, BatchRule(*bounds), lanes) as running:
         for count in [*range(1, 40), 300]:
             rows = running.run(numbered, count)
             assert (rows[:, 0] + 256 * rows[:, 1]).tolist() == list(range(count))
     assert all(bounds[0] <= size <= bounds[1] for size, _ in backend.calls)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_row_i_is_crop_i_for_random_rules_lanes_callers_and_counts(seed):
+    chance, backend = random.Random(seed), Echo()
+    backend.any_thread, backend.steady, backend.device = (
+        chance.random() < 0.5,
+        seed % 3 == 0,
+        chance.choice(["cpu", "cpu", "cuda:0"]),
+    )
+    least = chance.choice([1, 1, 2, 5])
+    rule = BatchRule(least, least + chance.choice([0, 1, 3, 30]))
+
+    def call(first, count):
+        rows = running.run(lambda index: numbered(first + index), count)
+        assert (rows[:, 0] + 256 * rows[:, 1]).tolist() == list(range(first, first + count))
+
+    with scheduler(backend, rule, chance.randint(1, 6)) as running, ThreadPoolExecutor(chance.randint(1, 8)) as pool:
+        list(pool.map(call, range(0, 4000, 100), [chance.randint(1, 70) for _ in range(40)]))
+    assert all(rule.limit(size) == size for size, _ in backend.calls)
+
+
+def test_a_lone_caller_works_as_a_lane():
+    backend, seen = Echo(), set()
+    backend.any_thread = True
+    with scheduler(backend, BatchRule(1, 1), 1) as running:
+        running.run(lambda index: seen.add(threading.current_thread()) or numbered(index), 4)
+    assert seen == {threading.current_thread()}
 
 
 def test_a_lone_or_leftover_crop_gets_several_cores():

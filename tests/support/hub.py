@@ -9,8 +9,11 @@ from urllib.parse import unquote
 
 
 @contextmanager
-def serving(files, home):
-    """`files` maps (repository, revision, file) to bytes. Yields a client's environment, and the paths asked for."""
+def serving(files, home, broken=()):
+    """`files` maps (repository, revision, file) to bytes. Yields a client's environment, and the paths asked for.
+
+    The connection breaks in the middle of any content that is in `broken` at the time.
+    """
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -29,7 +32,8 @@ def serving(files, home):
             return content or b""
 
         def do_GET(self):
-            self.wfile.write(self.do_HEAD())
+            content = self.do_HEAD()
+            self.wfile.write(content[: len(content) // 2] if content in broken else content)
 
         def log_message(self, *arguments):
             pass

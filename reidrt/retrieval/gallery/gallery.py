@@ -26,6 +26,8 @@ from reidrt.retrieval.gallery.store import BLOCK, TAGS, Store
 
 Label: TypeAlias = str | int
 
+_MOST_MATCHES = 50_000_000
+
 
 @dataclass(frozen=True)
 class Matches:
@@ -116,6 +118,10 @@ class Gallery:
         """The `k` nearest rows to each embedding, exactly. A label with several rows can appear several times."""
         queries, mask = self._queries(embeddings, valid)
         shape = len(mask), positive("k", k)
+        if shape[0] * shape[1] > _MOST_MATCHES:
+            raise InputError(
+                f"{shape[0]} queries with k={k} are above the limit of {_MOST_MATCHES:,} matches. Lower k."
+            )
         positions, found = np.full(shape, -1), np.full(shape, np.nan, np.float32)
         with self._lock:
             self._expire()

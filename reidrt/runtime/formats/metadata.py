@@ -37,7 +37,7 @@ def parse(text: str, name: str) -> Metadata | None:
             raise ValueError("its input size is impossible")
         architecture = record.get("architecture")
         return Metadata(Preprocess(**recipe), (height, width), str(architecture) if architecture else None)
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise ModelError(
             f"The reidrt metadata in {name} is damaged: {reason(error)}. Export the model again."
         ) from error

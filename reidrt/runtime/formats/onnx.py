@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 import onnx
@@ -30,7 +31,7 @@ def describe(path: Path) -> Description:
     graph = model.graph
     if not graph.node or not graph.output:
         raise ValueError("it holds no graph")
-    constants = _Constants(graph, path.parent)
+    side_files, constants = _side_files(path, model), _Constants(graph, path.parent)
     inputs = tuple(_port(value, graph, constants) for value in graph.input if value.name not in constants.tensors)
     counts: Counter[str] = Counter()
     for tensor in constants.tensors.values():
@@ -40,7 +41,7 @@ def describe(path: Path) -> Description:
         tuple(_port(value, graph, constants) for value in graph.output),
         batch_rule(inputs),
         weight_precision(counts, quantised=any(node.op_type in _QUANTISED for node in graph.node)),
-        side_files=_side_files(path, constants),
+        side_files=side_files,
         metadata=next((entry.value for entry in model.metadata_props if entry.key == KEY), ""),
     )
     if len(inputs) != 1:
@@ -115,10 +116,20 @@ def _port(value: onnx.ValueInfoProto, graph: onnx.GraphProto, constants: _Consta
     return port
 
 
-def _side_files(path: Path, constants: _Constants) -> tuple[str, ...]:
+def _tensors_in(message: Any) -> Iterator[onnx.TensorProto]:
+    """Also those in attributes, branches and functions."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+    elif not isinstance(message, onnx.ValueInfoProto):
+        for field, value in message.ListFields():
+            for part in () if not field.message_type else [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors_in(part)
+
+
+def _side_files(path: Path, model: onnx.ModelProto) -> tuple[str, ...]:
     names = {
         entry.value
-        for tensor in constants.tensors.values()
+        for tensor in _tensors_in(model)
         for entry in tensor.external_data
         if entry.key == "location" and tensor.data_location == onnx.TensorProto.EXTERNAL
     }

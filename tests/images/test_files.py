@@ -1,0 +1,56 @@
+"""Image files as cameras and editors write them."""
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import reidrt
+from tests.support import tiny
+
+CROP = cv2.resize(tiny.crops(1)[0], (64, 128))
+PICTURE = Image.fromarray(CROP[:, :, ::-1])
+
+
+def lying_down():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return PICTURE.transpose(Image.Transpose.ROTATE_90), {"exif": exif}
+
+
+@pytest.mark.parametrize(
+    ("name", "picture", "options"),
+    [
+        ("a.JPG", PICTURE, {"progressive": True}),
+        ("人 é.jpeg", *lying_down()),
+        ("cmyk.jpg", PICTURE.convert("CMYK"), {}),
+        ("palette.png", PICTURE.quantize(), {}),
+        ("clear.png", PICTURE.quantize(), {"transparency": bytes([200] * 256)}),
+        ("alpha.PNG", PICTURE.convert("RGBA"), {}),
+        ("a.webp", PICTURE, {"quality": 95}),
+        ("a.tif", PICTURE, {}),
+        ("a.bmp", PICTURE, {}),
+        ("really a png.jpg", PICTURE, {"format": "png"}),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_files_and_pil_images_give_the_clean_result(model, tmp_path, name, picture, options):
+    picture.save(tmp_path / name, **options)
+    with Image.open(tmp_path / name) as opened:
+        assert tiny.worst_cosine(model([tmp_path / name, opened]), tiny.expected([CROP, CROP])) > 0.999
+
+
+def test_16_bits_are_read_and_12_in_16_are_not_guessed(model, tmp_path):
+    for name, gain in (("16.png", 257), ("12.png", 16)):
+        cv2.imwrite(str(tmp_path / name), CROP.astype(np.uint16) * gain)
+    tiny.assert_rows(model(tmp_path / "16.png"), tiny.expected([CROP]))
+    with pytest.raises(reidrt.InputError, match="12.png is uint16 .* does not show its scale"):
+        model(tmp_path / "12.png")
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.bmp"])
+def test_half_a_file_is_no_image(model, tmp_path, name):
+    PICTURE.save(path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(reidrt.InputError, match=f"Cannot decode .*{name}"):
+        model(path)

@@ -1,0 +1,73 @@
+"""Each parser of our own, with sound inputs for it. A seeded test and benchmarks/fuzz.py both damage those."""
+
+import json
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from reidrt import Preprocess, ReIDError
+from reidrt.checkpoints.reader import read_weights
+from reidrt.retrieval.detections import read_detections
+from reidrt.retrieval.gallery import file as gallery_file
+from reidrt.runtime.formats import metadata, tensorrt
+from tests.support import torch_files
+
+_folder = tempfile.TemporaryDirectory()
+
+
+def _as_file(content):
+    Path(_folder.name, "input").write_bytes(content)
+    return Path(_folder.name, "input")
+
+
+def _detections(content):
+    found = read_detections(_as_file(content))
+    assert found.boxes.shape == (len(found.frames), 4) and found.frames.min() >= 0
+
+
+def _engine_prefix(content):
+    header, plan = tensorrt.split(content)
+    assert content.endswith(plan) and (isinstance(header, dict) or plan == content)
+
+
+_WEIGHTS = {
+    "state_dict": torch_files.tensors({"a.weight": np.ones((2, 3), "f4"), "b": np.arange(4)}),
+    "epoch": (1, 2.0),
+}
+_RECORD = metadata.Metadata(Preprocess(mean=(1, 2, 3)), (256, 128), "osnet_x0_25").to_json().encode()
+_ENGINE = {"engine": {"sha256": "0", "precision": "fp16", "built_with": "TensorRT"}}
+
+PARSERS = {
+    "checkpoint": (
+        lambda content: read_weights(content, "a.pt"),
+        [torch_files.saved(_WEIGHTS, s) for s in ("zip", "legacy")],
+    ),
+    "engine-prefix": (_engine_prefix, [b'\x17\0\0\0{"args": {"half": 1}}  ftrt']),
+    "engine-record": (
+        lambda content: tensorrt._record(_as_file(content)),
+        [json.dumps(json.loads(_RECORD) | _ENGINE).encode()],
+    ),
+    "metadata": (lambda content: metadata.parse(content.decode(errors="replace"), "a.onnx"), [_RECORD]),
+    "detections": (
+        _detections,
+        [b"1,-1,10.5,20,30,40,0.9\n2,-1,1e2,2,3,4,1\n", b'frame;x1;y1;x2;y2\r\n"1";2,5;3;40;50\r\n'],
+    ),
+    "gallery": (
+        lambda content: gallery_file.read(_as_file(content)),
+        [(Path(__file__).parents[1] / "fixtures/gallery-v1.npz").read_bytes()],
+    ),
+}
+
+
+def accepts(name, content):
+    """Whether the parser took it. Anything but our own error is raised."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            PARSERS[name][0](content)
+    except ReIDError as error:
+        assert not isinstance(error.__cause__, MemoryError)
+        return False
+    return True

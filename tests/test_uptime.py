@@ -1,0 +1,87 @@
+"""What goes wrong around a long-running process. tests/runtime/test_scheduler.py has forks and failing lanes."""
+
+import errno
+import os
+import signal
+import sys
+import threading
+import weakref
+
+import pytest
+
+import reidrt
+from tests.support import media, tiny
+from tests.support.command import reidrt_command
+from tests.support.processes import python
+from tests.support.torch_files import checkpoint_file
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "tflite", "opencv"])
+def test_loading_and_closing_leaves_no_thread_or_lane(tiny_onnx, backend):
+    before, lanes = set(threading.enumerate()), weakref.WeakSet()
+    for _ in range(20):
+        with reidrt.ReIDModel(tiny_onnx, backend=backend) as model:
+            lanes.update(model._scheduler._lanes)
+    del model
+    assert set(threading.enumerate()) <= before and not lanes
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+def test_ctrl_c_in_mid_call_harms_nothing(tiny_onnx, backend):
+    class Interrupting:
+        def __array__(self, *_, **__):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return tiny.crops(1)[0]
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with reidrt.ReIDModel(tiny_onnx, backend=backend) as model:
+            for place in range(6):
+                with pytest.raises(KeyboardInterrupt):
+                    model([*tiny.crops(place), Interrupting(), *tiny.crops(1) * 5000])
+                tiny.assert_rows(model(tiny.crops(7)), tiny.expected(tiny.crops(7)))
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+@pytest.fixture
+def fill_the_disk(monkeypatch):
+    def refuse(file):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    return lambda: monkeypatch.setattr(os, "fsync", refuse)
+
+
+@pytest.mark.filterwarnings("ignore:.*sees everyone alike")
+def test_a_full_disk_costs_only_the_cache(tmp_path, cache, fill_the_disk):
+    path = checkpoint_file(tmp_path / "a.pt")
+    fill_the_disk()
+    with pytest.warns(reidrt.ReIDWarning, match="Cannot write to the cache.*No space left"):
+        assert reidrt.ReIDModel(path, input_size=(64, 32))(tiny.crops(2)).shape == (2, 512)
+    assert not list(cache.glob(".*"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "export M old.onnx --overwrite",
+        "embed M in -o old.npz",
+        "demo M --picture old.png",
+        "match M in in --save-gallery old.g",
+    ],
+)
+def test_a_full_disk_loses_no_file(tiny_onnx, tmp_path, monkeypatch, capsys, fill_the_disk, line):
+    monkeypatch.chdir(tmp_path)
+    media.crop_folder(tmp_path / "in", 2)
+    old = tmp_path / next(word for word in line.split() if word.startswith("old"))
+    old.write_bytes(b"old")
+    fill_the_disk()
+    result = reidrt_command(capsys, *(tiny_onnx if word == "M" else word for word in line.split()))
+    assert result.status == 2 and f"Cannot write {old.name}: No space left" in result.err
+    assert old.read_bytes() == b"old" and sorted(tmp_path.iterdir()) == [tmp_path / "in", old]
+
+
+def test_a_missing_libgl_gets_its_remedy(tmp_path):
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+    assert "opencv-python-headless" in python("-m", "reidrt", "--help", cwd=tmp_path).stderr.splitlines()[-1]
