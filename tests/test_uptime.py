@@ -2,17 +2,17 @@
 
 import errno
 import os
-import signal
 import sys
 import threading
 import weakref
 
+import numpy as np
 import pytest
 
 import reidrt
 from tests.support import media, tiny
 from tests.support.command import reidrt_command
-from tests.support.processes import python
+from tests.support.processes import output_of, python
 from tests.support.torch_files import checkpoint_file
 
 
@@ -29,20 +29,44 @@ def test_loading_and_closing_leaves_no_thread_or_lane(tiny_onnx, backend):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
 def test_ctrl_c_in_mid_call_harms_nothing(tiny_onnx, backend):
-    class Interrupting:
-        def __array__(self, *_, **__):
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            return tiny.crops(1)[0]
+    code = """if True:
+        import signal, sys, threading, pytest, reidrt
+        from tests.support import tiny
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with reidrt.ReIDModel(tiny_onnx, backend=backend) as model:
+        class Interrupting:
+            def __array__(self, *_, **__):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                return tiny.crops(1)[0]
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with reidrt.ReIDModel(sys.argv[1], backend=sys.argv[2]) as model:
             for place in range(6):
                 with pytest.raises(KeyboardInterrupt):
                     model([*tiny.crops(place), Interrupting(), *tiny.crops(1) * 5000])
                 tiny.assert_rows(model(tiny.crops(7)), tiny.expected(tiny.crops(7)))
-    finally:
-        signal.signal(signal.SIGINT, previous)
+        print(threading.active_count())"""
+    assert output_of(code, tiny_onnx, backend) == "1"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="OpenVINO sets signal stacks only there")
+def test_openvino_leaves_no_freed_signal_stack_for_ctrl_c(tmp_path):
+    code = """if True:
+        import ctypes, gc, sys, numpy, reidrt
+        from tests.support import tiny
+
+        def signal_stack():
+            gc.collect()
+            ctypes.CDLL(None).sigaltstack(None, found := (ctypes.c_size_t * 3)())
+            return found[0]
+
+        first = reidrt.ReIDModel(sys.argv[1], backend="openvino")
+        stacks, second = {signal_stack()}, reidrt.ReIDModel(sys.argv[1], backend="openvino")
+        del first, second
+        stacks.add(signal_stack())
+        reidrt.export(sys.argv[1], sys.argv[2], precision="int8", calibration=tiny.crops(40))
+        print(len(stacks | {signal_stack()}))"""
+    path = tiny.onnx_file(tmp_path / "a.onnx", head=[("Conv", np.eye(3, dtype=np.float32).reshape(3, 3, 1, 1))])
+    assert output_of(code, path, tmp_path / "a.xml") == "1"
 
 
 @pytest.fixture

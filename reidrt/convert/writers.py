@@ -15,6 +15,7 @@ from reidrt.convert.int8.plan import Plan
 from reidrt.convert.passes.precision import halve
 from reidrt.convert.tensorrt import build_on
 from reidrt.runtime.formats import metadata, tensorrt
+from reidrt.runtime.formats.openvino import shared_core
 from reidrt.runtime.libraries import library
 from reidrt.runtime.protocol import GPU_BATCH
 
@@ -65,7 +66,7 @@ def _tensorrt(job: Job, path: Path) -> None:
 
 def _openvino(job: Job, path: Path) -> None:
     openvino = library("openvino")
-    model = openvino.Core().read_model(job.model.SerializeToString())
+    model = shared_core().read_model(job.model.SerializeToString())
     if job.plan:
         model = quantisers.quantise_openvino(model, job.plan)
     model.set_rt_info(job.metadata.to_json(), metadata.KEY)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import reidrt
+from reidrt.runtime.formats.openvino import shared_core
 from tests.support import nvidia, tiny
 
 CPU = ["onnxruntime", "openvino", "tflite", "opencv"]
@@ -138,8 +139,6 @@ def test_bounded_batch(tmp_path, backend, bounds, max_batch):
 
 
 def test_openvino_reports_the_precision_in_use(tmp_path):
-    import openvino as ov
-
-    has_bf16 = "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    has_bf16 = "BF16" in shared_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     model = reidrt.ReIDModel(tiny.ir_file(tmp_path / "a.xml"), precision="bf16")
     assert model.info.precision == ("bf16" if has_bf16 else "fp32")

@@ -7,7 +7,7 @@ from typing import Any
 
 from reidrt.arrays import Array
 from reidrt.errors import BackendUnavailableError, warn
-from reidrt.runtime.formats.openvino import read_model
+from reidrt.runtime.formats.openvino import read_model, shared_core
 from reidrt.runtime.libraries import library
 from reidrt.runtime.protocol import GPU_BATCH, Backend, BatchRule, Network, Runner, Wishes
 
@@ -16,7 +16,7 @@ _TYPE_NAMES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 
 def lower_precisions() -> list[str]:
     """The float types below FP32 that this processor has instructions for."""
-    present = library("openvino").Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    present = shared_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return [name for name in ("bf16", "fp16") if name.upper() in present]
 
 
@@ -27,7 +27,7 @@ class OpenVINO(Backend):
     def __init__(self, network: Network, wishes: Wishes) -> None:
         self._ov = library("openvino")
         self._network = network
-        self._core = self._ov.Core()
+        self._core = shared_core()
         self.version = self._ov.__version__
         self.precision = wishes.precision or "fp32"
         self._target = "CPU"

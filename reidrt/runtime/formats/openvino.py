@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,6 +30,7 @@ _DTYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "bf16": "bfloat
 _DTYPES |= {"u8": "uint8", "i8": "int8", "u16": "uint16", "i16": "int16", "i32": "int32"}
 _KINDS = {"Multiply": "mul", "Divide": "div", "Add": "add", "Subtract": "sub", "Gather": "pick"}
 _KINDS |= {"Convert": "pass", "Transpose": "transpose", "Split": "split", "VariadicSplit": "split", "Concat": "concat"}
+_core_lock = threading.Lock()
 
 
 def describe(path: Path) -> Description:
@@ -61,10 +64,26 @@ def describe(path: Path) -> Description:
     )
 
 
+def shared_core() -> Any:
+    """One for the life of the process.
+
+    Each Core's CPU plugin gives its thread a signal stack, and puts the former one back when it is freed. Free two in
+    the wrong order, and the next Ctrl-C is a segmentation fault.
+    """
+    with _core_lock:
+        return _core_of(library("openvino").Core)
+
+
+@functools.cache
+def _core_of(kind: Any) -> Any:
+    core = kind()
+    core.set_property({"ENABLE_MMAP": False})  # Overwriting a mapped weights file would kill the process.
+    return core
+
+
 def read_model(path: Path) -> Any:
     """An IR or ONNX file as an `openvino.Model`."""
-    core = library("openvino").Core()
-    core.set_property({"ENABLE_MMAP": False})  # Overwriting a mapped weights file would kill the process.
+    core = shared_core()
     if path.suffix.lower() != ".xml":
         return core.read_model(str(path))
     weights = _weights_file(path)  # From memory, because OpenVINO knows only lower-case suffixes.
