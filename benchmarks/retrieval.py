@@ -19,7 +19,7 @@ import numpy as np
 
 import reidrt
 
-ROWS, QUERIES, ROUNDS = 1_000_000, 100, 5
+ROWS, QUERIES, ROUNDS = 1_000_000, 100, 3
 
 
 def seconds(function, *arguments):

@@ -5,6 +5,7 @@ import sys
 import zipfile
 import zlib
 
+import cv2
 import pytest
 
 import reidrt
@@ -34,6 +35,10 @@ def test_under_a_cap_on_memory(tiny_onnx, model, tmp_path):
     for side in (12_000, 30_000):
         header = b"IHDR" + struct.pack(">II", side, side) + png[24:29]
         (tmp_path / f"{side}.png").write_bytes(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
+    jpeg = cv2.imencode(".jpg", tiny.frame())[1].tobytes()
+    (tmp_path / "a.jpg").write_bytes(
+        jpeg.replace(struct.pack(">BHH", 8, 100, 150), struct.pack(">BHH", 8, 30_000, 20_000))
+    )
     gallery = reidrt.Gallery(model)
     gallery.add("a", model(tiny.crops(1)))
     gallery.save(tmp_path / "g")
@@ -49,6 +54,7 @@ def test_under_a_cap_on_memory(tiny_onnx, model, tmp_path):
         "model.embed_boxes(np.broadcast_to(np.float32(9), (50000, 50000, 3)), [])": "limit of 134,217,728",
         "model.embed_boxes(frame, np.broadcast_to([0, 0, 9, 9], (10**9, 4)))": "limit of 100,000",
         "model('12000.png')": "12000 x 12000 pixels, above the limit",
+        "model('a.jpg')": "20000 x 30000 pixels, above the limit",
         "model('30000.png')": "declares more pixels than the limit",
         "model(Image.open('12000.png'))": "above the limit",
         "reidrt.Gallery.load('large', model)": "wrong shape",

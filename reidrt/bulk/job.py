@@ -17,7 +17,7 @@ from reidrt.files import atomic_file, writing
 from reidrt.model import ReIDModel
 from reidrt.retrieval.evaluation import Progress
 from reidrt.retrieval.fingerprint import Fingerprint
-from reidrt.retrieval.footage import Embedded
+from reidrt.retrieval.footage import Embedded, ahead
 
 _log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class ThisMachine:
         self._model, self.fingerprint = model, Fingerprint.of(model)
 
     def embed(self, reader: Reader, parts: Iterable[Part]) -> Iterator[tuple[int, Array, Embedded]]:
-        return ((part.number, part.places, reader.embed(self._model, part.items)) for part in parts)
+        return ahead((part.number, part.places, reader.embed(self._model, part.items)) for part in parts)
 
 
 @dataclass(frozen=True)

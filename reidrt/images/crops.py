@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 import threading
@@ -17,7 +16,8 @@ import numpy as np
 
 from reidrt.arrays import Pixels, as_numbers
 from reidrt.errors import InputError, reason
-from reidrt.images.frames import CHANNEL_COUNTS, MOST_PIXELS, as_pixels, check_pixel_count
+from reidrt.images.frames import CHANNEL_COUNTS, as_pixels, check_pixel_count
+from reidrt.images.headers import looks_whole
 
 BLANK = {"rgb": (124, 116, 104), "bgr": (104, 116, 124)}
 """ImageNet's mean colour, for letterboxes, as in boxmot, and for masked backgrounds."""
@@ -67,27 +67,12 @@ def read_image(path: Path) -> Pixels:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the image {path}: {reason(error)}. Check the path and the file.") from error
     image = None
-    if _looks_whole(content, str(path)):
+    if looks_whole(content, str(path)):
         with suppress(cv2.error):
             image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if image is None:
         raise InputError(f"Cannot decode {path}: it is empty, damaged or not an image. Replace or remove it.")
     return as_pixels(image, str(path))
-
-
-def _looks_whole(content: bytes, what: str) -> bool:
-    """OpenCV would allocate whatever size a file declares, and fill the rest of a cut-off JPEG with grey."""
-    from PIL import Image
-
-    file = io.BytesIO(content)
-    try:
-        header = Image.open(file)
-    except Image.DecompressionBombError:
-        raise InputError(f"{what} declares more pixels than the limit of {MOST_PIXELS:,}. Scale it down.") from None
-    except Exception:  # Its parsers share no narrower base class.
-        return False
-    check_pixel_count(header.height, header.width, what)
-    return header.format != "JPEG" or content.find(b"\xff\xd9", file.tell()) >= 0
 
 
 def _unstack(crops: object) -> Iterable[Any]:

@@ -148,7 +148,7 @@ class Embedded(NamedTuple):
 def embed_footage(model: ReIDModel, footage: Footage, frames: Iterable[tuple[int, Array]]) -> Embedded:
     """`frames` are rising positions, each with its boxes. The next ones are decoded while the last are embedded."""
     rows, masks, problems = [], [], []
-    for group in _ahead(_groups(footage, frames)):
+    for group in ahead(_groups(footage, frames)):
         readable = [(pixels, boxes) for _, pixels, boxes in group if not isinstance(pixels, str)]
         images, boxes_per_frame = [pixels for pixels, _ in readable], [boxes for _, boxes in readable]
         results = zip(*model.embed_frames(images, boxes_per_frame, on_invalid="ignore", return_valid=True), strict=True)
@@ -181,8 +181,9 @@ def _groups(footage: Footage, frames: Iterable[tuple[int, Array]]) -> Iterator[l
         yield group
 
 
-def _ahead(items: Iterator[_T]) -> Iterator[_T]:
-    with ThreadPoolExecutor(1, "reidrt-decoder") as pool:
+def ahead(items: Iterator[_T]) -> Iterator[_T]:
+    """The next item is made on another thread while the last is in use."""
+    with ThreadPoolExecutor(1, "reidrt-ahead") as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)

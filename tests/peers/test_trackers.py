@@ -9,7 +9,7 @@ import pytest
 import torch
 from boxmot.reid.core.crops import crop_obb
 
-from tests.support import media, tiny
+from tests.support import manual, media, tiny
 from tests.support.processes import ROOT, python
 
 
@@ -69,6 +69,16 @@ def test_strongsort_goes_by_our_embeddings(model):
     for seed, detections in [(0, box)] * 5 + [(0, box[:0])] * 2 + [(1, box)] * 5:
         tracks = tracker.update(detections, tiny.frame(seed))
     assert tracks[:, 4].tolist() == [1]  # Its ids count from 0.
+
+
+def test_the_manuals_blocks_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("YOLO_OFFLINE", "1")
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+    names, blocks = manual.furnish(tmp_path, monkeypatch), manual.blocks(ROOT / "docs/trackers.md", "python")
+    hosted = list(filter(manual.TRACKERS.search, blocks))
+    assert len(hosted) == 4
+    for block in hosted:
+        manual.run_python(block, names)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16, torch.int64])
