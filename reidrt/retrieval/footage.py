@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -74,8 +74,9 @@ class Video:
         self._capture = None
 
     def _rewind(self) -> cv2.VideoCapture:
-        # Absolute, so that FFmpeg cannot take the name for an address. Bytes, since OpenCV crashes on some text.
-        name: Any = os.fsencode(self.path.absolute())
+        name = str(self.path.absolute())  # So that FFmpeg cannot take it for an address.
+        if name != name.encode(errors="replace").decode():  # OpenCV would crash on it.
+            raise InputError(f"Cannot open {self.path} as a video, because its path is not valid UTF-8. Rename it.")
         self._capture, self._next = cv2.VideoCapture(name), 0
         if not self._capture.isOpened():
             raise InputError(f"Cannot open {self.path} as a video. It is damaged, or in a format that OpenCV lacks.")

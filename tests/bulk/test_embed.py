@@ -136,6 +136,7 @@ def test_a_resumed_run_never_mixes_two_jobs(run, tiny_onnx, model, tmp_path, sma
 
 def test_two_runs_do_not_share_an_output(run, tiny_onnx, tmp_path):
     media.crop_folder(tmp_path / "in", 2)
+    Path("a.npz.partial").mkdir()
     with FileLock(tmp_path / "a.npz.partial" / "lock"):
         assert "Another run is writing a.npz" in run("embed", tiny_onnx, "in", "-o", "a.npz").err
 

@@ -24,7 +24,8 @@ def save_matches(path: Path, results: list[dict[str, Any]], query_root: Path, ga
     figure = Figure(figsize=(max(5.0, 1.55 * columns), 2.45 * len(shown) + 0.5), layout="constrained")
     for row, result in zip(figure.subplots(len(shown), columns, squeeze=False), shown, strict=True):
         _tile(row[0], query_root, result["query"], "query")
-        row[0].spines[:].set(color=SAME, linewidth=3)
+        for edge in row[0].spines.values():
+            edge.set(color=SAME, linewidth=3)
         for axes, found in zip(row[1:], result["matches"], strict=False):
             _tile(axes, gallery_root, str(found["label"]), f"{found['rank']}: {found['distance']:.3f}")
     figure.suptitle("Matches by cosine distance (lower is more alike)")
