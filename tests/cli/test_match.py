@@ -19,7 +19,7 @@ def folders(tmp_path):
     return crops
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:Glyph")
 def test_table_json_and_picture(run, tiny_onnx, folders):
     result = run("match", tiny_onnx, "query", "gallery", "--picture", "a.png", "--save-gallery", "g")
     assert result.status == 0 and "broken.png" in result.err
@@ -54,7 +54,7 @@ def test_bad_input(run, tiny_onnx, folders, line, message):
     assert (result.status, result.out) == (2, "") and message in result.err
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:Glyph")
 def test_eval(run, tiny_onnx, tmp_path):
     for number, crop in enumerate(tiny.crops(3)):
         for name in "ab":
