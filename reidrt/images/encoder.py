@@ -10,7 +10,8 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.errors import InputError
 from reidrt.images.crops import BLANK, Crop
-from reidrt.images.preprocess import FILTERS, Preprocess
+from reidrt.images.preprocess import Preprocess
+from reidrt.images.resizing import resize
 
 
 class Encoder:
@@ -60,14 +61,14 @@ class Encoder:
 
     def _resized(self, crop: Crop) -> Array:
         height, width = self._size
-        method = FILTERS[self._recipe.resize]
+        method = self._recipe.resize
         if not self._recipe.letterbox:
-            return cv2.resize(crop.pixels, (width, height), self._stretched, interpolation=method)
+            return resize(crop.pixels, height, width, method, self._stretched)
         scale = min(height / crop.pixels.shape[0], width / crop.pixels.shape[1])
         rows, columns = (max(1, int(side * scale)) for side in crop.pixels.shape[:2])
         top, left = (height - rows) // 2, (width - columns) // 2
         return cv2.copyMakeBorder(
-            cv2.resize(crop.pixels, (columns, rows), interpolation=method),
+            resize(crop.pixels, rows, columns, method),
             *(top, height - rows - top, left, width - columns - left),
             cv2.BORDER_CONSTANT,
             value=BLANK[crop.color],

@@ -6,17 +6,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
-
 from reidrt.errors import InputError, check_choice
 from reidrt.images.frames import COLORS
-
-FILTERS = {
-    "linear": cv2.INTER_LINEAR,
-    "cubic": cv2.INTER_CUBIC,
-    "area": cv2.INTER_AREA,
-    "nearest": cv2.INTER_NEAREST,
-}
+from reidrt.images.resizing import FILTERS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +19,8 @@ class Preprocess:
 
     Attributes:
         color: The channel order that the network takes. `mean` and `std` are in this order too.
-        resize: "linear", "cubic", "area" or "nearest", as in OpenCV.
+        resize: "linear", "cubic", "area" or "nearest", as in OpenCV. "pillow-linear" and "pillow-cubic" are slower,
+            and give the very pixels of torchvision's `Resize` on PIL images, which smooths as it shrinks.
         letterbox: Keep the crop's proportions and centre it on grey, instead of stretching it.
     """
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 from reidrt.arrays import Rows
 from reidrt.errors import ReIDError
 from reidrt.images.crops import Crop
-from reidrt.images.preprocess import FILTERS, PRESETS, Preprocess
+from reidrt.images.preprocess import PRESETS, Preprocess
+from reidrt.images.resizing import FILTERS
 from reidrt.loading.opening import Opened, open_file
 from reidrt.runtime.rows import LEAST_COSINE, cosines, usable
 from reidrt.verification.subject import raw_rows

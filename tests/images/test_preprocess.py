@@ -3,6 +3,7 @@ import hashlib
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from reidrt import InputError, Preprocess
 from reidrt.images import figures
@@ -33,6 +34,15 @@ def test_presets_from_either_channel_order(layout, preset, method, wanted):
     for crop in (Crop(rgb, "rgb"), Crop(rgb[:, :, ::-1], "bgr")):
         resized = cv2.resize(rgb, (16, 32), interpolation=method)
         np.testing.assert_allclose(encoded(PRESETS[preset], crop, layout), wanted(resized), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(600, 300), (20, 10)])
+@pytest.mark.parametrize(("resize", "method"), [("pillow-linear", Image.BILINEAR), ("pillow-cubic", Image.BICUBIC)])
+def test_pillows_filters_on_fine_stripes(shape, resize, method):
+    rgb = np.zeros((*shape, 3), np.uint8)
+    rgb[:, ::2] = (255, 120, 30)
+    wanted = Image.fromarray(rgb).resize((16, 32), method)
+    assert np.array_equal(encoded(Preprocess(resize=resize), Crop(rgb[:, :, ::-1], "bgr"), "nchw"), wanted)
 
 
 def test_quantising_rounds_and_clips():
