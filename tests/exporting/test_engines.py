@@ -1,6 +1,8 @@
 """Building TensorRT engines, as exports and through the cache."""
 
+import hashlib
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,6 +116,16 @@ def test_the_recipe_stands_beside_a_bare_plan(stand_ins, tiny_onnx, tmp_path):
     tiny.engine_file(path)
     with pytest.warns(ReIDWarning, match="belongs to another engine"):
         assert str(ReIDModel(path).info.preprocess) == "torchreid"
+
+
+def test_a_record_of_version_1_is_read_and_written(stand_ins, tiny_onnx, tmp_path):
+    path = reidrt.export(tiny_onnx, tmp_path / "a.engine", preprocess="fastreid", precision="fp16").path
+    record = json.loads((Path(__file__).parents[1] / "fixtures/engine-v1.json").read_text())
+    record["engine"]["sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()  # No plan outlives its TensorRT.
+    assert json.loads((tmp_path / "a.engine.json").read_text()) == record
+    (tmp_path / "a.engine.json").write_text(json.dumps(record))
+    info = ReIDModel(path).info
+    assert (str(info.preprocess), info.preprocess_source, info.precision) == ("fastreid", "metadata", "fp16")
 
 
 def test_commands(stand_ins, tiny_onnx, tmp_path, capsys):

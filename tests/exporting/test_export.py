@@ -221,10 +221,7 @@ def test_the_report_says_why_the_file_is_smaller(tmp_path):
     assert ReIDModel(report.path).info.architecture == "osnet_x0_25"
 
 
-VERSION_1 = (
-    '{"version": 1, "preprocess": {"color": "rgb", "mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375], '
-    '"resize": "linear", "letterbox": false}, "input_size": [32, 16], "architecture": null}'
-)
+VERSION_1 = (Path(__file__).parents[1] / "fixtures/metadata-v1.json").read_text().strip()
 
 
 def with_metadata(folder, text):
