@@ -20,10 +20,16 @@ def as_numbers(value: object, what: str, kinds: str = "uif") -> Array:
     try:
         array = np.asarray(value if isinstance(value, np.ndarray) else _on_host(value))
     except Exception as error:  # Ragged lists, and whatever `__array__` raises.
-        raise InputError(f"Cannot read {what} as an array of numbers: {reason(error)}.") from error
+        raise InputError(f"Cannot read {_in_sentence(what)} as an array of numbers: {reason(error)}.") from error
     if array.dtype.kind not in kinds:
-        raise InputError(f"Expected an array of numbers for {what}, got {type(value).__name__} ({array.dtype}).")
+        raise InputError(
+            f"Expected an array of numbers for {_in_sentence(what)}, got {type(value).__name__} ({array.dtype})."
+        )
     return array
+
+
+def _in_sentence(what: str) -> str:
+    return what[:1].lower() + what[1:]
 
 
 def _on_host(value: Any) -> Any:

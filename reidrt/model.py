@@ -166,7 +166,7 @@ class ReIDModel:
             boxes: (N, 4), also as a tensor on any device, or supervision's Detections. Further columns are ignored.
             box_format: "xyxy", "ltwh" or "cxcywh" in pixels, or "xyxyn" in fractions of the frame. "cxcywha" has
                 a fifth column: the angle in radians, clockwise on the screen.
-            color: The frame's channel order, "bgr" or "rgb".
+            color: The frame's channel order, "bgr" or "rgb". A PIL image knows its own.
             normalize: False returns the network's raw features.
             on_invalid: "warn", "raise" or "ignore", for a box with no pixels or a non-finite value. Such a
                 box keeps its row, which holds a pseudo-random unit vector that matches nobody.

@@ -98,8 +98,6 @@ def test_more_crops_than_one_window(model):
         (lambda m: m.embed_boxes(None, BOXES), "frame is None. Check that"),
         (lambda m: m.embed_boxes(None, []), "frame is None"),
         (lambda m: m.embed_boxes(FRAME, None), "boxes are None"),
-        (lambda m: m.embed_boxes("frame.jpg", BOXES), "got str"),
-        (lambda m: m.get_features(FRAME, BOXES), "boxes have shape"),
         (lambda m: m.embed_boxes(FRAME, BOXES, color="RGB"), "Unknown color"),
         (lambda m: m.embed_boxes(FRAME, BOXES, box_format="xywh"), "Unknown box_format.*ltwh, cxcywh"),
         (lambda m: m.embed_boxes(FRAME, BOXES, on_invalid="skip"), "Unknown on_invalid"),

@@ -1,4 +1,4 @@
-"""Crops in every accepted form: arrays, image files and PIL images."""
+"""Crops and frames in every accepted form: arrays, image files and PIL images."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ BLANK = {"rgb": (124, 116, 104), "bgr": (104, 116, 124)}
 _WINDOW = 256
 # PIL decodes on first use, which is not thread-safe when one image is listed twice.
 _pil_lock = threading.Lock()
+_EXIF_ORIENTATION = 0x0112  # 1 is upright, and 2 to 8 are mirrored or turned.
 
 
 class Crop(NamedTuple):
@@ -58,6 +59,19 @@ def as_crop(image: Any, color: str, what: str) -> Crop:
     if _is_pil(image):
         return Crop(as_pixels(_from_pil(image, what), what), "rgb")
     return Crop(as_pixels(image, what), color)
+
+
+def as_frame(image: Any, color: str, what: str) -> Pixels:
+    """A frame in the channel order `color`, which an array has already."""
+    if isinstance(image, (str, os.PathLike)):
+        raise InputError(f"{what} is a path. Pass the image that the boxes were found on, as read by cv2.imread.")
+    pixels, order = as_crop(image, color, what)
+    if _is_pil(image) and image.getexif().get(_EXIF_ORIENTATION) in range(2, 9):
+        raise InputError(
+            f"{what} has an EXIF rotation, and its boxes may be from before or after it. Pass the image that the "
+            "detector saw: ImageOps.exif_transpose(image), or np.asarray(image) with color='rgb'."
+        )
+    return pixels if order == color else pixels[:, :, ::-1]
 
 
 def read_image(path: Path) -> Pixels:

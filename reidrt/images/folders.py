@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from reidrt.errors import InputError
+from reidrt.errors import InputError, listing, warn
 from reidrt.images.crops import Crop, as_crop, windows
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".jpe", ".jfif", ".jp2", ".ppm", ".pgm")
+# Pictures that OpenCV reads in some builds or in none.
+_UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".gif")
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -22,15 +24,18 @@ def find_images(folder: Path) -> list[Path]:
     if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises for a name that is too long.
         raise InputError(f"{folder} is not a folder. Pass a folder of images.")
     try:
-        found = list(_images_below(folder, ()))
+        pictures = list(_pictures_below(folder, ()))
     except OSError as error:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.") from error
+    found = [path for path in pictures if is_image(path.name)]
+    if unread := [path.name for path in pictures if not is_image(path.name)]:
+        warn(f"Leaving out {listing(unread, 3)} in {folder}: reidrt does not read that format. Convert to PNG or JPEG.")
     if not found:
         raise InputError(f"{folder} holds no images ({', '.join(_SUFFIXES)}). Check the path.")
     return found
 
 
-def _images_below(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def _pictures_below(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     """Links to folders are followed, unless they lead back up. A broken link counts, so that it is reported."""
     if (real := folder.resolve()) in above:
         return
@@ -38,8 +43,8 @@ def _images_below(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         entries = sorted((entry for entry in listed if not entry.name.startswith(".")), key=lambda entry: entry.name)
     for entry in entries:
         if entry.is_dir():
-            yield from _images_below(folder / entry.name, (*above, real))
-        elif is_image(entry.name) and (entry.is_file() or entry.is_symlink()):
+            yield from _pictures_below(folder / entry.name, (*above, real))
+        elif entry.name.lower().endswith(_SUFFIXES + _UNREAD_SUFFIXES) and (entry.is_file() or entry.is_symlink()):
             yield folder / entry.name
 
 

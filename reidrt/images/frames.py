@@ -52,7 +52,7 @@ def _eight_bit(array: Array, what: str) -> Pixels:
         gain = 255.0
     elif low >= 0 and high <= 255 and (not is_float or high >= _DARKEST_FLOAT_PEAK):
         gain = 1.0
-    elif array.dtype == np.uint16 and high >= _SIXTEEN_BIT_PEAK:
+    elif array.dtype.type is np.uint16 and high >= _SIXTEEN_BIT_PEAK:
         gain = 255 / 65535
     else:
         raise InputError(

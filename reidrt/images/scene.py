@@ -10,8 +10,8 @@ import numpy as np
 from reidrt.errors import InputError, check_choice, listing, warn
 from reidrt.images import oriented
 from reidrt.images.boxes import BOX_FORMATS, as_boxes, locate
-from reidrt.images.crops import BLANK, Crop
-from reidrt.images.frames import COLORS, as_pixels
+from reidrt.images.crops import BLANK, Crop, as_frame
+from reidrt.images.frames import COLORS
 from reidrt.images.masks import cut_masks
 
 
@@ -42,7 +42,12 @@ class Scene:
     ) -> None:
         self._where = "" if number is None else f" of frame {number}"
         self._color = options.color
-        self.pixels = as_pixels(frame, "The frame" if number is None else f"Frame {number}")
+        if getattr(boxes, "ndim", 0) == 3 and getattr(boxes, "dtype", None) == np.dtype(np.uint8):
+            raise InputError(
+                "The frame and the boxes seem to be swapped. It is embed_boxes(frame, boxes), "
+                "but get_features(boxes, frame)."
+            )
+        self.pixels = as_frame(frame, options.color, "The frame" if number is None else f"Frame {number}")
         height, width = self.pixels.shape[:2]
         try:
             self.boxes = as_boxes(boxes, options.box_format)

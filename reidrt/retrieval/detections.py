@@ -175,7 +175,11 @@ def _columns(header: list[str], path: Path) -> _Columns:
     for far in (("width", "height"), ("right", "bottom")):
         if {"left", "top", *far} <= set(found):
             box = tuple(found[role] for role in ("left", "top", *far))
+            if "frame" not in found and 0 in (*box, found.get("score")):
+                raise InputError(f"The header of {path} names no frame column. {_EXPECTED}")
             return _Columns(found.get("frame", 0), box, found.get("score"), "right" in far)
+    if found.get("frame"):
+        raise InputError(f"The header of {path} is not in MOTChallenge's order, and names no box. {_EXPECTED}")
     return _Columns()
 
 

@@ -73,7 +73,7 @@ def evaluate(
     """
     check_choice("metric", metric, METRICS)
     labelled = read_dataset(user_path(dataset))
-    check_matches(labelled, dataset)
+    _check_matches(labelled, dataset)
     with opened(model) as embedder:
         start = time.perf_counter()
         rows = embed_all(embedder, labelled.paths, normalize, progress)
@@ -121,7 +121,7 @@ def embed_all(model: ReIDModel, paths: Sequence[Path], normalize: bool, progress
     return rows
 
 
-def check_matches(dataset: Dataset, name: object) -> None:
+def _check_matches(dataset: Dataset, name: object) -> None:
     cameras: dict[int, set[int]] = {}
     for index in dataset.gallery:
         cameras.setdefault(dataset.people[index], set()).add(dataset.cameras[index])

@@ -46,11 +46,6 @@ class Video:
     def name(self, position: int) -> str:
         return self.path.name
 
-    def rate(self) -> float | None:
-        """Frames a second."""
-        found = self._rewind().get(cv2.CAP_PROP_FPS)
-        return found if 0 < found <= 1000 else None
-
     def check(self, detections: Detections) -> None:
         """A container's count is only an estimate, so one that seems too low is tested by decoding."""
         last = int(detections.frames.max()) - detections.first_frame
@@ -104,9 +99,6 @@ class FrameFolder:
 
     def name(self, position: int) -> str:
         return self._names[position]
-
-    def rate(self) -> float | None:
-        return None
 
     def check(self, detections: Detections) -> None:
         for position, rows in detections.by_frame():

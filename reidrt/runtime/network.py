@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from reidrt.errors import InputError, ModelError, listing, warn
+from reidrt.images.frames import MOST_PIXELS
 from reidrt.runtime.formats.description import Description
-from reidrt.runtime.protocol import Network
+from reidrt.runtime.protocol import LARGEST_SIDE, Network
 
 DEFAULT_SIZE = (256, 128)
 
@@ -39,6 +40,12 @@ def settle(
             "Choose another `output`, or export the model with a float output."
         )
     stored = source.shape[2:] if layout == "nchw" else source.shape[1:3]
+    size = _size(name, stored, size, recorded)
+    if max(size) > LARGEST_SIDE or description.batch.minimum * size[0] * size[1] > MOST_PIXELS:
+        raise ModelError(
+            f"{name} takes {description.batch.minimum} crop(s) of {size[0]} x {size[1]} at once, above the limits of "
+            f"{LARGEST_SIDE} a side and {MOST_PIXELS:,} pixels a batch. Export it with a smaller input."
+        )
     return Network(
         name=name,
         path=path,
@@ -46,7 +53,7 @@ def settle(
         output=result,
         output_index=index,
         layout=layout,
-        size=_size(name, stored, size, recorded),
+        size=size,
         batch=description.batch,
         precision=description.precision,
         side_files=description.side_files,

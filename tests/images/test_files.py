@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import reidrt
+from reidrt.images.folders import find_images
 from tests.support import tiny
 
 CROP = cv2.resize(tiny.crops(1)[0], (64, 128))
@@ -30,12 +31,16 @@ def lying_down():
         ("a.webp", PICTURE, {"quality": 95}),
         ("a.tif", PICTURE, {}),
         ("a.bmp", PICTURE, {}),
+        ("a.jfif", PICTURE, {}),
+        ("a.jp2", PICTURE, {}),
+        ("a.ppm", PICTURE, {}),
         ("really a png.jpg", PICTURE, {"format": "png"}),
     ],
 )
 @pytest.mark.filterwarnings("error")
 def test_files_and_pil_images_give_the_clean_result(model, tmp_path, name, picture, options):
     picture.save(tmp_path / name, **options)
+    assert find_images(tmp_path) == [tmp_path / name]
     with Image.open(tmp_path / name) as opened:
         assert tiny.worst_cosine(model([tmp_path / name, opened]), tiny.expected([CROP, CROP])) > 0.999
 
@@ -54,3 +59,10 @@ def test_half_a_file_is_no_image(model, tmp_path, name):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(reidrt.InputError, match=f"Cannot decode .*{name}"):
         model(path)
+
+
+def test_pictures_that_are_left_out_are_named(tmp_path):
+    for name in ("a.jpg", "IMG_1.HEIC", "Thumbs.db", "._a.jpg", "notes.txt"):
+        (tmp_path / name).touch()
+    with pytest.warns(reidrt.ReIDWarning, match="Leaving out IMG_1.HEIC in "):
+        assert find_images(tmp_path) == [tmp_path / "a.jpg"]

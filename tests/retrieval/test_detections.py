@@ -58,6 +58,8 @@ def test_frames_counted_from_0(tmp_path):
         ("-1,1,2,3,4,5\n", "'-1' is no frame number"),
         ("1,-1,0.1,0.2,0.3,0.4\n", "fractions of the frame"),
         ("frame,id,cx,cy,w,h\n1,1,2,3,4,5\n", "centres"),
+        ("x1,y1,x2,y2,score\n10,20,30,40,0.9\n", "names no frame column"),
+        ("id,frame,a,b,c,d\n7,1,2,3,4,5\n", "not in MOTChallenge's order"),
     ],
 )
 def test_what_is_ambiguous_names_its_line(tmp_path, content, message):

@@ -1,6 +1,6 @@
 """Exact rewrites that make a float graph faster on a CPU, one crop at a time. Their results stay in the cache.
 
-Each is used only on the runtime where it measured faster: docs/speed.md has the gains.
+Each is used only on the runtime where it measured faster.
 """
 
 from __future__ import annotations
