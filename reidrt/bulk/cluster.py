@@ -36,6 +36,16 @@ def connected(address: str) -> Iterator[Any]:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     ray = library("ray")
     library("ray-data")
+    # Ray tells of lost workers on standard output, and repeats itself as late as in `shutdown`.
+    with redirect_stdout(sys.stderr):
+        _connect(ray, address)
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+def _connect(ray: Any, address: str) -> None:
     settings: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     try:
         with ExitStack() as stack:
@@ -53,11 +63,6 @@ def connected(address: str) -> Iterator[Any]:
         raise BackendUnavailableError(
             f"Cannot use Ray at {address!r}: {reason(error)}. Pass a running cluster's address, or 'local'."
         ) from error
-    try:
-        with redirect_stdout(sys.stderr):  # Where Ray tells of lost workers.
-            yield ray
-    finally:
-        ray.shutdown()
 
 
 class Cluster:

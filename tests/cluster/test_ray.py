@@ -14,6 +14,7 @@ import pytest
 from tests.support import media, tiny
 from tests.support.processes import ROOT
 
+ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 # Every Python process of the run loads this. It notes where they try to connect, and kills the first worker
 # that opens the image named in KILL_AT.
 WATCHER = """
@@ -39,8 +40,7 @@ def embed(folder, *arguments, **environment):
     (folder / "site").mkdir()
     (folder / "site/sitecustomize.py").write_text(WATCHER)
     environment |= {"PYTHONPATH": f"{folder / 'site'}:{ROOT}", "WATCHED": str(folder), "HOME": str(folder)}
-    isolated = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    command = [*isolated, sys.executable, "-m", "reidrt", "embed", *map(str, arguments), "--json"]
+    command = [*ISOLATED, sys.executable, "-m", "reidrt", "embed", *map(str, arguments), "--json"]
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
         process = subprocess.Popen(command, cwd=folder, env=os.environ | environment, stdout=out, stderr=err)
     listening, net, deadline = set(), Path(f"/proc/{process.pid}"), time.monotonic() + 240
@@ -66,6 +66,19 @@ def test_a_killed_worker_loses_no_row_and_nothing_leaves_the_machine(tiny_onnx, 
     assert listening and all(address.endswith(("0100007F", "01000000")) for address in listening)
     addresses = (tmp_path / "addresses").read_text().splitlines() if (tmp_path / "addresses").exists() else []
     assert [line for line in addresses if not any(own in line for own in ("127.0.0.1", "::1", "localhost", "'/"))] == []
+
+
+def test_a_repeated_notice_stays_off_standard_output(tmp_path):
+    """Ray holds repeats back until it shuts down."""
+    script = """
+from reidrt.bulk.cluster import connected
+with connected("local") as ray:
+    for _ in range(2):
+        ray._private.worker.print_to_stdstream({"lines": ["A worker died"], "pid": "raylet", "is_err": False}, False)
+"""
+    command, environment = [*ISOLATED, sys.executable, "-c", script], os.environ | {"HOME": str(tmp_path)}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=240)
+    assert (done.returncode, done.stdout, done.stderr.count("A worker died")) == (0, "", 2)
 
 
 def test_a_video_gives_the_rows_of_one_machine(tiny_onnx, tmp_path):
