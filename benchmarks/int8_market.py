@@ -14,7 +14,7 @@ from pathlib import Path
 import reidrt
 
 CALIBRATION_CROPS = 300
-MOST_LOSS = 1.0
+MAX_LOSS = 1.0
 
 
 def main():
@@ -37,7 +37,7 @@ def main():
             losses.append(baseline.map - found.map)
             scores = f"{found.rank1:.2f} | {found.map:.2f} | {losses[-1]:.2f}"
             print(f"| INT8, {name} | {scores} | {report.int8_share:.0%} | {report.speed.speedup:.2f} |", flush=True)
-    sys.exit(0 if max(losses) <= MOST_LOSS else 1)
+    sys.exit(0 if max(losses) <= MAX_LOSS else 1)
 
 
 if __name__ == "__main__":

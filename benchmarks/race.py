@@ -23,7 +23,8 @@ import numpy as np
 from onnx import helper
 
 import reidrt
-from reidrt.convert import graphs, tflite
+from reidrt.backends.tflite.writer import lower
+from reidrt.graph.editing import load_onnx, replace_items, value_info
 
 CONTENDER = Path(__file__).with_name("contender.py")
 OURS = "reidrt, ONNX"
@@ -36,11 +37,11 @@ SETTLE_SECONDS = 0.25  # boxmot's runtimes keep spinning after a call, which wou
 
 def channels_first_tflite(checkpoint, target):
     """boxmot's TFLite exporter does not install beside it, and its back end fails on the usual NHWC input."""
-    model = graphs.load(reidrt.export(checkpoint, target.with_suffix(".onnx"), batch=1).path)
+    model = load_onnx(reidrt.export(checkpoint, target.with_suffix(".onnx"), batch=1).path)
     source, shape = model.graph.input[0].name, (1, 128, 3, 256)  # The writer turns this into (1, 3, 256, 128).
     model.graph.node.insert(0, helper.make_node("Transpose", ["planes"], [source], "turn", perm=[0, 2, 3, 1]))
-    graphs.assign(model.graph.input, [graphs.port("planes", "float32", shape)])
-    target.write_bytes(tflite.lower(model, np.zeros(shape, np.float32), target.name, half=False, metadata={}))
+    replace_items(model.graph.input, [value_info("planes", "float32", shape)])
+    target.write_bytes(lower(model, np.zeros(shape, np.float32), target.name, half=False, metadata={}))
     return target
 
 

@@ -19,7 +19,6 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 import reidrt
-from reidrt.model import lane_seconds
 
 MULTIPLY_ADDS = 82.3e6  # Of OSNet x0.25, a crop.
 SIZES = 1, 2, 3, 5, 10, 30, 100, 300, 1000
@@ -40,8 +39,8 @@ def outside_the_network(model, work):
     """The share of a crowd frame in which a lane is preparing crops, or no lane has any."""
     shares = []
     for _ in range(ROUNDS):
-        before, total = lane_seconds(model)[1], seconds(work)
-        shares.append(1 - (lane_seconds(model)[1] - before) / model.info.threads / total)
+        before, total = model.loaded.scheduler.seconds()[1], seconds(work)
+        shares.append(1 - (model.loaded.scheduler.seconds()[1] - before) / model.info.threads / total)
     return median(shares)
 
 

@@ -17,6 +17,10 @@ class ModelError(ReIDError):
     """A model cannot be found, read or trusted."""
 
 
+class FileChangedError(ModelError):
+    """A model's file was replaced while it was being loaded."""
+
+
 class InputError(ReIDError, ValueError):
     """An image, box or option cannot be used as given."""
 
@@ -35,9 +39,11 @@ class ReIDWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Raise a ReIDWarning that points at the first caller outside this package."""
-    level, frame = 1, sys._getframe()
+    level = 1
+    frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("reidrt", "contextlib"):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(message, ReIDWarning, stacklevel=level)
 
 
@@ -53,14 +59,14 @@ def as_model_error(what: str, remedy: str) -> Iterator[None]:
 
 
 def reason(error: BaseException) -> str:
-    """A foreign exception's text on one line, without OpenVINO's trail of source files."""
+    """Return a foreign exception's text on one line, without OpenVINO's trail of source files."""
     lines = [line for line in str(error).splitlines() if not line.startswith("Exception from ")]
     text = " ".join(" ".join(lines).split()).rstrip(".") or type(error).__name__
     return text if len(text) <= 400 else f"{text[:200]} ... {text[-200:]}"
 
 
 def without_remedy(error: ReIDError) -> str:
-    """One of our errors without its remedy, for quoting inside another message."""
+    """Return one of our errors without its remedy, for quoting inside another message."""
     return str(error).rpartition(". ")[0] or str(error)
 
 
@@ -71,7 +77,7 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:
-    """The first few items, and how many more there are."""
+    """Return the first few items, and how many more there are."""
     rest = iter(items)
     text = ", ".join(str(item) for item in islice(rest, limit))
     more = sum(1 for _ in rest)

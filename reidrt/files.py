@@ -7,14 +7,52 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from reidrt.errors import InputError, reason
+from reidrt.errors import FileChangedError, InputError, reason
+
+
+@dataclass(frozen=True)
+class HashedFiles:
+    """A model's file and its side files, with the SHA-256 of each. `name` is what messages call the model."""
+
+    name: str
+    path: Path
+    digests: tuple[str, ...]
+    side_files: tuple[str, ...] = ()
+    """Relative to the main file's folder."""
+
+    @classmethod
+    def of(cls, name: str, path: Path) -> HashedFiles:
+        return cls(name, path, (digest(path),))
+
+    def paths(self) -> list[Path]:
+        return [self.path, *(self.path.parent / name for name in self.side_files)]
+
+    def size_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.paths())
+
+    @property
+    def has_links(self) -> bool:
+        return any(path.is_symlink() or path.stat().st_nlink > 1 for path in self.paths())
+
+    def copy_to(self, folder: Path) -> Path:
+        """Copy the files into a folder, and return the main one. Raise unless they are the bytes that were hashed."""
+        for path, expected in zip(self.paths(), self.digests, strict=True):
+            copy = folder / path.relative_to(self.path.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+            if digest(copy) != expected:
+                raise FileChangedError(
+                    f"{self.name} changed while it was being read. Load it once it is completely written."
+                )
+        return folder / self.path.name
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """A path with its leading ~ expanded."""
+    """Return a path with its leading ~ expanded."""
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser raises for a name like "~x.onnx".
 
 
@@ -45,7 +83,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def atomic_file(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
-    """Readers see the old file or the whole new one, whenever the writer is stopped. It keeps its permissions.
+    """Open a file to write, of which readers see the old or the whole new content. It keeps its permissions.
 
     It is written in the folder `scratch`, on the same file system. By default that is its own.
     """

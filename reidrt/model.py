@@ -1,31 +1,20 @@
-"""ReIDModel, which joins loading, images and the scheduler."""
+"""ReIDModel, the public face of a loaded model."""
 
 from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from reidrt.arrays import Mask, Rows
-from reidrt.checkpoints.zoo import hub_file
-from reidrt.errors import InputError, check_choice, without_remedy
-from reidrt.images.crops import Crop, as_crop, read_image, windows
-from reidrt.images.figures import draw
-from reidrt.images.frames import COLORS
-from reidrt.images.preprocess import Preprocess
-from reidrt.images.scene import BoxOptions, Scene, scenes_of
-from reidrt.loading.info import ModelInfo
-from reidrt.loading.options import Options
-from reidrt.loading.sources import resolve
-from reidrt.loading.start import start
-from reidrt.runtime.lane import Fetch
-from reidrt.runtime.rows import filler, finish, seeded_row
+from reidrt.errors import check_choice
+from reidrt.images import COLORS, BoxOptions, Preprocess, Scene, as_crop, draw, scenes_of, windows
+from reidrt.loading import ModelInfo, Options, load
 
 _Self = TypeVar("_Self", bound="ReIDModel")
 
@@ -69,7 +58,7 @@ class ReIDModel:
         cuda_graphs: bool = False,
         allow_host_code: bool = False,
     ) -> None:
-        self._options = Options(
+        options = Options(
             device=device,
             backend=backend,
             precision=precision,
@@ -82,27 +71,26 @@ class ReIDModel:
             cuda_graphs=cuda_graphs,
             allow_host_code=allow_host_code,
         )
-        self._scheduler, self._info = start(resolve(weights, self._options), self._options)
-        self._finalizer = weakref.finalize(self, self._scheduler.close)
-        # Absolute, so that a pickled model finds its file from another working folder.
-        self._source = weights if hub_file(weights) else Path(self._info.source).absolute()
+        self.loaded = load(weights, options)
+        """The running model, for reidrt's other parts. It is not part of the public API."""
+        self._finalizer = weakref.finalize(self, self.loaded.scheduler.close)
 
     @property
     def info(self) -> ModelInfo:
         """The back end, device, precision and preprocessing that are really in use."""
-        return self._info
+        return self.loaded.info
 
     @property
     def embedding_dim(self) -> int:
-        return self._info.embedding_dim
+        return self.loaded.info.embedding_dim
 
     @property
     def input_shape(self) -> tuple[int, int]:
         """(height, width) that crops are resized to."""
-        return self._info.input_shape
+        return self.loaded.info.input_shape
 
     def embed(self, crops: Any, *, color: str = "bgr", normalize: bool = True) -> Rows:
-        """One row a crop, as (N, D) float32.
+        """Embed crops: one row a crop, as (N, D) float32.
 
         Args:
             crops: An (N, H, W, 3) array; a list or iterator of arrays of any sizes, paths or PIL images;
@@ -111,7 +99,7 @@ class ReIDModel:
             normalize: False returns the network's raw features.
         """
         check_choice("color", color, COLORS)
-        parts = [self._no_rows()]
+        parts = [self._embed_window([], 0, color, normalize)]
         done = 0
         for window in windows(crops):
             parts.append(self._embed_window(window, done, color, normalize))
@@ -160,7 +148,7 @@ class ReIDModel:
         return_valid: bool = False,
         masks: ArrayLike | None = None,
     ) -> Rows | tuple[Rows, Mask]:
-        """One row a box, as (N, D) float32. Row i is always box i.
+        """Embed a frame's boxes: one row a box, as (N, D) float32. Row i is always box i.
 
         Args:
             boxes: (N, 4), also as a tensor on any device, or supervision's Detections. Further columns are ignored.
@@ -173,8 +161,8 @@ class ReIDModel:
             return_valid: Return `(embeddings, mask)`, where the mask is False for invalid boxes.
             masks: One a box, of the frame's size or of the box's. What lies outside it is blanked.
         """
-        scene = Scene(frame, boxes, BoxOptions(box_format, color, on_invalid), masks=masks, tall=is_tall(self))
-        (rows,) = self._embed_scenes([scene], normalize)
+        scene = Scene(frame, boxes, BoxOptions(box_format, color, on_invalid), masks=masks, tall=self.loaded.is_tall)
+        (rows,) = self.loaded.embed_scenes([scene], normalize)
         return (rows, scene.valid) if return_valid else rows
 
     @overload
@@ -217,20 +205,22 @@ class ReIDModel:
         return_valid: bool = False,
         masks: Iterable[ArrayLike | None] | None = None,
     ) -> list[Rows] | tuple[list[Rows], list[Mask]]:
-        """`embed_boxes` for several frames in one call, which keeps every core busy on sparse frames.
+        """Embed the boxes of several frames in one call, which keeps every core busy on sparse frames.
 
         Returns a list with one array a frame, or with `return_valid` that list and a list of masks.
         """
-        scenes = scenes_of(frames, boxes_per_frame, BoxOptions(box_format, color, on_invalid), masks, is_tall(self))
-        rows = self._embed_scenes(scenes, normalize)
+        scenes = scenes_of(
+            frames, boxes_per_frame, BoxOptions(box_format, color, on_invalid), masks, self.loaded.is_tall
+        )
+        rows = self.loaded.embed_scenes(scenes, normalize)
         return (rows, [scene.valid for scene in scenes]) if return_valid else rows
 
     def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Rows:
-        """The call that StrongSORT and its kin make: corner boxes first, then a BGR frame."""
+        """Embed boxes as StrongSORT and its kin ask: corner boxes first, then a BGR frame."""
         return self.embed_boxes(frame, xyxy)
 
     def for_tracker(self, **options: Any) -> TrackerView:
-        """An object whose `get_features` uses these `embed_boxes` options.
+        """Return an object whose `get_features` uses these `embed_boxes` options.
 
         >>> StrongSort(reid_model=model.for_tracker(color="rgb", on_invalid="ignore"))
         """
@@ -239,8 +229,8 @@ class ReIDModel:
     def warmup(self) -> None:
         """Run every lane, so that the first real frame pays for no allocation."""
         figure = draw(0)
-        for count in (2 * self._info.threads * self._info.max_batch, 1):
-            self._scheduler.run(lambda _: figure, count)
+        for count in (2 * self.loaded.info.threads * self.loaded.info.max_batch, 1):
+            self.loaded.scheduler.run(lambda _: figure, count)
 
     def close(self) -> None:
         """Stop the threads and free the network, once running calls have finished. Later calls raise."""
@@ -253,44 +243,19 @@ class ReIDModel:
         self.close()
 
     def __reduce__(self) -> tuple[Callable[..., ReIDModel], tuple[object, ...]]:
-        return partial(type(self), **vars(self._options)), (self._source,)
+        return partial(type(self), **vars(self.loaded.options)), (self.loaded.address,)
 
     def __repr__(self) -> str:
-        info = self._info
+        info = self.loaded.info
         return f"<ReIDModel {info.source!r}: {info.backend}, {info.device}, {info.precision}, {info.embedding_dim}-d>"
 
-    def _run(self, fetch: Fetch, count: int, normalize: bool, label: Callable[[int], str]) -> Rows:
-        if not count:
-            return self._no_rows()
-        return finish(self._scheduler.run(fetch, count), normalize=normalize, model=self._info.source, label=label)
-
-    def _no_rows(self) -> Rows:
-        self._scheduler.check_usable()
-        return np.empty((0, self.embedding_dim), np.float32)
-
     def _embed_window(self, window: list[Any], first: int, color: str, normalize: bool) -> Rows:
-        return self._run(
+        return self.loaded.embed_crops(
             lambda index: as_crop(window[index], color, f"Crop {first + index}"),
             len(window),
             normalize,
             lambda index: f"crop {first + index}",
         )
-
-    def _embed_scenes(self, scenes: Sequence[Scene], normalize: bool, picks: Sequence[Mask] = ()) -> list[Rows]:
-        picked = list(zip(scenes, picks or [scene.valid for scene in scenes], strict=True))
-        wanted = [(scene, index) for scene, pick in picked for index in np.flatnonzero(pick).tolist()]
-        computed = self._run(
-            lambda row: Scene.crop(*wanted[row]), len(wanted), normalize, lambda row: Scene.label(*wanted[row])
-        )
-        results = []
-        for scene, pick in picked:
-            rows = np.empty((len(pick), self.embedding_dim), np.float32)
-            count = int(pick.sum())
-            rows[pick], computed = computed[:count], computed[count:]
-            for index in np.flatnonzero(~scene.valid).tolist():
-                rows[index] = filler(scene.pixels, scene.boxes[index], index, self.embedding_dim)
-            results.append(rows)
-        return results
 
 
 class TrackerView:
@@ -300,49 +265,15 @@ class TrackerView:
         for name in options:  # Not return_valid: a tracker expects an array.
             check_choice("for_tracker option", name, ("box_format", "color", "normalize", "on_invalid"))
         BoxOptions(**{name: value for name, value in options.items() if name != "normalize"})
-        self._model, self._options = model, options
-        self.embedding_dim, self.input_shape = model.embedding_dim, model.input_shape
+        self._model = model
+        self._options = options
+        self.embedding_dim = model.embedding_dim
+        self.input_shape = model.input_shape
 
     def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Rows:
-        """One row a box. The boxes are in this view's `box_format`."""
+        """Return one row a box. The boxes are in this view's `box_format`."""
         rows: Rows = self._model.embed_boxes(frame, xyxy, **self._options)
         return rows
 
     def warmup(self) -> None:
         self._model.warmup()
-
-
-def is_tall(model: ReIDModel) -> bool:
-    return model.input_shape[0] >= model.input_shape[1]
-
-
-def embed_some(model: ReIDModel, scene: Scene, wanted: Mask) -> Rows:
-    """A row for each of a scene's boxes. Those of the valid boxes that are not wanted hold anything."""
-    return model._embed_scenes([scene], True, [wanted])[0]
-
-
-def lane_seconds(model: ReIDModel) -> tuple[float, float]:
-    """For the benchmark: the time spent so far in preparing crops, and in the network."""
-    return model._scheduler.seconds()
-
-
-def embed_files(model: ReIDModel, paths: Sequence[Path]) -> tuple[Rows, dict[int, str]]:
-    """Like `embed`, but a file that cannot be read gets an invalid row, and its reason is returned by position."""
-    problems: dict[int, str] = {}
-
-    def fetch(index: int) -> Crop:
-        try:
-            return Crop(read_image(paths[index]), "bgr")
-        except InputError as error:
-            problems[index] = without_remedy(error)
-            return draw(0)
-
-    rows = model._run(fetch, len(paths), True, lambda index: str(paths[index]))
-    for index in problems:
-        rows[index] = seeded_row(os.fsencode("/".join(paths[index].parts[-2:])), model.embedding_dim)
-    return rows, dict(sorted(problems.items()))
-
-
-def origin_of(model: ReIDModel) -> tuple[str | os.PathLike[str], Options]:
-    """For verification, which opens the file itself: what the model was loaded from, and how."""
-    return model._source, model._options

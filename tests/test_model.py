@@ -1,4 +1,6 @@
+import pickle
 import warnings
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -133,3 +135,10 @@ def test_wild_boxes_raise_no_numpy_warning(model):
         warnings.simplefilter("error")
         rows = model.embed_boxes(FRAME, [[-1e300, -1e300, 1e300, 1e300], [np.inf] * 4], on_invalid="ignore")
     assert_rows(rows[:1], expected([FRAME]))
+
+
+def test_a_model_pickled_by_the_first_release_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr("reidrt.zoo.download", lambda *_: tiny.onnx_file(tmp_path / "a.onnx"))
+    model = pickle.loads((Path(__file__).parent / "fixtures/model-v1.pickle").read_bytes())
+    assert (model.info.source, model.info.threads, model.info.preprocess_source) == ("hf://o/r/a.onnx", 1, "argument")
+    tiny.assert_rows(model(tiny.crops(2)), tiny.expected(tiny.crops(2)))

@@ -94,3 +94,10 @@ def test_untrained_weights_warn(data):
 def test_files_that_cannot_load(data, file, message):
     with pytest.raises(reidrt.ModelError, match=message):
         reidrt.ReIDModel(data / "models" / file)
+
+
+def test_a_quantised_row_does_not_depend_on_the_cores_that_it_got(data, reference):
+    with reidrt.ReIDModel(data / "models/omz_0287_int8") as model:
+        frame, boxes = reference["frame"], reference["boxes"][:8]
+        alone = np.concatenate([model.embed_boxes(frame, box) for box in boxes])
+        assert np.array_equal(alone, model.embed_boxes(frame, boxes))

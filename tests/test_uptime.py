@@ -21,7 +21,7 @@ def test_loading_and_closing_leaves_no_thread_or_lane(tiny_onnx, backend):
     before, lanes = set(threading.enumerate()), weakref.WeakSet()
     for _ in range(20):
         with reidrt.ReIDModel(tiny_onnx, backend=backend) as model:
-            lanes.update(model._scheduler._lanes)
+            lanes.update(model.loaded.scheduler._lanes)
     del model
     assert set(threading.enumerate()) <= before and not lanes
 

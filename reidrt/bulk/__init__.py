@@ -1,1 +1,6 @@
 """Embedding a whole folder or video into a file, on one machine or a Ray cluster."""
+
+from reidrt.bulk.plan import make_plan
+from reidrt.bulk.writers import writer_for
+
+__all__ = ["make_plan", "writer_for"]

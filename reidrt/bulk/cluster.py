@@ -3,66 +3,21 @@
 from __future__ import annotations
 
 import logging
-import os
 import pickle
-import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
 from reidrt.arrays import Array
+from reidrt.backends import backend_named, backends_for
 from reidrt.bulk.plan import Part, Reader
-from reidrt.checkpoints.zoo import hub_file
+from reidrt.checks import Fingerprint
 from reidrt.errors import BackendUnavailableError, InputError, ModelError, ReIDError, ReIDWarning, reason, warn
-from reidrt.loading.options import Options
-from reidrt.loading.sources import locate
+from reidrt.loading import Options, locate
 from reidrt.model import ReIDModel
-from reidrt.retrieval.fingerprint import Fingerprint
-from reidrt.retrieval.footage import Embedded
-from reidrt.runtime.cores import usable_cores
-from reidrt.runtime.libraries import library
-
-_ROWS_IN_FLIGHT = 256 << 20  # Bytes. Left alone, a private instance reserves 30% of the memory.
-
-
-@contextmanager
-def connected(address: str) -> Iterator[Any]:
-    """Ray, connected to a cluster or, for "local", to an instance of its own. Only the command line calls this."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address == "local":
-        # Despite its name, this is what keeps Ray on the loopback address on any system. It is read on import.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    ray = library("ray")
-    library("ray-data")
-    # Ray tells of lost workers on standard output, and repeats itself as late as in `shutdown`.
-    with redirect_stdout(sys.stderr):
-        _connect(ray, address)
-        try:
-            yield ray
-        finally:
-            ray.shutdown()
-
-
-def _connect(ray: Any, address: str) -> None:
-    settings: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    try:
-        with ExitStack() as stack:
-            if address == "local":
-                settings |= {
-                    "include_dashboard": False,
-                    "num_cpus": usable_cores(),
-                    "object_store_memory": _ROWS_IN_FLIGHT,
-                }
-                # Even with the dashboard and usage reports off, this process would start and ask the cloud's
-                # metadata addresses where it runs. No setting stops that, and a job has no use for it.
-                stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
-            ray.init(address, **settings)
-    except Exception as error:  # Its errors share no narrower base class.
-        raise BackendUnavailableError(
-            f"Cannot use Ray at {address!r}: {reason(error)}. Pass a running cluster's address, or 'local'."
-        ) from error
+from reidrt.retrieval import Embedded
+from reidrt.zoo import hub_file
 
 
 class Cluster:
@@ -72,9 +27,12 @@ class Cluster:
         options = Options(**settings)
         if options.device.startswith("cuda:"):
             raise InputError("Ray gives each worker its own GPU. Pass --device cuda, without a number.")
-        path, file_format = (None, None) if hub_file(model) else locate(model)
-        on_gpu = options.device == "cuda" or "tensorrt" in (options.backend, file_format)
-        self._ray, self._source = ray, str(path.absolute()) if path else model
+        located = None if hub_file(model) else locate(model)
+        backend_needs_gpu = options.backend and "cpu" not in backend_named(options.backend).devices
+        file_needs_gpu = located and not backends_for(located.format.name, "cpu")
+        on_gpu = bool(options.device == "cuda" or backend_needs_gpu or file_needs_gpu)
+        self._ray = ray
+        self._source = str(located.address) if located else model
         self._settings = settings | {"threads": options.threads or 1}
         if options.device == "auto" and not on_gpu:
             self._settings["device"] = "cpu"
@@ -98,6 +56,7 @@ class Cluster:
             warn(notice)
 
     def embed(self, reader: Reader, parts: Iterable[Part]) -> Iterator[tuple[int, Array, Embedded]]:
+        """Run the parts on a pool of actors, and yield their rows as they come."""
         data = self._ray.data
         context = data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
@@ -118,7 +77,10 @@ class _Actor:
     """Our errors travel as results, because Ray would bury them in its own or try again."""
 
     def __init__(self, source: str, settings: dict[str, Any], reader: Reader, expected: Fingerprint) -> None:
-        self._source, self._settings, self._reader, self._expected = source, settings, reader, expected
+        self._source = source
+        self._settings = settings
+        self._reader = reader
+        self._expected = expected
         self._model: ReIDModel | None = None
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
@@ -133,16 +95,17 @@ class _Actor:
             if not self._reader.root.exists():
                 raise InputError(f"A worker cannot see {self._reader.root}. Put it on storage that all nodes share.")
             model = ReIDModel(self._source, **self._settings)
-            if Fingerprint.of(model).likeness(self._expected) < self._expected.least(self._expected):
+            if model.loaded.fingerprint().likeness(self._expected) < self._expected.min_likeness(self._expected):
                 raise ModelError(f"{self._source} is not the same model on every node. Put it on shared storage.")
             self._model = model
         return self._model
 
 
 def _trial(source: str, settings: dict[str, Any]) -> tuple[Fingerprint, list[str]] | ReIDError:
+    """Load the model on a worker, and return its fingerprint and warnings. That process is ours, not a host's."""
     try:
         with warnings.catch_warnings(record=True) as caught, ReIDModel(source, **settings) as model:
-            return Fingerprint.of(model), [str(found.message) for found in caught if found.category is ReIDWarning]
+            return model.loaded.fingerprint(), [str(found.message) for found in caught if found.category is ReIDWarning]
     except ReIDError as error:
         return type(error)(f"On a Ray worker: {error}")
 

@@ -12,12 +12,11 @@ from reidrt.arrays import Array
 from reidrt.bulk.journal import open_journal
 from reidrt.bulk.plan import Part, Plan, Reader
 from reidrt.bulk.writers import blocks, writer_for
+from reidrt.checks import Fingerprint
 from reidrt.errors import ReIDError, warn
 from reidrt.files import atomic_file, writing
 from reidrt.model import ReIDModel
-from reidrt.retrieval.evaluation import Progress
-from reidrt.retrieval.fingerprint import Fingerprint
-from reidrt.retrieval.footage import Embedded, ahead
+from reidrt.retrieval import Embedded, Progress, prefetch
 
 _log = logging.getLogger(__name__)
 
@@ -26,15 +25,16 @@ class Workers(Protocol):
     fingerprint: Fingerprint
 
     def embed(self, reader: Reader, parts: Iterable[Part]) -> Iterator[tuple[int, Array, Embedded]]:
-        """Each part's number, places and rows, in any order."""
+        """Yield each part's number, places and rows, in any order."""
 
 
 class ThisMachine:
     def __init__(self, model: ReIDModel) -> None:
-        self._model, self.fingerprint = model, Fingerprint.of(model)
+        self._model = model
+        self.fingerprint = model.loaded.fingerprint()
 
     def embed(self, reader: Reader, parts: Iterable[Part]) -> Iterator[tuple[int, Array, Embedded]]:
-        return ahead((part.number, part.places, reader.embed(self._model, part.items)) for part in parts)
+        return prefetch((part.number, part.places, reader.embed(self._model, part.items)) for part in parts)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class Outcome:
 
 
 def run(plan: Plan, workers: Workers, target: Path, progress: Progress) -> Outcome:
-    write, fingerprint = writer_for(target), workers.fingerprint
+    """Embed the parts that the journal lacks, then write the output file."""
+    write = writer_for(target)
+    fingerprint = workers.fingerprint
     with writing(target), open_journal(target, plan.key, fingerprint) as journal:
         missing = {part.number for part in plan.parts() if not journal.has(part.number)}
         resumed = done = sum(len(part.places) for part in plan.parts() if part.number not in missing)

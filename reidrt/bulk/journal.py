@@ -17,12 +17,11 @@ from pathlib import Path
 import numpy as np
 
 from reidrt.arrays import Array
+from reidrt.checks import MIN_RESUME_COSINE, Fingerprint
 from reidrt.errors import InputError
 from reidrt.files import write_atomically
-from reidrt.retrieval.fingerprint import Fingerprint
-from reidrt.retrieval.footage import Embedded
+from reidrt.retrieval import Embedded
 
-_SAME_ROWS = 0.9999
 _FILES = ("job.json", "done", "rows")
 
 _log = logging.getLogger(__name__)
@@ -48,7 +47,8 @@ class Journal:
 
     def put(self, number: int, places: Array, result: Embedded) -> None:
         records = np.empty(len(places), self._record)
-        records["embeddings"], records["valid"] = result.rows, result.valid
+        records["embeddings"] = result.rows
+        records["valid"] = result.valid
         starts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
         for start, run in zip(starts, np.split(records, starts[1:]), strict=True):
             self._rows.seek(int(places[start]) * self._record.itemsize)
@@ -60,7 +60,7 @@ class Journal:
         self._done.flush()
 
     def read(self, rows: slice) -> Array:
-        """Records of `embeddings` and `valid`."""
+        """Return records of `embeddings` and `valid`."""
         self._rows.seek(rows.start * self._record.itemsize)
         size = (rows.stop - rows.start) * self._record.itemsize
         records = np.frombuffer(self._rows.read(size).ljust(size, b"\0"), self._record)
@@ -74,7 +74,7 @@ class Journal:
 
 @contextmanager
 def open_journal(target: Path, key: str, fingerprint: Fingerprint) -> Iterator[Journal]:
-    """It is removed after a success, and after a failure that leaves nothing to resume from."""
+    """Lock and open a job's journal. It is removed after a success, and when there is nothing to resume from."""
     from filelock import FileLock, Timeout
 
     folder = target.with_name(target.name + ".partial")
@@ -83,7 +83,8 @@ def open_journal(target: Path, key: str, fingerprint: Fingerprint) -> Iterator[J
         path.name for path in folder.iterdir() if path.name not in (*_FILES, "lock") and path.suffix != ".partial"
     ]:
         raise InputError(f"{folder} is needed for work in progress, and holds {strangers[0]}. Move it away.")
-    lock, finished = FileLock(folder / "lock"), False
+    lock = FileLock(folder / "lock")
+    finished = False
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -102,5 +103,7 @@ def open_journal(target: Path, key: str, fingerprint: Fingerprint) -> Iterator[J
 def _same_job(path: Path, key: str, fingerprint: Fingerprint) -> bool:
     with suppress(OSError, ValueError, LookupError, TypeError):
         job = json.loads(path.read_bytes())
-        return bool(job["key"] == key and Fingerprint.from_json(job["fingerprint"]).likeness(fingerprint) >= _SAME_ROWS)
+        return bool(
+            job["key"] == key and Fingerprint.from_json(job["fingerprint"]).likeness(fingerprint) >= MIN_RESUME_COSINE
+        )
     return False

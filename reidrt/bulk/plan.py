@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reidrt.arrays import Array
+from reidrt.datasets import Detections, Footage, images_at, is_image, open_footage, read_detections
 from reidrt.errors import InputError
-from reidrt.images.folders import images_at, is_image
-from reidrt.model import ReIDModel, embed_files
-from reidrt.retrieval.detections import Detections, read_detections
-from reidrt.retrieval.footage import Embedded, Footage, embed_footage, open_footage
+from reidrt.model import ReIDModel
+from reidrt.retrieval import Embedded, embed_footage
 
 PART_ROWS = 512
 
@@ -38,7 +37,7 @@ class Reader(NamedTuple):
     def embed(self, model: ReIDModel, items: list[Any]) -> Embedded:
         if self.footage:
             return embed_footage(model, self.footage, items)
-        rows, problems = embed_files(model, [self.root / name for name in items])
+        rows, problems = model.loaded.embed_files([self.root / name for name in items])
         return Embedded(rows, ~np.isin(np.arange(len(items)), list(problems)), list(problems.values()))
 
 
@@ -48,7 +47,8 @@ class CropPlan:
     def __init__(self, source: Path) -> None:
         root, paths = images_at(source)
         self._names = [path.relative_to(root).as_posix() for path in paths]
-        self.count, self.reader = len(paths), Reader(root.absolute(), None)
+        self.count = len(paths)
+        self.reader = Reader(root.absolute(), None)
         self.key = _key(paths, os.fsencode("\0".join(self._names)))
 
     def parts(self) -> Iterator[Part]:
@@ -66,9 +66,11 @@ class FootagePlan:
     """A row a detection, in the file's order, whatever order the frames are in."""
 
     def __init__(self, source: Path, detections: Detections) -> None:
-        self._detections, self._footage = detections, open_footage(source, detections)
+        self._detections = detections
+        self._footage = open_footage(source, detections)
         self._first = detections.first_frame
-        self.count, self.reader = len(detections.frames), Reader(source.absolute(), self._footage)
+        self.count = len(detections.frames)
+        self.reader = Reader(source.absolute(), self._footage)
         self.key = _key(self._footage.files(), detections.frames.tobytes() + detections.boxes.tobytes())
 
     def parts(self) -> Iterator[Part]:
@@ -80,10 +82,14 @@ class FootagePlan:
             if count >= PART_ROWS or done + count == self.count:
                 items = [(position, self._detections.boxes[rows]) for position, rows in group]
                 yield Part(number, np.concatenate([rows for _, rows in group]), items)
-                group, number, count, done = [], number + 1, 0, done + count
+                done += count
+                number += 1
+                count = 0
+                group = []
 
     def columns(self, rows: slice) -> dict[str, Any]:
-        found, frames = self._detections, self._detections.frames[rows]
+        found = self._detections
+        frames = self._detections.frames[rows]
         names = [self._footage.name(frame - self._first) for frame in frames.tolist()]
         return {"source": names, "frame": frames, "box": found.boxes[rows], "score": found.scores[rows]}
 
@@ -100,7 +106,7 @@ def make_plan(source: Path, boxes: Path | None) -> Plan:
 
 
 def _key(files: Iterable[Path], content: bytes) -> str:
-    """It changes with the input, so that a resumed run cannot mix two."""
+    """Hash what identifies the input, so that a resumed run cannot mix two."""
     state = hashlib.sha256(content + bytes([PART_ROWS.bit_length()]))
     for path in files:
         with suppress(OSError):  # It is reported when its turn comes.

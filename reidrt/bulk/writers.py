@@ -12,13 +12,16 @@ import numpy as np
 
 from reidrt.bulk.journal import Journal
 from reidrt.bulk.plan import Plan
+from reidrt.checks import Fingerprint
 from reidrt.errors import InputError
+from reidrt.libraries import Library
 from reidrt.retrieval import npz
-from reidrt.retrieval.fingerprint import Fingerprint
-from reidrt.runtime.libraries import library
 
-_FORMAT, _VERSION = "reidrt-embeddings", 1
+_FORMAT = "reidrt-embeddings"
+_VERSION = 1
 _BLOCK = 4096
+_ARROW = Library("PyArrow", "parquet", ("pyarrow",))
+_PARQUET = Library("PyArrow", "parquet", ("pyarrow.parquet",))
 
 Writer: TypeAlias = Callable[[BinaryIO, Plan, Journal, Fingerprint], None]
 
@@ -29,7 +32,7 @@ def writer_for(target: Path) -> Writer:
         raise InputError(f"Cannot save embeddings as {target}. Give a file name that ends in .npz or .parquet.")
     if suffix == ".npz":
         return _npz
-    library("parquet")
+    _PARQUET.load()
     return _parquet
 
 
@@ -42,6 +45,7 @@ def _header(fingerprint: Fingerprint) -> dict[str, Any]:
 
 
 def _npz(file: BinaryIO, plan: Plan, journal: Journal, fingerprint: Fingerprint) -> None:
+    """Write the columns as arrays of an uncompressed .npz, a block at a time."""
     longest = max(len(name) for rows in blocks(plan.count) for name in plan.columns(rows)["source"])
     layout: dict[str, tuple[str, tuple[int, ...], Callable[[slice], Any]]] = {
         "embeddings": ("<f4", fingerprint.rows.shape[1:], journal.read),
@@ -60,19 +64,21 @@ def _npz(file: BinaryIO, plan: Plan, journal: Journal, fingerprint: Fingerprint)
 
 
 def _parquet(file: BinaryIO, plan: Plan, journal: Journal, fingerprint: Fingerprint) -> None:
-    arrow = library("pyarrow")
+    """Write the columns as a Parquet table, a block at a time."""
+    arrow = _ARROW.load()
 
     def lists(values: Any) -> Any:
         return arrow.FixedSizeListArray.from_arrays(np.ravel(values), values.shape[1])
 
     def table(rows: slice) -> Any:
-        records, columns = journal.read(rows), plan.columns(rows)
+        records = journal.read(rows)
+        columns = plan.columns(rows)
         # Parquet's text is UTF-8, which a file name need not be.
         names = [name.encode(errors="backslashreplace").decode() for name in columns["source"]]
         ours = {"embeddings": lists(records["embeddings"]), "valid": records["valid"].copy()}
         content = ours | columns | {"source": names, "box": lists(columns["box"])}
         return arrow.table(content, metadata={"reidrt": json.dumps(_header(fingerprint))})
 
-    with library("parquet").ParquetWriter(file, table(slice(0, 1)).schema, use_dictionary=["source"]) as writer:
+    with _PARQUET.load().ParquetWriter(file, table(slice(0, 1)).schema, use_dictionary=["source"]) as writer:
         for rows in blocks(plan.count):
             writer.write_table(table(rows))

@@ -1,1 +1,5 @@
-"""PyTorch checkpoints without PyTorch: fetching, reading, and turning them into ONNX."""
+"""PyTorch checkpoints without PyTorch: reading them safely, and building their networks as ONNX."""
+
+from reidrt.checkpoints.conversion import checkpoint_as_onnx
+
+__all__ = ["checkpoint_as_onnx"]

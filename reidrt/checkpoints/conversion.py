@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 from pathlib import Path
 from typing import Any
 
-from reidrt.checkpoints import cache
-from reidrt.errors import ModelError, as_model_error, warn
-from reidrt.files import digest
+from reidrt import cache
+from reidrt.errors import as_model_error, warn
+from reidrt.files import HashedFiles
 
 _log = logging.getLogger(__name__)
 
 
-def to_onnx(path: Path, name: str, architecture: str | None, size: tuple[int, int]) -> tuple[Path, str]:
-    """The ONNX file's path, and the architecture that it was built as."""
-    with as_model_error(f"Cannot read {name}", "Check the file and its permissions."):
-        content_digest = digest(path)
+def checkpoint_as_onnx(source: HashedFiles, architecture: str | None, size: tuple[int, int]) -> tuple[HashedFiles, str]:
+    """Return the ONNX file, and the architecture that it was built as."""
+    name = source.name
 
-    def convert() -> tuple[bytes, dict[str, Any]]:
+    def convert(path: Path) -> tuple[bytes, dict[str, Any]]:
         # These import onnx, which takes longer than all the rest of a warm start.
-        from reidrt.checkpoints.architectures import build
         from reidrt.checkpoints.reader import read_weights
+        from reidrt.checkpoints.recognition import build
 
         _log.info("Converting %s to ONNX", name)
         with as_model_error(f"Cannot convert {name}", "Check that the file is whole."):
-            content = path.read_bytes()
-            if hashlib.sha256(content).hexdigest() != content_digest:  # It would be cached under the wrong key.
-                raise ModelError(f"{name} changed while it was being read. Load it once it is completely written.")
-            built = build(read_weights(content, name), name, architecture, size)
+            built = build(read_weights(path.read_bytes(), name), name, architecture, size)
             return built.model.SerializeToString(), {"architecture": built.architecture, "stride": built.last_stride}
 
-    result, facts = cache.converted(("checkpoint", content_digest, architecture, size), ".onnx", convert)
-    found, stride = facts["architecture"], facts["stride"]
+    result, facts = cache.cached_file(source, ("checkpoint", architecture, size), ".onnx", convert)
+    found = facts["architecture"]
+    stride = facts["stride"]
     if stride and architecture is None:
         warn(
             f"{name} is a {found}, and a checkpoint does not record a ResNet's last stride, so {stride} is assumed. "

@@ -21,14 +21,14 @@ _PREFIXES = re.compile(r"^((module|_orig_mod)\.)+")  # From DataParallel and tor
 _SAFETENSORS_TYPES = {"F32": "f4", "F16": "f2", "BF16": "bf16", "F64": "f8", "I64": "i8", "I32": "i4"}
 _SAFETENSORS_TYPES |= {"I16": "i2", "I8": "i1", "U8": "u1", "BOOL": "b1"}
 # PyTorch stores its archives uncompressed, and weights barely compress when someone repacks one.
-_MOST_EXPANSION = 20
+_MAX_EXPANSION = 20
 _RESAVE = "Save only the weights, with torch.save(model.state_dict(), path), or export the model to ONNX."
 
 _Storages = Callable[[unpickle.Storage], Array]
 
 
 def read_weights(content: bytes, name: str) -> dict[str, Array]:
-    """A checkpoint's tensors by name, out of their wrappers. The format is told from the content."""
+    """Return a checkpoint's tensors by name, out of their wrappers. The format is told from the content."""
     with as_model_error(f"{name} is truncated, damaged or not a checkpoint", "Copy or download it again."):
         try:
             tensors = _read(content, name)
@@ -54,6 +54,7 @@ def _read(content: bytes, name: str) -> dict[str, Array]:
 
 
 def _open_zip(content: bytes, name: str) -> tuple[Any, _Storages]:
+    """Open PyTorch's zip format. Returns the saved object, and a function that reads one storage."""
     archive = zipfile.ZipFile(io.BytesIO(content))
     names = archive.namelist()
     folders = [entry.removesuffix("data.pkl") for entry in names if re.fullmatch(r"[^/]*/data\.pkl", entry)]
@@ -62,7 +63,7 @@ def _open_zip(content: bytes, name: str) -> tuple[Any, _Storages]:
     folder = folders[0]
     if folder + "constants.pkl" in names:
         raise ModelError(f"{name} is a TorchScript program, which needs PyTorch to run. {_RESAVE}")
-    if sum(entry.file_size for entry in archive.infolist()) > _MOST_EXPANSION * len(content):
+    if sum(entry.file_size for entry in archive.infolist()) > _MAX_EXPANSION * len(content):
         raise ValueError("it unpacks to far more than weights could")
     order = ">" if folder + "byteorder" in names and archive.read(folder + "byteorder") == b"big" else "<"
     root, types = unpickle.load(io.BytesIO(archive.read(folder + "data.pkl")))
@@ -77,12 +78,13 @@ def _open_zip(content: bytes, name: str) -> tuple[Any, _Storages]:
 
 
 def _open_legacy(content: bytes) -> tuple[Any, _Storages]:
-    """Five pickles (magic, protocol, system, object, storage keys), then each storage behind its length."""
+    """Open the legacy format: five pickles (magic, protocol, system, object, keys), then the storages."""
     file = io.BytesIO(content)
     if unpickle.load(file)[0] != _LEGACY_MAGIC:
         raise ValueError("it does not start as torch.save's files do")
     (_, _), (_, _), (root, types), (keys, _) = (unpickle.load(file) for _ in range(4))
-    position, arrays = file.tell(), {}
+    position = file.tell()
+    arrays = {}
     for key in keys:
         width = 2 if types[key] == "bf16" else np.dtype(types[key]).itemsize
         end = position + 8 + width * int.from_bytes(content[position : position + 8], "little")

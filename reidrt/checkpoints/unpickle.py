@@ -38,7 +38,9 @@ _INERT = re.compile(
 
 _NESTING = ("TUPLE", "FROZENSET", "REDUCE", "OBJ", "INST", "NEWOBJ")
 _IN_PLACE = ("APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD")
-_LEVEL, _MOST_COST = 1000, 2_000_000  # 2,000 tuples in one another, or two million numbers in one.
+# 2,000 tuples in one another, or two million numbers in one.
+_LEVEL = 1000
+_MAX_COST = 2_000_000
 
 
 class ForbiddenNameError(pickle.UnpicklingError):
@@ -124,7 +126,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load(file: io.BytesIO) -> tuple[Any, dict[str, str]]:
-    """The next pickle in `file`, and the type of each storage that it refers to."""
+    """Return the next pickle in `file`, and the type of each storage that it refers to."""
     start = file.tell()
     _dry_run(file)
     length = file.tell() - start
@@ -134,7 +136,9 @@ def load(file: io.BytesIO) -> tuple[Any, dict[str, str]]:
 
 
 def _dry_run(file: io.BytesIO) -> None:
-    """The unpickler allocates whatever length or memo index a file declares, and hashes tuples however they nest.
+    """Refuse a pickle that would exhaust the unpickler.
+
+    The unpickler allocates whatever length or memo index a file declares, and hashes tuples however they nest.
 
     That can overflow the C stack or take for ever. So this follows the stack, with the cost of hashing each item.
     """
@@ -142,7 +146,8 @@ def _dry_run(file: io.BytesIO) -> None:
     marks: list[int] = []
     memo: dict[object, int] = {}
     for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
-        name, taken = opcode.name, opcode.stack_before
+        name = opcode.name
+        taken = opcode.stack_before
         if name.startswith("EXT"):  # These reach names without passing through find_class.
             raise ForbiddenNameError("a pickle extension code")
         if name.endswith("PUT") or name == "MEMOIZE":
@@ -158,9 +163,10 @@ def _dry_run(file: io.BytesIO) -> None:
         else:
             marked = pickletools.markobject in taken
             start = marks.pop() - taken.index(pickletools.markobject) if marked else len(stack) - len(taken)
-            items, stack[start:] = stack[start:], []
+            items = stack[start:]
+            stack[start:] = []
             # What is filled in place stays what it was.
             cost = _LEVEL + sum(items) if name.startswith(_NESTING) else items[0] if name in _IN_PLACE else 1
-            if cost > _MOST_COST:
+            if cost > _MAX_COST:
                 raise pickle.UnpicklingError("its tuples are nested too deeply")
             stack += [cost] * len(opcode.stack_after)

@@ -16,6 +16,7 @@ from reidrt.cli.bench import bench
 from reidrt.cli.calibrate import calibrate
 from reidrt.cli.console import say
 from reidrt.cli.demo import demo
+from reidrt.cli.doctor import doctor
 from reidrt.cli.embed import embed
 from reidrt.cli.evaluate import evaluate
 from reidrt.cli.export import export
@@ -25,7 +26,7 @@ from reidrt.cli.verify import verify
 from reidrt.errors import ParityError, ReIDError, ReIDWarning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, bench, export, verify, inspect, embed, match, calibrate):
+for command in (demo, bench, export, verify, inspect, embed, match, calibrate, doctor):
     app.command()(command)
 app.command("eval")(evaluate)
 
@@ -71,7 +72,8 @@ def _plain_messages() -> Iterator[None]:
         if first_time(str(message)):
             say(f"Warning: {message}", "yellow")
 
-    logger, handler = logging.getLogger("reidrt"), _SayHandler()
+    logger = logging.getLogger("reidrt")
+    handler = _SayHandler()
     handler.addFilter(lambda record: first_time(record.getMessage()))
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)

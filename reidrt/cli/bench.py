@@ -14,16 +14,16 @@ import numpy as np
 import typer
 
 from reidrt.arrays import Array, Pixels
+from reidrt.backends import backend_named, backends_for, readers_of
+from reidrt.checks import MIN_COSINE, cosines
 from reidrt.cli import options
 from reidrt.cli.console import progress, say, show, show_json, table
 from reidrt.cli.timing import Timing, crowd_sizes, drawn_scene
 from reidrt.errors import BackendUnavailableError, ModelError, ParityError, ReIDError
-from reidrt.loading.sources import graph_format, locate
+from reidrt.loading import locate
 from reidrt.model import ReIDModel
-from reidrt.runtime import backends
-from reidrt.runtime.backends.openvino import lower_precisions
-from reidrt.runtime.cores import usable_cores
-from reidrt.runtime.rows import LEAST_COSINE, cosines
+from reidrt.network import FormatName
+from reidrt.runtime import usable_cores
 
 _FRAMES_A_TURN = 4
 
@@ -69,10 +69,10 @@ def bench(
 def _load(
     source: str, wanted: str | None, settings: dict[str, Any], stack: ExitStack, skipped: list[dict[str, str]]
 ) -> list[_Contender]:
-    """The model on each runtime that can run it. One runtime's failure is reported, and that of all is raised."""
+    """Load the model on each runtime that can run it. One's failure is reported, and that of all is raised."""
     contenders = []
     errors: dict[str, ReIDError] = {}
-    for name in [wanted] if wanted else _runtimes(graph_format(locate(source)[1]), settings["device"]):
+    for name in [wanted] if wanted else _runtimes(locate(source).format.name, settings["device"]):
         start = time.perf_counter()
         try:
             model = stack.enter_context(ReIDModel(source, backend=name, **settings))
@@ -81,12 +81,13 @@ def _load(
             continue
         contenders.append(_Contender(model, time.perf_counter() - start))
         model.warmup()
-    if not settings["precision"] and any(_is_plain_openvino(contender.model) for contender in contenders):
-        for precision in lower_precisions():
+    in_fp32 = [found.model.info for found in contenders if _is_fp32_on_cpu(found.model)]
+    for info in [] if settings["precision"] else in_fp32:
+        for precision in backend_named(info.backend).lower_precisions():
             with suppress(ModelError):
                 lowered: dict[str, Any] = settings | {"precision": precision}
                 start = time.perf_counter()
-                model = stack.enter_context(ReIDModel(source, backend="openvino", **lowered))
+                model = stack.enter_context(ReIDModel(source, backend=info.backend, **lowered))
                 contenders.append(_Contender(model, time.perf_counter() - start, suggestion=True))
                 model.warmup()
     if not contenders:
@@ -97,18 +98,18 @@ def _load(
     return contenders
 
 
-def _is_plain_openvino(model: ReIDModel) -> bool:
-    return (model.info.backend, model.info.device, model.info.precision) == ("openvino", "cpu", "fp32")
+def _is_fp32_on_cpu(model: ReIDModel) -> bool:
+    return (model.info.device, model.info.precision) == ("cpu", "fp32")
 
 
-def _runtimes(file_format: str, device: str) -> list[str]:
-    """Building an engine takes minutes, so an ONNX file goes to TensorRT only where CUDA was asked for."""
-    names = [name for name in backends.able(file_format, device) if name != "tensorrt" or device != "auto"]
-    return names or [backends.READERS[file_format][0]]
+def _runtimes(file_format: FormatName, device: str) -> list[str]:
+    """Name the back ends to race. Building for a GPU takes minutes, so it is done only where one was asked for."""
+    able = [backend for backend in backends_for(file_format, device) if "cpu" in backend.devices or device != "auto"]
+    return [backend.name for backend in able or [next(readers_of(file_format))]]
 
 
 def _time(contenders: list[_Contender], frame: Pixels, boxes: Array, frames: int) -> None:
-    """Contenders take short turns, so that a noisy moment hits them all alike."""
+    """Time the contenders in short turns, so that a noisy moment hits them all alike."""
     workloads = crowd_sizes(frames)
     turns = [
         (start, name, one) for start in range(0, frames, _FRAMES_A_TURN) for name in workloads for one in contenders
@@ -120,14 +121,14 @@ def _time(contenders: list[_Contender], frame: Pixels, boxes: Array, frames: int
 
 
 def _results(group: list[_Contender], frame: Pixels, boxes: Array) -> list[dict[str, Any]]:
-    """Parity compares a whole frame's rows with the first runtime's rows for one box at a time."""
+    """Sum up each contender. Parity holds a frame's rows to the first runtime's rows for one box at a time."""
     reference = group[0].model
     expected = np.concatenate([reference.embed_boxes(frame, box) for box in boxes])
     results: list[dict[str, Any]] = []
     for contender in group:
         info = contender.model.info
         worst = float(cosines(contender.model.embed_boxes(frame, boxes), expected).min())
-        needed = min(LEAST_COSINE[kind] for kind in (info.precision, info.stored_precision, reference.info.precision))
+        needed = min(MIN_COSINE[kind] for kind in (info.precision, info.stored_precision, reference.info.precision))
         results.append(
             {
                 "model": info.source,

@@ -49,7 +49,7 @@ def show_json(result: dict[str, object]) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], *, labels: int = 1) -> Table:
-    """The first `labels` columns are text, and the rest are numbers."""
+    """Make a table whose first `labels` columns are text, and the rest numbers."""
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for position, header in enumerate(headers):
         result.add_column(Text(header), justify="left" if position < labels else "right")
@@ -61,7 +61,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], *, label
 @contextmanager
 def counting(description: str) -> Iterator[Callable[[int, int], None]]:
     """Gives a function that shows (done, total): as a bar on a terminal, and elsewhere as a line now and then."""
-    console, due = Console(stderr=True), 0.0
+    console = Console(stderr=True)
+    due = 0.0
     columns = TextColumn(description), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
@@ -79,7 +80,7 @@ def counting(description: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def progress(items: Sequence[_T], description: str) -> Iterable[_T]:
-    """A bar that redraws only between items, so that it takes no time from what is being measured."""
+    """Show a bar that redraws only between items, so that it takes no time from what is being measured."""
     console = Console(stderr=True)
     return track(
         items, description, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal

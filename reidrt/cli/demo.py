@@ -15,14 +15,13 @@ from rich.text import Text
 from reidrt.arrays import Pixels, Rows
 from reidrt.cli import options
 from reidrt.cli.console import say, show, show_json, table
+from reidrt.datasets import find_images, person_in
 from reidrt.errors import InputError
-from reidrt.images import figures
-from reidrt.images.crops import read_image
-from reidrt.images.folders import find_images, person_in
+from reidrt.images import figures, read_image
 from reidrt.model import ReIDModel
-from reidrt.retrieval.distances import distances
+from reidrt.retrieval import distances
 
-_MOST_CROPS = 12  # More would not fit a terminal, or stay legible in the picture.
+_MAX_CROPS = 12  # More would not fit a terminal, or stay legible in the picture.
 
 
 class _Sample(NamedTuple):
@@ -49,7 +48,8 @@ def demo(
     subject = "drawn figures (not photographs)" if images is None else f"the crops in {images}"
     with ReIDModel(model or options.default_model(), **settings) as embedder:
         rows = embedder.embed([sample.rgb for sample in samples], color="rgb")
-    info, matrix = embedder.info, distances(rows, rows)
+    info = embedder.info
+    matrix = distances(rows, rows)
     same, different = _pairs(samples, matrix)
     summary = [_summary("Same person", same), _summary("Different people", different)]
     title = f"Cosine distance between {subject}"
@@ -94,9 +94,9 @@ def _from_folder(folder: Path) -> list[_Sample]:
     groups: dict[str | None, list[Path]] = defaultdict(list)
     for path in paths:
         groups[person_in(path, folder)].append(path)
-    each = len(paths) if len(paths) <= _MOST_CROPS else max(3, _MOST_CROPS // len(groups))
+    each = len(paths) if len(paths) <= _MAX_CROPS else max(3, _MAX_CROPS // len(groups))
     known_first = sorted(groups.items(), key=lambda group: group[0] is None)
-    chosen = [(person, path) for person, group in known_first for path in group[:each]][:_MOST_CROPS]
+    chosen = [(person, path) for person, group in known_first for path in group[:each]][:_MAX_CROPS]
     if len(chosen) < len(paths):
         say(f"Showing {len(chosen)} of the {len(paths)} images.")
     return [_Sample(str(path.relative_to(folder)), person, read_image(path)[:, :, ::-1]) for person, path in chosen]

@@ -10,9 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reidrt.bulk import job
-from reidrt.bulk.plan import make_plan
-from reidrt.bulk.writers import writer_for
+from reidrt.bulk import job, make_plan, writer_for
 from reidrt.cli import options
 from reidrt.cli.console import counting, show, show_json
 from reidrt.errors import warn
@@ -40,8 +38,9 @@ def embed(
             workers = job.ThisMachine(stack.enter_context(ReIDModel(model, **settings)))
         else:
             from reidrt.bulk import cluster
+            from reidrt.cli.ray_session import connected
 
-            workers = cluster.Cluster(stack.enter_context(cluster.connected(ray)), model, settings)
+            workers = cluster.Cluster(stack.enter_context(connected(ray)), model, settings)
         start = time.perf_counter()
         outcome = job.run(plan, workers, out, stack.enter_context(counting("Embedding")))
         seconds = time.perf_counter() - start

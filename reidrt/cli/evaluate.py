@@ -24,7 +24,7 @@ def evaluate(
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Plot the CMC curve and the distances.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score a model on labelled crops: rank-1, 5, 10 and mAP under the Market-1501 protocol."""
+    """Score a model by rank-1, 5, 10 and mAP under the Market-1501 protocol."""
     options.check_picture(picture)
     with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
         report = evaluation.evaluate(embedder, dataset, metric=metric, normalize=not raw, progress=progress)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from reidrt.backends import readers_of
 from reidrt.cli import options
 from reidrt.cli.console import show, show_fields, show_json
 from reidrt.cli.verify import parity_fields
-from reidrt.errors import InputError
-from reidrt.exporting.export import export as export_model
-from reidrt.exporting.report import ExportReport, Speed
-from reidrt.loading.options import Options
-from reidrt.runtime.backends import READERS
-from reidrt.runtime.formats.identify import format_of
+from reidrt.errors import InputError, ReIDWarning
+from reidrt.exporting import ExportReport, Speed
+from reidrt.exporting import export as export_model
+from reidrt.loading import Options, kind_of
 
 
 @options.with_model_options
@@ -40,17 +43,18 @@ def export(
     """
     running = {name: settings.pop(name) for name in ("backend", "threads", "cuda_graphs", "allow_host_code")}
     _check_runtime(target, Options(**running))
-    report = export_model(
-        source,
-        target,
-        precision=precision,
-        batch=int(batch) if batch.isascii() and batch.isdigit() else batch,
-        max_batch=max_batch,
-        calibration=calibration,
-        overwrite=overwrite,
-        check=not no_check,
-        **settings,
-    )
+    with _hushed():
+        report = export_model(
+            source,
+            target,
+            precision=precision,
+            batch=int(batch) if batch.isascii() and batch.isdigit() else batch,
+            max_batch=max_batch,
+            calibration=calibration,
+            overwrite=overwrite,
+            check=not no_check,
+            **settings,
+        )
     if as_json:
         show_json(asdict(report) | {"path": str(report.path)})
     else:
@@ -58,10 +62,21 @@ def export(
 
 
 def _check_runtime(target: Path, wanted: Options) -> None:
-    """An export is checked in its format's own runtime, so --backend cannot ask for another."""
-    readers = READERS.get(format_of(target.name) or "")
-    if wanted.backend and readers and wanted.backend != readers[0]:
-        raise InputError(f"The suffix of {target} picks {readers[0]}, not {wanted.backend}. Leave --backend out.")
+    """Refuse a --backend other than the target format's own, in which an export is checked."""
+    kind = kind_of(target.name)
+    if wanted.backend and kind and kind != "checkpoint":
+        own = next(readers_of(kind)).name
+        if wanted.backend != own:
+            raise InputError(f"The suffix of {target} picks {own}, not {wanted.backend}. Leave --backend out.")
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """Hide what PyTorch's exporter prints, and its doubts about tracing, which the export's own check settles."""
+    with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", ReIDWarning)
+        yield
 
 
 def _show(report: ExportReport) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from reidrt.cli import options
 from reidrt.cli.console import show, show_fields, show_json
-from reidrt.verification.inspection import Inspection, inspect_model
+from reidrt.verification import Inspection, inspect_model
 
 
 @options.with_model_options

@@ -11,10 +11,10 @@ import typer
 from reidrt.arrays import Mask, Rows
 from reidrt.cli import options
 from reidrt.cli.console import counting, say, show, show_json, table
+from reidrt.datasets import images_at, is_image
 from reidrt.errors import InputError, warn
-from reidrt.images.folders import images_at, is_image
-from reidrt.model import ReIDModel, embed_files
-from reidrt.retrieval.gallery.gallery import Gallery
+from reidrt.model import ReIDModel
+from reidrt.retrieval import Gallery
 
 _STEP = 256
 
@@ -70,12 +70,13 @@ def match(
 
 
 def _embed(model: ReIDModel, paths: list[Path], what: str) -> tuple[Rows, Mask]:
-    rows, valid = np.empty((len(paths), model.embedding_dim), np.float32), np.ones(len(paths), bool)
+    rows = np.empty((len(paths), model.embedding_dim), np.float32)
+    valid = np.ones(len(paths), bool)
     with counting(what) as progress:
         for start in range(0, len(paths), _STEP):
             if start:
                 progress(start, len(paths))
-            rows[start : start + _STEP], problems = embed_files(model, paths[start : start + _STEP])
+            rows[start : start + _STEP], problems = model.loaded.embed_files(paths[start : start + _STEP])
             for index, problem in problems.items():
                 warn(f"{problem}. It is left out.")
                 valid[start + index] = False

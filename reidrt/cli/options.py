@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
-from reidrt.checkpoints.zoo import RECOMMENDED
+from reidrt.backends import BACKENDS
 from reidrt.cli.console import say
 from reidrt.errors import InputError, ModelError
-from reidrt.loading.sources import locate
-from reidrt.runtime.formats.identify import format_of
+from reidrt.loading import kind_of, locate
+from reidrt.zoo import RECOMMENDED
 
 Model = Annotated[str, typer.Argument(help="A model file, zoo name or hf:// address.")]
 Boxes = Annotated[Path | None, typer.Option(metavar="DET.TXT", help="MOTChallenge detections on INPUT.")]
@@ -27,7 +27,7 @@ _FALLBACK = "resnet18_imagenet"
 def _settings(
     *,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N, intel-gpu or npu.")] = "auto",
-    backend: Annotated[str | None, typer.Option(help="onnxruntime, openvino, tflite, tensorrt or opencv.")] = None,
+    backend: Annotated[str | None, typer.Option(help=f"One of: {', '.join(BACKENDS)}.")] = None,
     preprocess: Annotated[str | None, typer.Option(help="torchreid, fastreid, openvino-zoo or unit.")] = None,
     input_size: Annotated[str | None, typer.Option(metavar="HxW", help="Where the file leaves it open.")] = None,
     threads: Annotated[int | None, typer.Option(help="The most cores to use. Default: all.")] = None,
@@ -79,8 +79,8 @@ def check_picture(path: Path | None) -> None:
 
 
 def default_model() -> str:
-    """A model in weights/, else the first zoo model that can be had. Says which, and why."""
-    local = [path for path in sorted(Path("weights").glob("[!.]*")) if format_of(path.name) or any(path.glob("*.xml"))]
+    """Choose a model in weights/, else the first zoo model that can be had. Says which, and why."""
+    local = [path for path in sorted(Path("weights").glob("[!.]*")) if kind_of(path.name) or any(path.glob("*.xml"))]
     if local:
         say(f"No model was given. Using {local[0]}, the first one in weights/.")
         return str(local[0])

@@ -10,17 +10,18 @@ import numpy as np
 
 from reidrt.arrays import Array, Pixels
 from reidrt.images import figures
-from reidrt.model import ReIDModel, lane_seconds
+from reidrt.model import ReIDModel
 
 _CROWD = 32
 
 
 def drawn_scene() -> tuple[Pixels, Array]:
-    """A 1080p BGR frame of drawn figures in many sizes, and their boxes."""
+    """Draw a 1080p BGR frame of figures in many sizes, and return it with their boxes."""
     frame = np.full((1080, 1920, 3), 128, np.uint8)
     boxes = []
     for number in range(_CROWD):
-        left, top = 60 + number % 8 * 230, 5 + number // 8 * 268
+        left = 60 + number % 8 * 230
+        top = 5 + number // 8 * 268
         height = 110 + number * 53 % 150
         width = height * 2 // 5
         figure = figures.draw(number % len(figures.NAMES), number // len(figures.NAMES) % figures.VIEWS)
@@ -30,7 +31,7 @@ def drawn_scene() -> tuple[Pixels, Array]:
 
 
 def crowd_sizes(frames: int) -> dict[str, list[int]]:
-    """For each workload, how many boxes each frame has. The varying one visits 1 to 32 in a scattered order."""
+    """List how many boxes each frame of each workload has. The varying one visits 1 to 32 out of order."""
     steady = {str(size): [size] * frames for size in (1, 8, _CROWD)}
     return steady | {"varying": [(frame * 13 + 4) % _CROWD + 1 for frame in range(frames)]}
 
@@ -45,11 +46,11 @@ class Timing:
     running: float = 0.0
 
     def measure(self, model: ReIDModel, frame: Pixels, boxes: Array) -> None:
-        before = lane_seconds(model)
+        before = model.loaded.scheduler.seconds()
         start = time.perf_counter()
         model.embed_boxes(frame, boxes)
         self.latencies.append(time.perf_counter() - start)
-        after = lane_seconds(model)
+        after = model.loaded.scheduler.seconds()
         self.crops += len(boxes)
         self.preparing += after[0] - before[0]
         self.running += after[1] - before[1]

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
+from reidrt.checks import Parity
 from reidrt.cli import options
 from reidrt.cli.console import show, show_fields, show_json
-from reidrt.runtime.parity import Parity
-from reidrt.verification.verify import VerifyReport
-from reidrt.verification.verify import verify as verify_model
+from reidrt.verification import VerifyReport
+from reidrt.verification import verify as verify_model
 
 
 @options.with_model_options
@@ -43,6 +43,8 @@ def parity_fields(parity: Parity) -> dict[str, str]:
 def _show(report: VerifyReport, images: str) -> None:
     show(report.model + (f" against {report.against}" if report.against else ""))
     fields = {"run on": f"{report.backend}, preprocessing {report.preprocess}, {report.crops} {images}"}
+    if report.optimizations:
+        fields["optimised"] = ", ".join(report.optimizations)
     if report.batch_sizes:
         fields["batches"] = ", ".join(map(str, report.batch_sizes))
     if report.likeness is not None:

@@ -8,17 +8,18 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from reidrt.checkpoints.architectures import is_classifier
 from reidrt.checkpoints.reader import read_weights
+from reidrt.checkpoints.recognition import is_classifier
 from reidrt.exporting.report import Speed
-from reidrt.images.crops import Crop
-from reidrt.loading.opening import Opened
-from reidrt.runtime.scheduler import Scheduler
+from reidrt.images import Crop
+from reidrt.loading import LoadedNetwork
+from reidrt.runtime import Scheduler
 
-_ROUNDS, _CROPS_A_TURN = 7, 3
+_ROUNDS = 7
+_CROPS_A_TURN = 3
 
 
-def measure_speed(exported: Opened, fp32: Opened, crops: Sequence[Crop]) -> Speed:
+def measure_speed(exported: LoadedNetwork, fp32: LoadedNetwork, crops: Sequence[Crop]) -> Speed:
     times: tuple[list[float], list[float]] = [], []
     with closing(_scheduler(exported)) as ours, closing(_scheduler(fp32)) as theirs:
         for _ in range(1 + _ROUNDS):  # The first round warms up.
@@ -30,15 +31,15 @@ def measure_speed(exported: Opened, fp32: Opened, crops: Sequence[Crop]) -> Spee
     own, other = (record[1:] for record in times)
     speedup = median(b / a for a, b in zip(own, other, strict=True))
     devices = exported.backend.device, fp32.backend.device
-    return Speed(exported.backend_name, median(own), fp32.backend_name, median(other), speedup, *devices)
+    return Speed(exported.backend.name, median(own), fp32.backend.name, median(other), speedup, *devices)
 
 
-def _scheduler(opened: Opened) -> Scheduler:
+def _scheduler(opened: LoadedNetwork) -> Scheduler:
     return opened.scheduler(opened.network.batch.limit(opened.backend.best_batch if opened.backend.accelerated else 1))
 
 
 def size_note(checkpoint: Path, precision: str) -> str:
-    """What a checkpoint holds that its export does not."""
+    """Return what a checkpoint holds that its export does not."""
     content = checkpoint.read_bytes()
     weights = read_weights(content, str(checkpoint))
     classifier = sum(values.nbytes for key, values in weights.items() if is_classifier(key))

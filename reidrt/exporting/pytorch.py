@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import copy
-import io
 import os
 import sys
-import warnings
 import zipfile
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +13,9 @@ import numpy as np
 
 from reidrt.arrays import Array, Rows
 from reidrt.errors import as_model_error
-from reidrt.runtime.libraries import library
+from reidrt.libraries import Library
+
+_TORCH = Library("PyTorch", "torch", ("torch",))
 
 
 def is_torch_source(source: object) -> bool:
@@ -34,7 +33,7 @@ class TorchSource:
     """A private copy of the module, on the CPU, in float32 and in eval mode. The caller's stays as it was."""
 
     def __init__(self, source: Any) -> None:
-        self._torch = library("torch")
+        self._torch = _TORCH.load()
         is_file = isinstance(source, (str, os.PathLike))
         self.name = str(source) if is_file else f"the {type(source).__name__} module"
         with as_model_error(f"Cannot load {self.name}", "Export it to ONNX with PyTorch, and pass that file."):
@@ -44,13 +43,13 @@ class TorchSource:
             self._module = module.cpu().float().eval()
 
     def write_onnx(self, path: Path, size: tuple[int, int]) -> None:
+        """Have PyTorch export the module with a dynamic batch."""
         # A sample batch of 1 would let the tracer mistake the batch for a constant.
         sample = self._torch.from_numpy(np.random.default_rng(0).random((2, 3, *size), np.float32))
         failing = as_model_error(
             f"PyTorch cannot export {self.name}", "Check `input_size`, and the module's operators."
         )
-        with failing, warnings.catch_warnings(), redirect_stdout(io.StringIO()), self._torch.no_grad():
-            warnings.simplefilter("ignore")  # About tracing. The export's own check settles those doubts.
+        with failing, self._torch.no_grad():
             count = len(self._outputs(sample[:1]))
             names = {
                 "input_names": ["images"],
@@ -70,7 +69,7 @@ class TorchSource:
                 )
 
     def rows(self, images: Array, output_index: int) -> Rows:
-        """What the module itself gives for one image at a time."""
+        """Return what the module itself gives for one image at a time."""
         with self._torch.no_grad():
             results = [self._outputs(self._torch.from_numpy(image[None].copy()))[output_index] for image in images]
         return np.array([result.numpy().ravel() for result in results], np.float32)
@@ -80,7 +79,7 @@ class TorchSource:
 
 
 def _tensors(result: Any) -> list[Any]:
-    """A module's outputs in the order in which the exporters flatten them."""
+    """Return a module's outputs in the order in which the exporters flatten them."""
     if isinstance(result, (dict, list, tuple)):
         return [
             tensor for part in (result.values() if isinstance(result, dict) else result) for tensor in _tensors(part)

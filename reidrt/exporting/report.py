@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from reidrt.images.preprocess import Preprocess
-from reidrt.runtime.parity import Parity
+from reidrt.checks import Parity
+from reidrt.images import Preprocess
+from reidrt.network import FormatName, Precision
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class ExportReport:
 
     source: str
     path: Path
-    format: str
-    precision: str
+    format: FormatName
+    precision: Precision
     batch: int | str
     max_batch: int | None
     input_size: tuple[int, int]

@@ -8,33 +8,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from reidrt.backends import choose_backend, format_named
 from reidrt.errors import InputError
 from reidrt.files import writing
-from reidrt.runtime import backends
-from reidrt.runtime.formats.identify import format_of
-from reidrt.runtime.formats.tensorrt import record_path
-from reidrt.runtime.nvidia import toolkit
+from reidrt.loading import kind_of
 
 
 class Target:
     def __init__(self, path: Path, *, overwrite: bool, device: str = "auto") -> None:
-        kind = format_of(path.name)
+        kind = kind_of(path.name)
         if kind is None or kind == "checkpoint":
             raise InputError(f"Cannot tell the format of {path}. End the target in .onnx, .xml, .tflite or .engine.")
-        self.path, self.format, self._overwrite = path, kind, overwrite
-        self.device = "cpu" if device == "auto" and kind != "tensorrt" else device
+        self.path = path
+        self.format = format_named(kind)
+        self.device = self.format.default_device if device == "auto" else device
         """Where the file is checked, and an engine built."""
-        if kind == "tensorrt" and self.device.startswith(("auto", "cuda")):
-            toolkit.usable(self.device, building=True)
-        elif kind != "onnx" or self.device != "cpu":
-            backends.choose(path.name, kind, None, self.device)
-        self.files = self._files_of(path)
+        self.files = self.format.written_files(path)
+        self._overwrite = overwrite
+        self.format.require_writer(self.device)
+        if self.format.needs_runtime or self.device != "cpu":
+            choose_backend(path.name, kind, None, self.device)
         self._check_free()
-
-    def _files_of(self, path: Path) -> list[Path]:
-        """The file that names the model comes last."""
-        beside = {"openvino": [path.with_suffix(".bin")], "tensorrt": [record_path(path)]}
-        return [*beside.get(self.format, []), path]
 
     def _check_free(self) -> None:
         for file in reversed(self.files):
@@ -45,7 +39,7 @@ class Target:
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """A scratch folder on the target's file system. The export is written there as `staged`."""
+        """Make a scratch folder on the target's file system. The export is written there as `staged`."""
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".reidrt-", dir=self.path.parent) as folder:
@@ -55,9 +49,10 @@ class Target:
         return folder / (stem + self.path.suffix.lower())
 
     def staged_files(self, folder: Path) -> list[Path]:
-        return self._files_of(self.staged(folder))
+        return self.format.written_files(self.staged(folder))
 
     def publish(self, folder: Path) -> None:
+        """Move the staged files into place. If a move fails, the old files come back."""
         self._check_free()
         moves = list(zip(self.staged_files(folder), self.files, strict=True))
         for staged, _ in moves:

@@ -8,17 +8,18 @@ from reidrt.arrays import Array, Mask, as_numbers
 from reidrt.errors import InputError
 
 BOX_FORMATS = ("xyxy", "ltwh", "cxcywh", "xyxyn", "cxcywha")
-MOST_BOXES = 100_000
-MOST_COMPARED = 2000
+MAX_BOXES = 100_000
+MAX_COMPARED = 2000
 """The most boxes of one frame to compare pair by pair."""
 
 # Detectors let boxes overhang the frame, so fractions of it run somewhat past 0..1.
 _FRACTION_RANGE = (-0.5, 1.5)
-_LEAST_OVERLAP, _MOST_RIVAL = 0.3, 0.2
+_MIN_OVERLAP = 0.3
+_MAX_RIVAL = 0.2
 
 
 def as_boxes(boxes: object, box_format: str = "xyxy") -> Array:
-    """(N, 4) float64 coordinates, or (N, 5) with an angle. Further columns, such as score and class, are dropped."""
+    """Return (N, 4) float64 coordinates, or (N, 5) with an angle. Further columns, such as scores, are dropped."""
     width = 5 if box_format == "cxcywha" else 4
     if not isinstance(boxes, np.ndarray) and hasattr(boxes, "xyxy"):  # supervision's Detections, Ultralytics' Boxes.
         if box_format != "xyxy":
@@ -34,15 +35,15 @@ def as_boxes(boxes: object, box_format: str = "xyxy") -> Array:
         array = array[None]
     if array.ndim != 2 or array.shape[1] < width:
         raise InputError(f"The boxes have shape {array.shape}. Pass (N, {width}) or wider, one box a row.")
-    if len(array) > MOST_BOXES:
+    if len(array) > MAX_BOXES:
         raise InputError(
-            f"There are {len(array):,} boxes, above the limit of {MOST_BOXES:,} a frame. Filter them first."
+            f"There are {len(array):,} boxes, above the limit of {MAX_BOXES:,} a frame. Filter them first."
         )
     return array[:, :width].astype(np.float64)
 
 
 def locate(boxes: Array, box_format: str, height: int, width: int) -> tuple[Array, Mask]:
-    """Integer corners clipped to the frame, end exclusive, and which boxes hold a pixel."""
+    """Return integer corners clipped to the frame, end exclusive, and which boxes hold a pixel."""
     finite = np.asarray(np.isfinite(boxes).all(axis=1))
     check_units(boxes[finite], box_format)
     size = np.array([width, height, width, height])
@@ -77,7 +78,7 @@ def check_units(boxes: Array, box_format: str) -> None:
 
 
 def overlaps(a: Array, b: Array) -> Array:
-    """(N, M) intersection over union of corner boxes."""
+    """Return (N, M) intersection over union of corner boxes."""
     sides = np.minimum(a[:, None, 2:], b[None, :, 2:]) - np.maximum(a[:, None, :2], b[None, :, :2])
     shared = sides.clip(0).prod(axis=2)
     areas = [(boxes[:, 2:] - boxes[:, :2]).clip(0).prod(axis=1) for boxes in (a, b)]
@@ -85,8 +86,8 @@ def overlaps(a: Array, b: Array) -> Array:
 
 
 def continuations(before: Array, after: Array) -> tuple[Array, Array]:
-    """Which boxes of one frame continue which of the last: those that overlap well, and have no rival."""
+    """Pair the boxes of two frames that overlap well, and have no rival."""
     shared = overlaps(before, after)
-    near = shared > _MOST_RIVAL
-    old, new = np.nonzero((shared > _LEAST_OVERLAP) & (near.sum(0) == 1) & (near.sum(1, keepdims=True) == 1))
+    near = shared > _MAX_RIVAL
+    old, new = np.nonzero((shared > _MIN_OVERLAP) & (near.sum(0) == 1) & (near.sum(1, keepdims=True) == 1))
     return old, new

@@ -62,7 +62,7 @@ def as_crop(image: Any, color: str, what: str) -> Crop:
 
 
 def as_frame(image: Any, color: str, what: str) -> Pixels:
-    """A frame in the channel order `color`, which an array has already."""
+    """Return a frame in the channel order `color`, which an array has already."""
     if isinstance(image, (str, os.PathLike)):
         raise InputError(f"{what} is a path. Pass the image that the boxes were found on, as read by cv2.imread.")
     pixels, order = as_crop(image, color, what)
@@ -75,7 +75,7 @@ def as_frame(image: Any, color: str, what: str) -> Pixels:
 
 
 def read_image(path: Path) -> Pixels:
-    """An image file as upright BGR pixels."""
+    """Read an image file as upright BGR pixels."""
     try:
         content = path.read_bytes()  # cv2.imread cannot open every file name.
     except (OSError, ValueError) as error:

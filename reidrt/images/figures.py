@@ -50,15 +50,17 @@ VIEWS = len(_VIEWS)
 _BACKDROPS: tuple[_Rgb, ...] = ((150, 150, 146), (112, 120, 116), (172, 164, 152), (128, 130, 142))
 
 
-def figures() -> list[Crop]:
-    """The first view of every figure."""
+def first_views() -> list[Crop]:
+    """Return the first view of every figure."""
     return [draw(index) for index in range(len(_PEOPLE))]
 
 
 def draw(index: int, view: int = 0) -> Crop:
-    """One figure, 256 x 128. Its views differ in position, stride, light and backdrop."""
-    person, (shift, stride, light) = _PEOPLE[index], _VIEWS[view]
-    y, x = np.arange(256)[:, None], np.arange(128)[None, :] - 64 - shift
+    """Draw one figure, 256 x 128. Its views differ in position, stride, light and backdrop."""
+    person = _PEOPLE[index]
+    shift, stride, light = _VIEWS[view]
+    y = np.arange(256)[:, None]
+    x = np.arange(128)[None, :] - 64 - shift
     side = np.abs(x)
     canvas = np.empty((256, 128, 3), np.int16)
     canvas[:] = _BACKDROPS[(index + view) % len(_BACKDROPS)]
@@ -95,7 +97,7 @@ def draw(index: int, view: int = 0) -> Crop:
 
 
 def drawn_crops() -> list[Crop]:
-    """Every view of every figure, in differing sizes, so that resizing is part of what is compared."""
+    """Return every view of every figure, in differing sizes, so that resizing is part of what is compared."""
     views = [draw(index, view) for view in range(VIEWS) for index in range(len(NAMES))]
     return [
         Crop(np.asarray(cv2.resize(crop.pixels, (50 + 7 * number, 130 + 13 * number))), crop.color)

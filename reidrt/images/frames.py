@@ -9,7 +9,7 @@ from reidrt.errors import InputError
 
 COLORS = ("bgr", "rgb")
 CHANNEL_COUNTS = (1, 3, 4)
-MOST_PIXELS = 1 << 27  # Four 8K frames.
+MAX_PIXELS = 1 << 27  # Four 8K frames.
 
 # A float image that peaks between 1 and this is a 0..1 image with overshoot or a nearly black 0..255 one.
 _DARKEST_FLOAT_PEAK = 8.0
@@ -18,7 +18,7 @@ _SIXTEEN_BIT_PEAK = 1 << 14
 
 
 def as_pixels(image: object, what: str) -> Pixels:
-    """An (H, W, 3) uint8 form of an image. For uint8 input it is a view, so never write to it."""
+    """Return an (H, W, 3) uint8 form of an image. For uint8 input it is a view, so never write to it."""
     if image is None:
         raise InputError(f"{what} is None. Check that the image or video was read: OpenCV gives None on failure.")
     array = as_numbers(image, what)
@@ -37,14 +37,16 @@ def as_pixels(image: object, what: str) -> Pixels:
 
 
 def check_pixel_count(height: int, width: int, what: str) -> None:
-    if height * width > MOST_PIXELS:
-        raise InputError(f"{what} has {width} x {height} pixels, above the limit of {MOST_PIXELS:,}. Scale it down.")
+    if height * width > MAX_PIXELS:
+        raise InputError(f"{what} has {width} x {height} pixels, above the limit of {MAX_PIXELS:,}. Scale it down.")
 
 
 def _eight_bit(array: Array, what: str) -> Pixels:
+    """Scale pixels to 0..255, where their type and range show their scale."""
     if array.dtype == np.uint8:
         return array
-    low, high = float(array.min()), float(array.max())
+    low = float(array.min())
+    high = float(array.max())
     if not np.isfinite([low, high]).all():
         raise InputError(f"{what} holds NaN or infinite pixels. Pass finite values, best as uint8.")
     is_float = array.dtype.kind == "f"

@@ -11,7 +11,7 @@ from reidrt.errors import InputError
 
 
 def cut_masks(masks: Any, corners: list[list[int]], valid: Mask, frame: tuple[int, int]) -> list[Mask]:
-    """Whole numbers count where they are above 0, and floats where they are above 0.5. None keeps a whole box."""
+    """Cut each mask to its box. Whole numbers count above 0, and floats above 0.5. None keeps a whole box."""
     if not isinstance(masks, (list, tuple)):
         masks = as_numbers(masks, "the masks", "buif")
         masks = masks[None] if masks.ndim == 2 and masks.size else np.atleast_1d(masks)

@@ -15,16 +15,19 @@ _LONGEST = 2048  # A longer box is cut at a smaller scale, so that a wild one ca
 
 
 def locate(boxes: Array, height: int, width: int) -> tuple[Array, Mask]:
-    """The part of the frame around each box, and which boxes hold a pixel."""
+    """Return the part of the frame around each box, and which boxes hold a pixel."""
     finite = np.asarray(np.isfinite(boxes).all(axis=1))
     check_units(boxes[finite, :4], "cxcywh")
     x, y, w, h, angle = np.where(finite[:, None], boxes, 0).clip(-1e9, 1e9).T
     if np.abs(angle).max(initial=0) > 2 * math.pi + 1e-3:
         raise InputError(f"The angles reach {np.abs(angle).max():g}, so they look like degrees. Pass radians.")
-    cos, sin = np.cos(angle), np.sin(angle)
-    reach_x, reach_y = (w * abs(cos) + h * abs(sin)) / 2, (w * abs(sin) + h * abs(cos)) / 2
+    cos = np.cos(angle)
+    sin = np.sin(angle)
+    reach_x = (w * abs(cos) + h * abs(sin)) / 2
+    reach_y = (w * abs(sin) + h * abs(cos)) / 2
     # Two rectangles overlap if their shadows do on the axes of both.
-    off_x, off_y = width / 2 - x, height / 2 - y
+    off_x = width / 2 - x
+    off_y = height / 2 - y
     overlaps = (
         (abs(off_x) < reach_x + width / 2 - 0.5)
         & (abs(off_y) < reach_y + height / 2 - 0.5)
@@ -36,7 +39,7 @@ def locate(boxes: Array, height: int, width: int) -> tuple[Array, Mask]:
 
 
 def upright(pixels: Pixels, box: Array, *, tall: bool) -> Pixels:
-    """The box's content, black beyond the frame.
+    """Return the box's content, black beyond the frame.
 
     One rectangle has four descriptions, and detectors switch between them from frame to frame. All give the same
     crop here: its long side lies along the network's, and it is turned by at most a right angle.

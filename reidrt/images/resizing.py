@@ -13,7 +13,7 @@ FILTERS = (*_OPENCV, *_PILLOW)
 
 
 def resize(pixels: Pixels, height: int, width: int, method: str, scratch: Pixels | None = None) -> Array:
-    """`scratch` has the new size, and may be used for the result."""
+    """Resize with a named filter. `scratch` has the new size, and may be used for the result."""
     if method in _OPENCV:
         return cv2.resize(pixels, (width, height), scratch, interpolation=_OPENCV[method])
     from PIL import Image

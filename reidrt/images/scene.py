@@ -56,7 +56,8 @@ class Scene:
             else:
                 self.corners, self.valid = locate(self.boxes, options.box_format, height, width)
             self._corners: list[list[int]] = self.corners.tolist()
-            self._oriented, self._tall = options.box_format == "cxcywha", tall
+            self._oriented = options.box_format == "cxcywha"
+            self._tall = tall
             self._masks = None if masks is None else cut_masks(masks, self._corners, self.valid, (height, width))
         except InputError as error:
             raise (error if number is None else InputError(f"Frame {number}: {error}")) from None
@@ -96,11 +97,15 @@ def scenes_of(
     masks: Iterable[object] | None,
     tall: bool,
 ) -> list[Scene]:
+    """Pair frames with their boxes and masks."""
     try:
-        frames, boxes_per_frame, masks = iter(frames), iter(boxes_per_frame), None if masks is None else iter(masks)
+        frames = iter(frames)
+        boxes_per_frame = iter(boxes_per_frame)
+        masks = None if masks is None else iter(masks)
     except TypeError as error:
         raise InputError(f"Expected a list of frames and a list of box arrays: {error}.") from None
-    frames, boxes_per_frame = list(frames), list(boxes_per_frame)
+    frames = list(frames)
+    boxes_per_frame = list(boxes_per_frame)
     if len(frames) != len(boxes_per_frame):
         raise InputError(
             f"There are {len(frames)} frames and {len(boxes_per_frame)} sets of boxes. "

@@ -1,1 +1,28 @@
 """From what the user named to a running, checked network."""
+
+from reidrt.loading.identify import FileKind, kind_of
+from reidrt.loading.info import ModelInfo
+from reidrt.loading.network import LoadedNetwork
+from reidrt.loading.options import Options, positive
+from reidrt.loading.pipeline import load, open_network, prepare
+from reidrt.loading.recipe import choose_recipe
+from reidrt.loading.sources import Located, ModelFile, describe, locate
+from reidrt.loading.starting import start
+
+__all__ = [
+    "FileKind",
+    "LoadedNetwork",
+    "Located",
+    "ModelFile",
+    "ModelInfo",
+    "Options",
+    "choose_recipe",
+    "describe",
+    "kind_of",
+    "load",
+    "locate",
+    "open_network",
+    "positive",
+    "prepare",
+    "start",
+]

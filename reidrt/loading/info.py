@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from reidrt.images.preprocess import Preprocess
+from reidrt.images import Layout, Preprocess
+from reidrt.network import Precision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,7 @@ class ModelInfo:
         batch_range: The smallest and largest batch that the file accepts. None means no limit.
         max_batch: The largest batch that the runtime is given.
         threads: How many lanes run side by side.
+        optimizations: What was done to the file to give the form that serves. Empty if it runs as it is.
     """
 
     source: str
@@ -34,16 +36,17 @@ class ModelInfo:
     backend: str
     backend_version: str
     device: str
-    precision: str
-    stored_precision: str
+    precision: Precision
+    stored_precision: Precision
     preprocess: Preprocess
     preprocess_source: str
     preprocess_reason: str
     input_shape: tuple[int, int]
-    layout: str
+    layout: Layout
     input_dtype: str
     output: str
     embedding_dim: int
     batch_range: tuple[int, int | None]
     max_batch: int
     threads: int
+    optimizations: tuple[str, ...] = ()

@@ -5,14 +5,14 @@ from __future__ import annotations
 import operator
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from reidrt.backends import BACKENDS, BackendOptions
 from reidrt.errors import InputError, check_choice
-from reidrt.images.preprocess import Preprocess, as_preprocess
-from reidrt.runtime.backends import BACKENDS
-from reidrt.runtime.protocol import LARGEST_SIDE, Wishes
+from reidrt.images import Preprocess, as_preprocess
+from reidrt.network import MAX_SIDE, Precision
 
 _PRECISIONS = ("fp32", "fp16", "bf16")
 
@@ -51,9 +51,11 @@ class Options:
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be True or False, got {getattr(self, name)!r}.")
 
-    @property
-    def wishes(self) -> Wishes:
-        return Wishes(self.device, self.precision, self.cuda_graphs, self.allow_host_code)
+    def for_backend(self) -> BackendOptions:
+        precision = cast("Precision | None", self.precision)
+        return BackendOptions(
+            self.device, precision, self.input_size, self.max_batch, self.cuda_graphs, self.allow_host_code
+        )
 
 
 def _check_device(device: object) -> None:
@@ -72,6 +74,6 @@ def _size(value: Any) -> tuple[int, int]:
         height, width = (operator.index(side) for side in value)
     except (TypeError, ValueError):
         height = width = 0
-    if not (0 < height <= LARGEST_SIDE and 0 < width <= LARGEST_SIDE):
-        raise InputError(f"input_size must be (height, width), each from 1 to {LARGEST_SIDE}, got {value!r}.")
+    if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
+        raise InputError(f"input_size must be (height, width), each from 1 to {MAX_SIDE}, got {value!r}.")
     return height, width

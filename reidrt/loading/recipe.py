@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from reidrt.errors import warn
-from reidrt.images.preprocess import PRESETS, Preprocess, as_preprocess
+from reidrt.images import PRESETS, Preprocess, as_preprocess
 from reidrt.loading.sources import ModelFile
 
 # A recipe does not suit a quantised input that clips half of its values, or of whose range it uses an eighth.
-_LEAST_COVERED = 1 / 2
-_LEAST_USED = 1 / 8
+_MIN_COVERED = 1 / 2
+_MIN_USED = 1 / 8
 
 
 class Recipe(NamedTuple):
@@ -20,8 +20,9 @@ class Recipe(NamedTuple):
 
 
 def choose_recipe(file: ModelFile, argument: str | Preprocess | None) -> Recipe:
-    """The argument, else the stored one, else what the graph points to, else torchreid's."""
-    description, found = file.description, file.description.evidence
+    """Take the argument, else the stored recipe, else what the graph points to, else torchreid's."""
+    description = file.description
+    found = file.description.evidence
     if argument is not None:
         recipe = Recipe(as_preprocess(argument), "argument", "it was passed as `preprocess`")
     elif file.metadata:
@@ -39,7 +40,7 @@ def choose_recipe(file: ModelFile, argument: str | Preprocess | None) -> Recipe:
         low, high = description.input_range
         fed_low, fed_high = _value_range(recipe.preprocess)
         covered = (min(high, fed_high) - max(low, fed_low)) / (fed_high - fed_low)
-        if covered < _LEAST_COVERED or fed_high - fed_low < _LEAST_USED * (high - low):
+        if covered < _MIN_COVERED or fed_high - fed_low < _MIN_USED * (high - low):
             warn(
                 f"The input of {file.name} is quantised for {low:.3g}..{high:.3g}, but the preprocessing "
                 f"'{recipe.preprocess}' gives {fed_low:.3g}..{fed_high:.3g}. Set `preprocess` to the model's own."

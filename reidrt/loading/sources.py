@@ -5,48 +5,69 @@ from __future__ import annotations
 import difflib
 import logging
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from reidrt.checkpoints import cache, conversion, zoo
+from reidrt import zoo
+from reidrt.backends import Format, choose_backend, format_named
+from reidrt.checkpoints import checkpoint_as_onnx
 from reidrt.errors import InputError, ModelError, as_model_error
-from reidrt.files import digest, user_path
+from reidrt.files import HashedFiles, digest, user_path
+from reidrt.loading.identify import FileKind, identify, kind_of
 from reidrt.loading.options import Options
-from reidrt.runtime import backends
-from reidrt.runtime.formats import openvino, tensorrt, tflite
-from reidrt.runtime.formats.description import Description
-from reidrt.runtime.formats.identify import format_of, identify
-from reidrt.runtime.formats.metadata import Metadata, parse
-from reidrt.runtime.network import DEFAULT_SIZE, settle
-from reidrt.runtime.protocol import Network
+from reidrt.network import DEFAULT_SIZE, Description, Metadata, Network, parse_metadata, resolve_network
 
 _log = logging.getLogger(__name__)
+
+
+class Located(NamedTuple):
+    """A local file. `name` is what messages call it, and `hub` where it came from, if it was downloaded."""
+
+    name: str
+    path: Path
+    kind: FileKind
+    hub: zoo.HubFile | None = None
+
+    @property
+    def address(self) -> str | Path:
+        """What finds it again, from any working folder."""
+        return self.name if self.hub else self.path.absolute()
+
+    @property
+    def format(self) -> Format:
+        """The format that a back end is given for it."""
+        return format_named("onnx" if self.kind == "checkpoint" else self.kind)
 
 
 @dataclass(frozen=True)
 class ModelFile:
     """A file that holds a graph. For a checkpoint that is its conversion, and `origin` the checkpoint itself."""
 
-    name: str
-    origin: Path
-    path: Path
-    format: str
+    origin: HashedFiles
+    kind: FileKind
+    files: HashedFiles
+    format: Format
     description: Description
-    digests: tuple[str, ...]
-    """Of the file and each of its side files."""
     metadata: Metadata | None
     architecture: str | None
 
-    def settle(self, size: tuple[int, int] | None = None, output: str | int | None = None) -> Network:
+    @property
+    def name(self) -> str:
+        return self.files.name
+
+    @property
+    def path(self) -> Path:
+        return self.files.path
+
+    def network(self, size: tuple[int, int] | None = None, output: str | int | None = None) -> Network:
+        """Make the choices that the file leaves open."""
         recorded = self.metadata.input_size if self.metadata else None
-        return settle(self.name, self.path, self.description, size=size, recorded=recorded, output=output)
-
-    def side_files(self) -> list[Path]:
-        return [self.path.parent / name for name in self.description.side_files]
+        return resolve_network(self.files, self.format.name, self.description, size, recorded, output)
 
 
-def locate(source: str | os.PathLike[str]) -> tuple[Path, str]:
-    """The local file behind a source, downloaded if need be, and its format."""
+def locate(source: str | os.PathLike[str]) -> Located:
+    """Find the local file behind a source, and download it if need be."""
     if not isinstance(source, (str, os.PathLike)) or source == "":
         raise InputError(f"Expected a model's path, zoo name or hf:// address, got {source!r}.")
     if hub := zoo.hub_file(source):
@@ -55,64 +76,49 @@ def locate(source: str | os.PathLike[str]) -> tuple[Path, str]:
         path = zoo.download(hub, str(source))
         if partner := {".xml": ".bin", ".bin": ".xml"}.get(path.suffix):
             zoo.download(hub.beside(path.with_suffix(partner).name), str(source))
-        return identify(path)
+        return Located(str(source), *identify(path), hub)
     path = user_path(source)
     if not os.path.lexists(path):
         close = difflib.get_close_matches(path.name.partition(".")[0], zoo.ZOO, n=1, cutoff=0.8)
         if close:
             raise ModelError(f"{path} does not exist. Check the path, or pass '{close[0]}' to download that zoo model.")
-        if not format_of(path.name):
+        if not kind_of(path.name):
             raise ModelError(f"{path} does not exist. Pass a model's path, or a zoo name: {', '.join(zoo.ZOO)}.")
-    return identify(path)
+    path, kind = identify(path)
+    return Located(str(path), path, kind)
 
 
-def graph_format(file_format: str) -> str:
-    """The format that a back end is given for a source in this one."""
-    return "onnx" if file_format == "checkpoint" else file_format
-
-
-def resolve(source: str | os.PathLike[str], options: Options) -> ModelFile:
-    origin, file_format = locate(source)
-    hub = zoo.hub_file(source)
-    path, name = origin, str(source if hub else origin)
-    if file_format in ("openvino", "tflite", "tensorrt"):  # Only their runtime can describe these.
-        backends.choose(name, file_format, options.backend, options.device)
-    architecture = options.architecture or (hub.architecture if hub else None)
-    if file_format == "checkpoint":
-        path, architecture = conversion.to_onnx(path, name, architecture, options.input_size or DEFAULT_SIZE)
-    elif architecture:
+def describe(located: Located, options: Options) -> ModelFile:
+    """Read what a file holds. A checkpoint is built as an ONNX graph first."""
+    name = located.name
+    file_format = located.format
+    if file_format.needs_runtime:
+        choose_backend(name, file_format.name, options.backend, options.device)
+    architecture = options.architecture or (located.hub.architecture if located.hub else None)
+    if architecture and located.kind != "checkpoint":
         raise InputError(f"`architecture` is for checkpoints, and {name} holds its own graph. Leave it out.")
-    file = described(name, path, graph_format(file_format), options, hub)
-    return replace(file, origin=origin, architecture=architecture or file.architecture)
-
-
-def described(name: str, path: Path, file_format: str, options: Options, hub: zoo.HubFile | None = None) -> ModelFile:
     with as_model_error(f"{name} is truncated, damaged or not a model", "Copy, download or export it again."):
-        digests = [digest(path)]
-        if file_format == "tensorrt":
-            description = tensorrt.describe(name, path, options.wishes, options.input_size)
+        origin = HashedFiles.of(name, located.path)
+        if located.kind == "checkpoint":
+            files, architecture = checkpoint_as_onnx(origin, architecture, options.input_size or DEFAULT_SIZE)
         else:
-            description = _describe(path, file_format, digests[0])
-        for side_file in description.side_files:
-            if hub:
-                zoo.download(hub.beside(side_file), name)
-            if not (path.parent / side_file).is_file():
-                raise ModelError(
-                    f"{name} keeps its weights in {side_file}, which is missing. Put it in the same folder."
-                )
-            digests.append(digest(path.parent / side_file))
-    stored = parse(description.metadata, name)
-    architecture = stored.architecture if stored else None
-    return ModelFile(name, path, path, file_format, description, tuple(digests), stored, architecture)
+            origin = _with_side_files(origin, located)
+            # The hub's cache is made of links, and the runtimes refuse to follow one to a side file.
+            files = file_format.self_contained(origin) if origin.has_links else origin
+        description = file_format.describe(files, options.for_backend())
+    metadata = parse_metadata(description.metadata, name)
+    architecture = architecture or (metadata.architecture if metadata else None)
+    return ModelFile(origin, located.kind, files, file_format, description, metadata, architecture)
 
 
-def _describe(path: Path, file_format: str, content_digest: str) -> Description:
-    if file_format != "onnx":
-        return openvino.describe(path) if file_format == "openvino" else tflite.describe(path)
-
-    def describe_onnx() -> object:
-        from reidrt.runtime.formats import onnx
-
-        return asdict(onnx.describe(path))
-
-    return Description.from_json(cache.remembered(("description", content_digest), describe_onnx))
+def _with_side_files(main: HashedFiles, located: Located) -> HashedFiles:
+    side_files = located.format.side_files(main)
+    for side_file in side_files:
+        if located.hub:
+            zoo.download(located.hub.beside(side_file), main.name)
+        if not (main.path.parent / side_file).is_file():
+            raise ModelError(
+                f"{main.name} keeps its weights in {side_file}, which is missing. Put it in the same folder."
+            )
+    digests = [digest(main.path.parent / side_file) for side_file in side_files]
+    return replace(main, digests=(*main.digests, *digests), side_files=side_files)

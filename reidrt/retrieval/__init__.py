@@ -1,1 +1,23 @@
 """From embeddings to answers: distances, the gallery, evaluation, and the readers of their inputs."""
+
+from reidrt.retrieval.calibration import CalibrationReport, calibrate
+from reidrt.retrieval.distance import distances
+from reidrt.retrieval.embedding import Embedded, embed_footage, prefetch
+from reidrt.retrieval.evaluation import EvaluationReport, Progress, evaluate
+from reidrt.retrieval.gallery.gallery import Gallery, Matches
+from reidrt.retrieval.metrics import Histogram
+
+__all__ = [
+    "CalibrationReport",
+    "Embedded",
+    "EvaluationReport",
+    "Gallery",
+    "Histogram",
+    "Matches",
+    "Progress",
+    "calibrate",
+    "distances",
+    "embed_footage",
+    "evaluate",
+    "prefetch",
+]

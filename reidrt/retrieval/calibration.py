@@ -11,19 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reidrt.arrays import Array
+from reidrt.datasets import NOBODY, Detections, as_detections, is_image, open_footage, read_dataset
 from reidrt.errors import InputError, warn
 from reidrt.files import user_path
-from reidrt.images.folders import is_image
 from reidrt.model import ReIDModel
-from reidrt.retrieval.datasets import NOBODY, read_dataset
-from reidrt.retrieval.detections import Detections, as_detections
+from reidrt.retrieval.embedding import embed_footage
 from reidrt.retrieval.evaluation import Progress, embed_all, opened
-from reidrt.retrieval.footage import embed_footage, open_footage
 from reidrt.retrieval.metrics import Histogram
 from reidrt.retrieval.pairs import SHORTEST_GAP, find_pairs
 
-_FEWEST_PAIRS, _FEWEST_PEOPLE = 30, 2
-_MOST_IMAGES, _MOST_A_PERSON = 3000, 30
+_MIN_PAIRS = 30
+_MIN_PEOPLE = 2
+_MAX_IMAGES = 3000
+_MAX_A_PERSON = 30
 _FRAMES_AT_ONCE = 32
 _POOR = 0.2  # The mean of the two error rates.
 
@@ -81,7 +81,8 @@ def calibrate(
             same, different = _from_labels(embedder, path, progress)
         else:
             same, different = _from_footage(embedder, path, as_detections(boxes), progress)
-    same, different = np.sort(same), np.sort(different)
+    same = np.sort(same)
+    different = np.sort(different)
 
     def rates(cut: ArrayLike) -> tuple[Array, Array]:
         accepted = [np.searchsorted(values, cut, side="right") / len(values) for values in (different, same)]
@@ -130,7 +131,9 @@ def _settings(threshold: float) -> dict[str, str]:
 
 
 def _from_footage(model: ReIDModel, path: Path, detections: Detections, progress: Progress | None) -> list[Array]:
-    footage, pairs = open_footage(path, detections), find_pairs(detections)
+    """Measure the distances of same and different pairs that the boxes' positions show."""
+    footage = open_footage(path, detections)
+    pairs = find_pairs(detections)
     remedy = (
         f"It needs several people in view at once, each on their own for more than {SHORTEST_GAP} frames. "
         "Use longer footage, or labelled folders."
@@ -147,7 +150,8 @@ def _from_footage(model: ReIDModel, path: Path, detections: Detections, progress
         results.append(embed_footage(model, footage, [(position, detections.boxes[rows]) for position, rows in some]))
         for problem in results[-1].problems:
             warn(f"{problem}. It is left out.")
-    rows, valid = np.concatenate([found.rows for found in results]), np.concatenate([found.valid for found in results])
+    rows = np.concatenate([found.rows for found in results])
+    valid = np.concatenate([found.valid for found in results])
     place = np.zeros(len(needed), int)
     place[np.concatenate([wanted for _, wanted in frames])] = np.arange(len(rows))
     cosines = rows @ rows.T
@@ -159,19 +163,24 @@ def _from_footage(model: ReIDModel, path: Path, detections: Detections, progress
 
 
 def _from_labels(model: ReIDModel, path: Path, progress: Progress | None) -> list[Array]:
+    """Measure the distances of same and different pairs among labelled crops."""
     if path.is_file() and not is_image(path.name):
         raise InputError(
             f"{path} is no folder of labelled crops. For a video, give its detections as `boxes` (--boxes)."
         )
-    dataset, random, picks = read_dataset(path), np.random.default_rng(0), list[int]()
+    dataset = read_dataset(path)
+    random = np.random.default_rng(0)
+    picks = list[int]()
     for person in random.permutation(np.setdiff1d(dataset.people, [NOBODY])):
-        if len(picks) < _MOST_IMAGES:
-            picks += random.permutation(np.flatnonzero(dataset.people == person))[:_MOST_A_PERSON].tolist()
-    people, cameras = dataset.people[picks], dataset.cameras[picks]
+        if len(picks) < _MAX_IMAGES:
+            picks += random.permutation(np.flatnonzero(dataset.people == person))[:_MAX_A_PERSON].tolist()
+    people = dataset.people[picks]
+    cameras = dataset.cameras[picks]
     alike = people[:, None] == people
     # Across cameras where there are several, since that is the case which needs a threshold.
     across = np.triu(alike & (cameras[:, None] != cameras), 1)
-    same, different = across if across.any() else np.triu(alike, 1), np.triu(~alike, 1)
+    same = across if across.any() else np.triu(alike, 1)
+    different = np.triu(~alike, 1)
     _require(
         int(same.sum()), int(different.sum()), len(set(people[same.any(axis=1)])), "Add more pictures of each person."
     )
@@ -181,8 +190,8 @@ def _from_labels(model: ReIDModel, path: Path, progress: Progress | None) -> lis
 
 
 def _require(same: int, different: int, people: int, remedy: str) -> None:
-    if min(same, different) < _FEWEST_PAIRS or people < _FEWEST_PEOPLE:
+    if min(same, different) < _MIN_PAIRS or people < _MIN_PEOPLE:
         raise InputError(
             f"Too few pairs for a threshold: {same} of the same person, from {people} people, and {different} of "
-            f"different people. The least is {_FEWEST_PAIRS} of each kind, from {_FEWEST_PEOPLE} people. {remedy}"
+            f"different people. The least is {_MIN_PAIRS} of each kind, from {_MIN_PEOPLE} people. {remedy}"
         )

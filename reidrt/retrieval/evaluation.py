@@ -13,17 +13,18 @@ from typing import TypeAlias
 import numpy as np
 
 from reidrt.arrays import Rows
+from reidrt.datasets import Dataset, read_dataset
 from reidrt.errors import InputError, check_choice, warn
 from reidrt.files import user_path
 from reidrt.model import ReIDModel
-from reidrt.retrieval.datasets import Dataset, read_dataset
-from reidrt.retrieval.distances import METRICS
+from reidrt.retrieval.distance import METRICS
 from reidrt.retrieval.metrics import Histogram, score
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Is told how many of how many are done."""
 
-_CMC_RANKS, _STEP = 50, 256
+_CMC_RANKS = 50
+_STEP = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,7 @@ def evaluate(
     normalize: bool = True,
     progress: Progress | None = None,
 ) -> EvaluationReport:
-    """Rank-1, 5, 10 and mAP under the Market-1501 protocol.
+    """Score a model by rank-1, 5, 10 and mAP under the Market-1501 protocol.
 
     >>> evaluate(model, "Market-1501-v15.09.15").map
 
@@ -103,7 +104,7 @@ def evaluate(
 
 @contextmanager
 def opened(model: ReIDModel | str | os.PathLike[str]) -> Iterator[ReIDModel]:
-    """A model that was given stays open."""
+    """Load a model for the length of a block. One that was given loaded stays open."""
     if isinstance(model, ReIDModel):
         yield model
     else:
@@ -112,7 +113,7 @@ def opened(model: ReIDModel | str | os.PathLike[str]) -> Iterator[ReIDModel]:
 
 
 def embed_all(model: ReIDModel, paths: Sequence[Path], normalize: bool, progress: Progress | None) -> Rows:
-    """An unreadable image is an error here, since leaving it out would change the score."""
+    """Embed image files. An unreadable one is an error here, since leaving it out would change the score."""
     rows = np.empty((len(paths), model.embedding_dim), np.float32)
     for start in range(0, len(paths), _STEP):
         if progress:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reidrt.arrays import Array, Mask, Rows
-from reidrt.retrieval.datasets import Dataset
-from reidrt.retrieval.distances import distances
+from reidrt.datasets import Dataset
+from reidrt.retrieval.distance import distances
 
 _BLOCK_CELLS = 1 << 23
 _BINS = 400
@@ -33,12 +33,14 @@ class Scores:
 
 
 def score(rows: Rows, dataset: Dataset, metric: str) -> Scores:
-    """A person's own pictures from the query's camera do not count, neither as right nor as wrong."""
+    """Rank the gallery for each query. A person's own pictures from the query's camera do not count."""
     gallery, people, cameras = (values[dataset.gallery] for values in (rows, dataset.people, dataset.cameras))
     farthest = 2.0 if metric == "cosine" else 2 * float(np.linalg.norm(rows, axis=1).max())
     edges = np.linspace(0, farthest, _BINS + 1, dtype=np.float32)
     below = np.zeros((2, _BINS + 1), np.int64)
-    first_ranks, precisions, step = [], [], max(1, _BLOCK_CELLS // max(1, len(gallery)))
+    first_ranks = []
+    precisions = []
+    step = max(1, _BLOCK_CELLS // max(1, len(gallery)))
     for start in range(0, len(dataset.queries), step):
         queries = dataset.queries[start : start + step]
         for query, row in zip(queries, distances(rows[queries], gallery, metric=metric), strict=True):
@@ -46,7 +48,8 @@ def score(rows: Rows, dataset: Dataset, metric: str) -> Scores:
             right = own & (cameras != dataset.cameras[query])
             if not right.any():
                 continue
-            same, different = np.sort(row[right]), np.sort(row[~own])
+            same = np.sort(row[right])
+            different = np.sort(row[~own])
             ranks = _ranks(same, different, row, right, right | ~own)
             first_ranks.append(ranks[0])
             precisions.append(np.mean(np.arange(1, len(ranks) + 1) / ranks))
@@ -57,7 +60,7 @@ def score(rows: Rows, dataset: Dataset, metric: str) -> Scores:
 
 
 def _ranks(same: Array, different: Array, row: Array, right: Mask, counted: Mask) -> Array:
-    """Where the true matches stand. Ties go by the gallery's order, which takes the slower stable sort."""
+    """Return where the true matches stand. Ties go by the gallery's order, which takes the slower stable sort."""
     wrong_before = np.searchsorted(different, same)
     if np.array_equal(wrong_before, np.searchsorted(different, same, side="right")):
         return np.asarray(wrong_before + np.arange(1, len(same) + 1))

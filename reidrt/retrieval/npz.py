@@ -25,13 +25,13 @@ def write_array(
 
 
 def write_json(archive: zipfile.ZipFile, name: str, value: object) -> None:
-    """As one byte string, which `json.loads(np.load(path)[name].item())` reads."""
+    """Write a value as one byte string, which `json.loads(np.load(path)[name].item())` reads."""
     text = json.dumps(value, allow_nan=False).encode()
     write_array(archive, name, f"S{len(text)}", (), [text])
 
 
 def read_array(archive: zipfile.ZipFile, name: str, dtype: str, shape: tuple[int, ...], step: int) -> Iterator[Array]:
-    """Blocks of `step` rows. Raises ValueError unless the array is as expected."""
+    """Yield blocks of `step` rows. Raises ValueError unless the array is as expected."""
     with archive.open(_stored(archive, name)) as member:
         if _header(member) != (shape, False, np.dtype(dtype)):
             raise ValueError(f"'{name}' has the wrong shape or type")
@@ -50,7 +50,7 @@ def read_json(archive: zipfile.ZipFile, name: str) -> Any:
 
 
 def _stored(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
-    """Only uncompressed members are read, so nothing can be larger than the file."""
+    """Find an array's member. Only uncompressed ones are read, so nothing can be larger than the file."""
     entry = archive.getinfo(f"{name}.npy")
     if entry.compress_type != zipfile.ZIP_STORED or entry.header_offset + entry.compress_size > archive.start_dir:
         raise ValueError(f"'{name}' is compressed or longer than the file")

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from reidrt.arrays import Array
+from reidrt.datasets import Detections
 from reidrt.errors import InputError
-from reidrt.images.boxes import MOST_COMPARED, continuations, overlaps
-from reidrt.retrieval.detections import Detections
+from reidrt.images import MAX_COMPARED, continuations, overlaps
 
 # Neighbouring frames look more alike than what a tracker must bridge after an occlusion. 30 is its usual memory.
-SHORTEST_GAP, LONGEST_GAP = 15, 30
+SHORTEST_GAP = 15
+LONGEST_GAP = 30
 _STRIDE = 5  # Frames this close add little, and would each have to be embedded.
-_MOST_BOXES, _WINDOW = 4000, 100
+_MAX_BOXES = 4000
+_WINDOW = 100
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,18 @@ class Pairs:
 
 
 def find_pairs(detections: Detections) -> Pairs:
+    """Pair boxes along chains of overlap as one person, and within a frame as different people."""
     boxes = np.nan_to_num(detections.boxes, nan=0, posinf=0, neginf=0).clip(-1e9, 1e9)
     frames = dict(detections.by_frame())
-    if (most := max(map(len, frames.values()))) > MOST_COMPARED:
+    if (most := max(map(len, frames.values()))) > MAX_COMPARED:
         raise InputError(
-            f"A frame has {most:,} boxes, above the limit of {MOST_COMPARED:,}. Filter them by score first."
+            f"A frame has {most:,} boxes, above the limit of {MAX_COMPARED:,}. Filter them by score first."
         )
     step = int(np.gcd.reduce(np.diff(list(frames)))) or 1  # The detector may have run on every n-th frame.
     chains = _chains(frames, boxes, step)
     sampled = _sampled(frames, step)
-    different, members = [np.empty((0, 2), int)], defaultdict(list)
+    different = [np.empty((0, 2), int)]
+    members = defaultdict(list)
     for position in sampled:
         rows = frames[position]
         # Boxes that overlap may be one person detected twice.
@@ -55,7 +59,7 @@ def find_pairs(detections: Detections) -> Pairs:
 
 
 def _chains(frames: dict[int, Array], boxes: Array, step: int) -> Array:
-    """For each row, the first row of its chain."""
+    """Chain boxes from frame to frame, and give each row the first row of its chain."""
     chains = np.arange(len(boxes))
     for position, rows in frames.items():
         if (before := frames.get(position - step)) is not None:
@@ -65,8 +69,9 @@ def _chains(frames: dict[int, Array], boxes: Array, step: int) -> Array:
 
 
 def _sampled(frames: dict[int, Array], step: int) -> list[int]:
-    """Every few frames, and in long footage only in windows that are spread over all of it."""
-    total, first = sum(map(len, frames.values())), min(frames)
-    stride = step * (max(1, _STRIDE // step) if total > _MOST_BOXES / 2 else 1)
-    every = -(-total * step // (stride * _MOST_BOXES))
+    """Pick every few frames, and in long footage only from windows that are spread over all of it."""
+    total = sum(map(len, frames.values()))
+    first = min(frames)
+    stride = step * (max(1, _STRIDE // step) if total > _MAX_BOXES / 2 else 1)
+    every = -(-total * step // (stride * _MAX_BOXES))
     return [frame for frame in frames if (frame - first) % stride == 0 and (frame - first) // _WINDOW % every == 0]

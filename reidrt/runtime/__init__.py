@@ -1,7 +1,20 @@
-"""Running a network: what a file holds, the back ends, the scheduler and the self-check."""
+"""What runs for each frame: the scheduler, its lanes, and what they ask of a back end."""
 
-import os
+from reidrt.runtime.cores import usable_cores
+from reidrt.runtime.lane import Fetch
+from reidrt.runtime.protocol import GPU_BATCH, MAX_BATCH, Runner, RunnerFactory
+from reidrt.runtime.rows import filler, finish, seeded_row
+from reidrt.runtime.scheduler import Scheduler
 
-# Both runtimes report usage unless told otherwise, and read these switches only while being imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
+__all__ = [
+    "GPU_BATCH",
+    "MAX_BATCH",
+    "Fetch",
+    "Runner",
+    "RunnerFactory",
+    "Scheduler",
+    "filler",
+    "finish",
+    "seeded_row",
+    "usable_cores",
+]

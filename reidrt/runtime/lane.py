@@ -10,10 +10,9 @@ import numpy as np
 
 from reidrt.arrays import Array, Rows
 from reidrt.errors import ModelError, as_model_error
-from reidrt.images.crops import Crop
-from reidrt.images.encoder import Encoder
-from reidrt.images.preprocess import Preprocess
-from reidrt.runtime.protocol import BatchRule, DeviceRunner, Network, Runner
+from reidrt.images import Crop, Preprocess, Preprocessor
+from reidrt.network import BatchRule, Network
+from reidrt.runtime.protocol import DeviceRunner, Runner
 
 Fetch: TypeAlias = Callable[[int], Crop]
 """Gives crop i. Lanes call it from their own threads, so files are decoded only when their turn comes."""
@@ -24,7 +23,9 @@ class Lane:
 
     def __init__(self, network: Network, recipe: Preprocess, runners: dict[BatchRule, Runner]) -> None:
         self._network = network
-        self._encoder = Encoder(recipe, network.size, network.layout, network.input.dtype, network.input.quantisation)
+        self._preprocessor = Preprocessor(
+            recipe, network.size, network.layout, network.input.dtype, network.input.quantisation
+        )
         self._slots = [(batch.minimum, runner, self._buffer(runner, batch)) for batch, runner in runners.items()]
         self.preparing_seconds = 0.0
         self.running_seconds = 0.0
@@ -38,12 +39,12 @@ class Lane:
         self._slots = []
 
     def run(self, fetch: Fetch, chunk: range) -> Rows:
-        """The raw rows of the crops in `chunk`, in a fresh array."""
+        """Return the raw rows of the crops in `chunk`, in a fresh array."""
         start = time.perf_counter()
         minimum, runner, buffer = next(slot for slot in self._slots if len(slot[2]) >= len(chunk))
         images = buffer[: max(len(chunk), minimum)]
         for position, index in enumerate(chunk):
-            self._encoder.write(fetch(index), images[position])
+            self._preprocessor.write(fetch(index), images[position])
         if len(chunk) < len(images):
             images[len(chunk) :] = images[0]  # Pad with this call's own data, never with an earlier call's.
         prepared = time.perf_counter()

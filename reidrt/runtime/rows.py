@@ -10,10 +10,6 @@ import numpy as np
 from reidrt.arrays import Array, Pixels, Rows
 from reidrt.errors import ModelError, listing
 
-# How close two runs of one network must come, crop for crop, at each precision. An engine that does not tell
-# its own is held to FP16's limits, since that is what most are built in.
-LEAST_COSINE = {"fp32": 0.9999, "fp16": 0.999, "unknown": 0.999, "bf16": 0.99, "int8": 0.9}
-
 
 def finish(rows: Rows, *, normalize: bool, model: str, label: Callable[[int], str]) -> Rows:
     """Refuse rows that are no embedding, and scale the rest to unit length in place."""
@@ -30,34 +26,8 @@ def finish(rows: Rows, *, normalize: bool, model: str, label: Callable[[int], st
     return rows
 
 
-def usable(rows: Rows) -> bool:
-    return bool(np.isfinite(rows).all() and rows.any(axis=1).all())
-
-
-def unit(rows: Array) -> Array:
-    """Rows at length 1, in float64. A zero row stays zero."""
-    wide = rows.astype(np.float64)
-    return np.asarray(wide / np.linalg.norm(wide, axis=1, keepdims=True).clip(1e-300))
-
-
-def cosines(a: Array, b: Array) -> Array:
-    """The cosine between row i of `a` and row i of `b`."""
-    return np.asarray((unit(a) * unit(b)).sum(axis=1))
-
-
-def relative_errors(rows: Array, expected: Array) -> Array:
-    """How far each row is from the expected one, over that one's length."""
-    wide = expected.astype(np.float64)
-    return np.asarray(np.linalg.norm(rows - wide, axis=1) / np.linalg.norm(wide, axis=1).clip(1e-30))
-
-
-def mean_cosine(rows: Array) -> float:
-    """Over all pairs of different rows."""
-    return float((unit(rows) @ unit(rows).T)[np.triu_indices(len(rows), 1)].mean())
-
-
 def filler(frame: Pixels, box: Array, index: int, width: int) -> Array:
-    """A repeatable pseudo-random unit vector for an invalid box.
+    """Return a repeatable pseudo-random unit vector for an invalid box.
 
     Zero rows crash trackers, and one shared vector would make all such boxes one person. A random
     direction is far from both real people and other fillers. The frame is in the seed so that a box

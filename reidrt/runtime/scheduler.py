@@ -10,6 +10,7 @@ An accelerator wants few, large batches. There the lanes only prepare crops side
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from contextlib import ExitStack
@@ -19,12 +20,13 @@ import numpy as np
 
 from reidrt.arrays import Rows
 from reidrt.errors import ReIDError, as_model_error
-from reidrt.images.preprocess import Preprocess
+from reidrt.images import Preprocess
+from reidrt.network import BatchRule, Network
 from reidrt.runtime.lane import Fetch, Lane
-from reidrt.runtime.protocol import Backend, BatchRule, DeviceRunner, Network, Runner
+from reidrt.runtime.protocol import DeviceRunner, Runner, RunnerFactory
 
 # A small network's layers are too short to share among many threads. The value is a guess above 2 cores.
-_WIDEST = 4
+_MAX_THREADS_A_CROP = 4
 
 # What a forked child inherited. Freeing it there would wait for threads that only the parent has.
 _inherited: list[object] = []
@@ -34,7 +36,9 @@ class _Job:
     """One call's chunks. It stands in the queue once for each lane that may help; each such entry is a ticket."""
 
     def __init__(self, fetch: Fetch, count: int, chunks: list[range], tickets: int) -> None:
-        self._fetch, self._count, self._tickets = fetch, count, tickets
+        self._fetch = fetch
+        self._count = count
+        self._tickets = tickets
         self._chunks = iter(chunks)
         self._lock = threading.Lock()
         self.rows: Rows | None = None
@@ -75,8 +79,8 @@ def _serve(lane: Lane, queue: SimpleQueue[_Job | None]) -> None:
         del job  # Let go of the caller's frame while idle.
 
 
-def _steady_sizes(batch: BatchRule) -> list[BatchRule]:
-    """Three fixed sizes. Each costs a runner's memory, and fewer would pad a small crowd too much."""
+def _static_sizes(batch: BatchRule) -> list[BatchRule]:
+    """Choose three fixed sizes. Each costs a runner's memory, and fewer would pad a small crowd too much."""
     largest = batch.maximum or batch.minimum
     return [BatchRule(size, size) for size in sorted({batch.minimum, batch.limit(largest // 4), largest})]
 
@@ -84,8 +88,10 @@ def _steady_sizes(batch: BatchRule) -> list[BatchRule]:
 class Scheduler:
     """Runs crops through a back end in batches that obey `batch`, whose maximum must be set."""
 
-    def __init__(self, backend: Backend, network: Network, recipe: Preprocess, batch: BatchRule, lanes: int) -> None:
-        rules = _steady_sizes(batch) if backend.steady else [batch]
+    def __init__(
+        self, backend: RunnerFactory, network: Network, recipe: Preprocess, batch: BatchRule, lanes: int
+    ) -> None:
+        rules = _static_sizes(batch) if backend.static_shapes else [batch]
 
         def open_runners(count: int, threads: int, rule: BatchRule) -> list[Runner]:
             with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
@@ -102,14 +108,18 @@ class Scheduler:
                 owned.callback(lane.close)
             return made
 
-        self.batch, self.lanes, self.accelerated = batch, lanes, backend.accelerated
+        self.batch = batch
+        self.lanes = lanes
+        self.accelerated = backend.accelerated
         self.sizes = [rule.maximum or rule.minimum for rule in rules]
         """The largest batch of each of a lane's runners."""
         self._name = network.name
         with ExitStack() as owned:
-            self._lanes = open_lanes(lanes + (backend.any_thread and not self.accelerated), 1)
+            callers_lanes = 1 if backend.runs_on_caller_thread and not self.accelerated else 0
+            self._lanes = open_lanes(lanes + callers_lanes, 1)
             # A chunk with nothing to run beside it gets several cores, on the caller's thread.
-            self._wide = open_lanes(1, min(lanes, _WIDEST)) if lanes > 1 and not self.accelerated else []
+            has_wide_lane = lanes > 1 and backend.splits_crops and not self.accelerated
+            self._wide = open_lanes(1, min(lanes, _MAX_THREADS_A_CROP)) if has_wide_lane else []
             self._owned = owned.pop_all()
         self._callers_turn = threading.Lock()  # For the wide lane, and for the one past the threads' own.
         self._state_lock = threading.RLock()  # Re-entrant: a signal handler or the collector may close us.
@@ -125,7 +135,7 @@ class Scheduler:
             thread.start()
 
     def run(self, fetch: Fetch, count: int) -> Rows:
-        """The raw rows of crops 0 to `count` - 1, of which there is at least one."""
+        """Return the raw rows of crops 0 to `count` - 1, of which there is at least one."""
         self.check_usable()  # Before the lock, which a forked child may have inherited held.
         with self._state_lock:
             self.check_usable()
@@ -138,10 +148,12 @@ class Scheduler:
             self._stop_if_due()
 
     def _run(self, fetch: Fetch, count: int) -> Rows:
+        """Share the crops out among the lanes, and run a leftover one on the wide lane."""
         smallest = range(0, count, self.batch.minimum)
         # Other callers would use the idle lanes, so only a call that is alone takes the wide one.
-        uneven = bool(self._wide) and self._calls == 1 and len(smallest) % self.lanes == 1
-        leftover = range(smallest[-1] if uneven else count, count)
+        may_go_wide = bool(self._wide) and self._calls == 1
+        has_leftover = may_go_wide and len(smallest) % self.lanes == 1
+        leftover = range(smallest[-1] if has_leftover else count, count)
         shared = self._chunks(leftover.start)
         tickets = min(self.lanes, len(shared))
         job = _Job(fetch, count, shared, tickets)
@@ -173,13 +185,19 @@ class Scheduler:
         return False
 
     def _chunks(self, count: int) -> list[range]:
-        """On a CPU, chunks shrink towards the end, so that the lanes finish together."""
-        chunks, start, shares = [], 0, 1 if self.accelerated else self.lanes
+        """Cut crops into batches. On a CPU they shrink towards the end, so that the lanes finish together."""
+        chunks = []
+        start = 0
+        shares = 1 if self.accelerated else self.lanes
         while start < count:
-            size = self.batch.limit(-(-(count - start) // shares))
+            size = self.batch.limit(math.ceil((count - start) / shares))
             chunks.append(range(start, min(start + size, count)))
             start += size
         return chunks
+
+    @property
+    def is_usable(self) -> bool:
+        return self._process == os.getpid() and not self._closed
 
     def check_usable(self) -> None:
         if self._process != os.getpid():
@@ -191,8 +209,10 @@ class Scheduler:
             raise ReIDError(f"{self._name} has been closed. Create a new ReIDModel.")
 
     def seconds(self) -> tuple[float, float]:
-        """The time that all cores have spent so far in preparing crops, and in the network."""
-        widths = [(lane, 1) for lane in self._lanes] + [(lane, min(self.lanes, _WIDEST)) for lane in self._wide]
+        """Return the time that all cores have spent so far in preparing crops, and in the network."""
+        widths = [(lane, 1) for lane in self._lanes] + [
+            (lane, min(self.lanes, _MAX_THREADS_A_CROP)) for lane in self._wide
+        ]
         return sum(lane.preparing_seconds for lane, _ in widths), sum(lane.running_seconds * n for lane, n in widths)
 
     def close(self) -> None:
@@ -207,7 +227,9 @@ class Scheduler:
         with self._state_lock:
             if not self._closed or self._calls:
                 return
-            threads, self._threads, owned = self._threads, [], self._owned.pop_all()
+            threads = self._threads
+            self._threads = []
+            owned = self._owned.pop_all()
         for _ in threads:
             self._queue.put(None)
         if threading.current_thread() not in threads:  # The collector can run on a lane's thread.

@@ -11,15 +11,14 @@ from numpy.typing import ArrayLike
 
 from reidrt.arrays import Array, Rows
 from reidrt.errors import InputError
-from reidrt.images.boxes import MOST_COMPARED, continuations, overlaps
-from reidrt.images.scene import BoxOptions, Scene
-from reidrt.loading.options import positive
-from reidrt.model import ReIDModel, embed_some, is_tall
+from reidrt.images import MAX_COMPARED, BoxOptions, Scene, continuations, overlaps
+from reidrt.loading import positive
+from reidrt.model import ReIDModel
 
 # A detector's boxes jitter, so only large changes of size, and of the colour of their middles, mean anything.
 _PATCHES = (1, 2)  # Top and trousers.
-_MOST_COLOUR_CHANGE = 36  # Of 255, on average.
-_MOST_GROWTH = 1.6
+_MAX_COLOUR_CHANGE = 36  # Of 255, on average.
+_MAX_GROWTH = 1.6
 
 
 class _Seen(NamedTuple):
@@ -63,23 +62,27 @@ class StreamEmbedder:
     ) -> None:
         if not isinstance(model, ReIDModel):
             raise InputError(f"A StreamEmbedder needs a ReIDModel, got {type(model).__name__}.")
-        self._model, self._interval = model, positive("interval", interval)
-        self._options, self._lock = BoxOptions(box_format, color, on_invalid), threading.Lock()
+        self._model = model
+        self._interval = positive("interval", interval)
+        self._options = BoxOptions(box_format, color, on_invalid)
+        self._lock = threading.Lock()
         self._last: _Seen | None = None
-        self.embedding_dim, self.input_shape = model.embedding_dim, model.input_shape
+        self.embedding_dim = model.embedding_dim
+        self.input_shape = model.input_shape
         self.requested = self.computed = 0
 
     def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Rows:
-        """One row a box. Call it once a frame, in order."""
-        scene = Scene(frame, xyxy, self._options, tall=is_tall(self._model))
+        """Return one row a box. Call it once a frame, in order."""
+        scene = Scene(frame, xyxy, self._options, tall=self._model.loaded.is_tall)
         places = np.flatnonzero(scene.valid)
         now = self._new(scene, places)
         with self._lock:
-            if self._last and max(len(places), len(self._last.boxes)) <= MOST_COMPARED:
+            if self._last and max(len(places), len(self._last.boxes)) <= MAX_COMPARED:
                 self._inherit(now, self._last)
-            fresh, wanted = now.ages == 0, np.zeros_like(scene.valid)
+            fresh = now.ages == 0
+            wanted = np.zeros_like(scene.valid)
             wanted[places[fresh]] = True
-            rows = embed_some(self._model, scene, wanted)
+            rows = self._model.loaded.embed_scenes([scene], True, [wanted])[0]
             now.rows[fresh] = rows[wanted]
             rows[places] = now.rows
             self._last = now
@@ -96,31 +99,37 @@ class StreamEmbedder:
         self._model.warmup()
 
     def _new(self, scene: Scene, places: Array) -> _Seen:
-        """The boxes as if all were new."""
-        boxes, count = scene.corners[places].astype(np.float64), len(places)
+        """Describe the boxes as if all were new."""
+        boxes = scene.corners[places].astype(np.float64)
+        count = len(places)
         looks = np.empty((count, *_PATCHES[::-1], 3), np.float32)
         for look, (left, top, right, bottom) in zip(looks, scene.corners[places].tolist(), strict=True):
-            down, across = (bottom - top) // 6, (right - left) // 4
+            down = (bottom - top) // 6
+            across = (right - left) // 4
             sample = scene.pixels[
                 top + down : bottom - down : down // 6 + 1, left + across : right - across : across // 6 + 1
             ]
             look[:] = cv2.resize(sample, _PATCHES, interpolation=cv2.INTER_AREA)
-        crowded = (overlaps(boxes, boxes) > 0).sum(axis=1) > 1 if count <= MOST_COMPARED else np.ones(count, bool)
+        crowded = (overlaps(boxes, boxes) > 0).sum(axis=1) > 1 if count <= MAX_COMPARED else np.ones(count, bool)
         rows = np.empty((count, self.embedding_dim), np.float32)
         return _Seen(
             boxes, np.zeros((count, 2)), np.zeros(count, int), rows, looks, boxes[:, 2:] - boxes[:, :2], crowded
         )
 
     def _inherit(self, now: _Seen, last: _Seen) -> None:
+        """Carry the last frame's rows over to the boxes that need no new one."""
         old, new = continuations(last.boxes + np.tile(last.speeds, 2), now.boxes)
         moved = now.boxes[new] - last.boxes[old]
         now.speeds[new] = (last.speeds[old] + (moved[:, :2] + moved[:, 2:]) / 2) / 2
         kept = (
             (last.ages[old] + 1 < self._interval)
             & ~(now.crowded[new] | last.crowded[old])
-            & (np.abs(np.log(now.sizes[new] / last.sizes[old])).max(axis=1) < np.log(_MOST_GROWTH))
-            & (np.abs(now.looks[new] - last.looks[old]).mean(axis=(1, 2, 3)) < _MOST_COLOUR_CHANGE)
+            & (np.abs(np.log(now.sizes[new] / last.sizes[old])).max(axis=1) < np.log(_MAX_GROWTH))
+            & (np.abs(now.looks[new] - last.looks[old]).mean(axis=(1, 2, 3)) < _MAX_COLOUR_CHANGE)
         )
-        old, new = old[kept], new[kept]
+        old = old[kept]
+        new = new[kept]
         now.ages[new] = last.ages[old] + 1
-        now.rows[new], now.looks[new], now.sizes[new] = last.rows[old], last.looks[old], last.sizes[old]
+        now.rows[new] = last.rows[old]
+        now.looks[new] = last.looks[old]
+        now.sizes[new] = last.sizes[old]

@@ -11,9 +11,9 @@ import numpy as np
 
 from reidrt.arrays import Rows, as_numbers
 from reidrt.errors import InputError
-from reidrt.images.preprocess import Preprocess
+from reidrt.images import Preprocess
+from reidrt.loading import kind_of
 from reidrt.model import ReIDModel
-from reidrt.runtime.formats.identify import format_of
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class FeatureExtractor:
                 for given, usual in ((pixel_mean, (0.485, 0.456, 0.406)), (pixel_std, (0.229, 0.224, 0.225)))
             )
             recipe = Preprocess(mean=mean, std=std)
-        is_checkpoint = format_of(os.fspath(model_path)) == "checkpoint"
+        is_checkpoint = kind_of(os.fspath(model_path)) == "checkpoint"
         architecture = model_name if is_checkpoint and model_name.startswith("resnet") else None
         self.model = ReIDModel(
             model_path, device=str(device), preprocess=recipe, input_size=image_size, architecture=architecture

@@ -7,37 +7,47 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reidrt.arrays import Rows
+from reidrt.checks import MIN_COSINE, cosines, rows_are_usable
 from reidrt.errors import ReIDError
-from reidrt.images.crops import Crop
-from reidrt.images.preprocess import PRESETS, Preprocess
-from reidrt.images.resizing import FILTERS
-from reidrt.loading.opening import Opened, open_file
-from reidrt.runtime.rows import LEAST_COSINE, cosines, usable
-from reidrt.verification.subject import raw_rows
+from reidrt.images import FILTERS, PRESETS, Crop, Preprocess
+from reidrt.loading import LoadedNetwork, prepare
+from reidrt.network import Precision
 
 _CROPS = 6
 
 
 def likely_cause(
-    model: Opened, reference: Opened, crops: Sequence[Crop], rows: Rows, expected: Rows, precision: str
+    model: LoadedNetwork,
+    reference: LoadedNetwork,
+    crops: Sequence[Crop],
+    rows: Rows,
+    expected: Rows,
+    precision: Precision,
 ) -> str:
-    """`rows` and `expected` are what the model and the reference gave for `crops`."""
-    crops, rows, expected = crops[:_CROPS], rows[:_CROPS], expected[:_CROPS]
+    """Name the mistake that explains a disagreement.
+
+    `rows` and `expected` are what the model and the reference gave for `crops`.
+    """
+    crops = crops[:_CROPS]
+    rows = rows[:_CROPS]
+    expected = expected[:_CROPS]
 
     def agreement(a: Rows, b: Rows) -> float:
-        return float(cosines(a, b).mean()) if a.shape == b.shape and usable(a) and usable(b) else -1
+        return float(cosines(a, b).mean()) if a.shape == b.shape and rows_are_usable(a) and rows_are_usable(b) else -1
 
     now = agreement(rows, expected)
     if precision == "fp32" and now >= 0.99999:
         return "another output: the rows point the same way but differ in length, so only one model normalises them"
     # A remedy must close most of the gap, and come near to the limit.
-    needed = max(1 - (1 - now) / 4, min(0.999, (1 + LEAST_COSINE[precision]) / 2))
+    needed = max(1 - (1 - now) / 4, min(0.999, (1 + MIN_COSINE[precision]) / 2))
     for suspect, other in ((model, expected), (reference, rows)):
-        best, cause = needed, ""
+        best = needed
+        cause = ""
         for variant, explanation in _variants(suspect):
             with suppress(ReIDError):  # Such as a recipe that an 8-bit input cannot hold.
-                if (score := agreement(raw_rows(variant, crops), other)) > best:
-                    best, cause = score, explanation
+                if (score := agreement(variant.raw_rows(crops), other)) > best:
+                    best = score
+                    cause = explanation
         if cause:
             return cause
     if rows.shape != expected.shape:
@@ -49,8 +59,10 @@ def likely_cause(
     return "other weights or another network: no change of preprocessing or output makes the two agree"
 
 
-def _variants(opened: Opened) -> Iterator[tuple[Opened, str]]:
-    name, used = opened.file.name, opened.recipe.preprocess
+def _variants(opened: LoadedNetwork) -> Iterator[tuple[LoadedNetwork, str]]:
+    """Yield the model under other recipes and outputs, each with what its agreeing would mean."""
+    name = opened.file.name
+    used = opened.recipe.preprocess
     for recipe in _recipes(used):
         changes = {
             "swapped channels": recipe.color != used.color,
@@ -64,7 +76,7 @@ def _variants(opened: Opened) -> Iterator[tuple[Opened, str]]:
         if position != opened.network.output_index:
             with suppress(ReIDError):
                 options = replace(opened.options, preprocess=used, input_size=opened.network.size, output=position)
-                variant = open_file(opened.file, options)
+                variant = prepare(opened.file, options)
                 yield variant, f"another output: {name} agrees with output='{port.name}'"
 
 

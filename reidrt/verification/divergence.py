@@ -8,23 +8,20 @@ import numpy as np
 import onnx
 
 from reidrt.arrays import Array
-from reidrt.convert import graphs
-from reidrt.images.crops import Crop
-from reidrt.images.encoder import Encoder
-from reidrt.loading.opening import Opened
-from reidrt.runtime.formats.onnx import inputs_of
-
-# How far two tensors may be apart, relative to their size, and still count as the same.
-_TOLERANCE = {"fp32": 2e-4, "fp16": 0.01, "bf16": 0.03, "int8": 0.1}
+from reidrt.checks import MAX_TENSOR_ERROR
+from reidrt.graph import inputs_of, load_onnx, node_title, pixel_dependent, with_only_output, with_outputs
+from reidrt.images import Crop, Preprocessor
+from reidrt.loading import LoadedNetwork
+from reidrt.network import Precision
 
 
 class GraphPair:
-    def __init__(self, model: Opened, reference: Opened) -> None:
+    def __init__(self, model: LoadedNetwork, reference: LoadedNetwork) -> None:
         self._sides = model, reference
-        self._graphs = [graphs.load(side.file.path) for side in self._sides]
+        self._graphs = [load_onnx(side.file.path) for side in self._sides]
 
     def differences(self) -> tuple[str, ...]:
-        """A line for each way in which the model's inputs, outputs and operators differ from the reference's."""
+        """List the ways in which the model's inputs, outputs and operators differ from the reference's."""
         facts = [
             {
                 "inputs": ", ".join(map(str, side.file.description.inputs)),
@@ -41,8 +38,8 @@ class GraphPair:
         keys = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
         return tuple(f"{key}: {ours.get(key, 0)} against {theirs.get(key, 0)}" for key in keys)
 
-    def first_divergence(self, crop: Crop, precision: str) -> str | None:
-        """The model's first tensor from which on nothing equals any tensor of the reference.
+    def first_divergence(self, crop: Crop, precision: Precision) -> str | None:
+        """Return the model's first tensor from which on nothing equals any tensor of the reference.
 
         Tensors are paired by value, since two exporters share no names. One without a partner proves
         nothing while a later one has one: the other graph may have folded that step away.
@@ -51,7 +48,8 @@ class GraphPair:
         by_shape: dict[tuple[int, ...], list[Array]] = defaultdict(list)
         for values in theirs.values():
             by_shape[values.shape].append(values)
-        graph, tolerance = self._graphs[0].graph, _TOLERANCE[precision]
+        graph = self._graphs[0].graph
+        tolerance = MAX_TENSOR_ERROR[precision]
         reconverging = {
             name
             for name, values in ours.items()
@@ -66,20 +64,21 @@ class GraphPair:
         if graph.input[0].name not in reconverging:
             return f"the input '{graph.input[0].name}' already, so its size, layout or preprocessing differs"
         parted = (node for node in graph.node if node.output[0] in ours and not reconverging.intersection(node.output))
-        return next((f"tensor '{node.output[0]}', made by {graphs.title(node)}" for node in parted), None)
+        return next((f"tensor '{node.output[0]}', made by {node_title(node)}" for node in parted), None)
 
 
-def _values(opened: Opened, model: onnx.ModelProto, crop: Crop) -> dict[str, Array]:
-    """One crop's share of each float tensor that leads to the chosen output."""
-    network, source = opened.network, opened.network.input
-    graphs.keep_output(model.graph, model.graph.output[network.output_index])
+def _values(opened: LoadedNetwork, model: onnx.ModelProto, crop: Crop) -> dict[str, Array]:
+    """Return one crop's share of each float tensor that leads to the chosen output."""
+    network = opened.file.network(opened.network.size, opened.options.output)
+    source = network.input
+    model = with_only_output(model, model.graph.output[network.output_index])
     batch = network.batch.minimum
     images = np.empty(network.input_shape(batch), source.dtype)
-    Encoder(opened.recipe.preprocess, network.size, network.layout, source.dtype, source.quantisation).write(
+    Preprocessor(opened.recipe.preprocess, network.size, network.layout, source.dtype, source.quantisation).write(
         crop, images[0]
     )
     images[1:] = images[0]
-    found = graphs.tapped(model, sorted(graphs.pixel_dependent(model.graph)))(images)
+    found = with_outputs(model, sorted(pixel_dependent(model.graph)))(images)
     return {
         name: np.nan_to_num((values[:1] if values.shape[:1] == (batch,) else values).astype(np.float32))
         for name, values in found.items()

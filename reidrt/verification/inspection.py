@@ -6,14 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reidrt.errors import ModelError, as_model_error
-from reidrt.images.encoder import encode
-from reidrt.images.figures import figures
-from reidrt.images.preprocess import Preprocess
-from reidrt.loading.options import Options
-from reidrt.loading.recipe import choose_recipe
-from reidrt.loading.sources import resolve
-from reidrt.runtime.protocol import Port
-from reidrt.verification.census import take_census
+from reidrt.images import Preprocess, first_views, preprocess_batch
+from reidrt.loading import FileKind, Options, choose_recipe, describe, locate
+from reidrt.network import Precision, TensorSpec
 
 
 @dataclass(frozen=True)
@@ -21,11 +16,11 @@ class Inspection:
     """The fields from `input_size` on need a network that reidrt can run. If it cannot, `obstacle` says why."""
 
     model: str
-    format: str
+    format: FileKind
     architecture: str | None
-    precision: str
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
+    precision: Precision
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
     batch: str
     preprocess: Preprocess
     preprocess_source: str
@@ -39,13 +34,14 @@ class Inspection:
 
 
 def inspect_model(source: str, **settings: Any) -> Inspection:
+    """Describe a model without starting it."""
     options = Options(**settings)
-    file = resolve(source, options)
+    file = describe(locate(source), options)
     description = file.description
     recipe = choose_recipe(file, options.preprocess)
     found = Inspection(
         file.name,
-        file.format if file.origin == file.path else "checkpoint",
+        file.kind,
         file.architecture,
         description.precision,
         description.inputs,
@@ -55,11 +51,9 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
     )
     try:
         # Listing the outputs is how a user learns which to choose, so having several is no error here.
-        network = file.settle(options.input_size, options.output or 0)
-        if file.format == "tensorrt":  # A plan does not show its layers.
-            return replace(found, input_size=network.size)
+        network = file.network(options.input_size, options.output or 0)
         with as_model_error(f"Cannot follow the graph of {file.name}", "Check `input_size`."):
-            census = take_census(file.format, network, encode(figures(), recipe.preprocess, network.size))
+            stats = file.format.statistics(network, preprocess_batch(first_views(), recipe.preprocess, network.size))
     except ModelError as error:
         return replace(found, obstacle=str(error))
-    return replace(found, input_size=network.size, **census._asdict())
+    return replace(found, input_size=network.size, **(stats._asdict() if stats else {}))

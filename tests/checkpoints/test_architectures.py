@@ -1,6 +1,3 @@
-import json
-import runpy
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -8,8 +5,8 @@ import pytest
 
 import reidrt
 from reidrt import ModelError
-from reidrt.checkpoints.architectures import build
-from tests.support import tiny
+from reidrt.checkpoints.recognition import build
+from tests.support import seeded, tiny
 from tests.support.torch_files import checkpoint_file, random_weights
 
 REFERENCES = [
@@ -23,13 +20,12 @@ def built(weights, architecture=None):
 
 
 @pytest.mark.parametrize("name", REFERENCES)
-def test_matches_the_authors_network(data, name):
-    seeded = runpy.run_path(str(data.parent / "tools/seeded_weights.py"))
-    record = json.loads((data / f"reference/architectures/{name}.json").read_text())
-    result = built(seeded["seeded_state_dict"](record["shapes"]))
+def test_matches_the_authors_network(name):
+    record = seeded.reference(name)
+    result = built(seeded.seeded_state_dict(record["shapes"]))
     assert result.architecture == name
     session = onnxruntime.InferenceSession(result.model.SerializeToString())
-    rows, wanted = session.run(None, {"images": seeded["seeded_input"]()})[0], np.array(record["output"])
+    rows, wanted = session.run(None, {"images": seeded.seeded_input()})[0], np.array(record["output"])
     assert (np.linalg.norm(rows - wanted, axis=1) / np.linalg.norm(wanted, axis=1)).max() <= 1e-4
 
 

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from reidrt.backends.openvino.backend import OpenVINO
 from reidrt.cli import bench
 from reidrt.cli.timing import Timing, crowd_sizes
 from tests.support import tiny
@@ -58,7 +59,7 @@ def test_a_lower_precision_is_tried_and_recommended_only_if_it_passes(run, tiny_
         return real(source, **options | {"preprocess": "unit" if lowered and not right else None})
 
     monkeypatch.setattr(bench, "ReIDModel", with_bf16)
-    monkeypatch.setattr(bench, "lower_precisions", lambda: ["bf16"])
+    monkeypatch.setattr(OpenVINO, "lower_precisions", lambda *_: ["bf16"])
     monkeypatch.setattr(bench, "_typical_ms", lambda result: 1 if result["suggestion"] else 2)
     result = run("bench", tiny_onnx, "--frames", 1, "--json")
     (chosen,) = (found for found in result.json()["results"] if found["recommended"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import reidrt
-from reidrt.checkpoints.zoo import ZOO
+from reidrt.zoo import ZOO
 from tests.support import hub, tiny
 from tests.support.processes import python
 from tests.support.torch_files import checkpoint_file

@@ -71,7 +71,7 @@ def test_a_killed_worker_loses_no_row_and_nothing_leaves_the_machine(tiny_onnx, 
 def test_a_repeated_notice_stays_off_standard_output(tmp_path):
     """Ray holds repeats back until it shuts down."""
     script = """
-from reidrt.bulk.cluster import connected
+from reidrt.cli.ray_session import connected
 with connected("local") as ray:
     for _ in range(2):
         ray._private.worker.print_to_stdstream({"lines": ["A worker died"], "pid": "raylet", "is_err": False}, False)

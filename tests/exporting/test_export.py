@@ -7,7 +7,8 @@ import pytest
 
 import reidrt
 from reidrt import InputError, ModelError, ParityError, Preprocess, ReIDModel, export
-from reidrt.convert import writers
+from reidrt.backends.registry import format_named
+from reidrt.loading.identify import kind_of
 from tests.support import graphs, tiny, torch_files
 
 SUFFIXES = ["onnx", "xml", "tflite"]
@@ -107,14 +108,16 @@ def test_output_cuts_before_the_classifier(tmp_path, output):
 
 @every_format
 def test_a_failed_check_leaves_the_older_target_untouched(tiny_onnx, tmp_path, monkeypatch, suffix):
-    target, real = export(tiny_onnx, tmp_path / f"b.{suffix}").path, writers.write
+    target = export(tiny_onnx, tmp_path / f"b.{suffix}").path
+    file_format = type(format_named(kind_of(target.name)))
+    real = file_format.write
     before = contents(tmp_path)
 
-    def with_other_weights(job, *arguments):
+    def with_other_weights(self, job, *arguments):
         job.model.graph.initializer[0].raw_data = tiny.MATRIX[::-1].tobytes()
-        real(job, *arguments)
+        real(self, job, *arguments)
 
-    monkeypatch.setattr(writers, "write", with_other_weights)
+    monkeypatch.setattr(file_format, "write", with_other_weights)
     with pytest.raises(ParityError, match="was not written.*the worst cosine is"):
         export(tiny_onnx, target, overwrite=True)
     assert contents(tmp_path) == before

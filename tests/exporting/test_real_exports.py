@@ -1,16 +1,13 @@
-import json
-import runpy
-
 import numpy as np
 import pytest
 import safetensors.numpy
 
 import reidrt
-from reidrt.loading.opening import open_file
 from reidrt.loading.options import Options
-from reidrt.loading.sources import resolve
-from reidrt.runtime.protocol import BatchRule
+from reidrt.loading.pipeline import open_network
+from reidrt.network.records import BatchRule
 from tests.checkpoints.test_architectures import REFERENCES
+from tests.support import seeded
 from tests.support.graphs import plain_run
 from tests.support.tiny import worst_cosine
 
@@ -50,17 +47,15 @@ def test_a_checkpoint_on_the_tflite_backend(data, reference):
     assert worst_cosine(rows, reference["msmt17"]) >= 0.9999
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REFERENCES)
-def test_every_architecture_in_every_format(data, tmp_path, cache, name):
+def test_every_architecture_in_every_format(tmp_path, cache, name):
     """Against the authors' network itself, which is stricter than the export's own check and much quicker."""
-    seeded = runpy.run_path(str(data.parent / "tools/seeded_weights.py"))
-    record = json.loads((data / f"reference/architectures/{name}.json").read_text())
-    safetensors.numpy.save_file(seeded["seeded_state_dict"](record["shapes"]), tmp_path / "a.safetensors")
-    images, wanted = seeded["seeded_input"](), np.array(record["output"])
+    record = seeded.reference(name)
+    safetensors.numpy.save_file(seeded.seeded_state_dict(record["shapes"]), tmp_path / "a.safetensors")
+    images, wanted = seeded.seeded_input(), np.array(record["output"])
     for suffix in ("onnx", "xml", "tflite"):
         path = reidrt.export(tmp_path / "a.safetensors", tmp_path / f"a.{suffix}", architecture=name, check=False).path
-        (run,) = open_file(resolve(path, Options()), Options()).backend.runners(
-            count=1, threads=2, batch=BatchRule(2, 2)
-        )
+        (run,) = open_network(path, Options()).backend.runners(count=1, threads=2, batch=BatchRule(2, 2))
         rows = run(images.transpose(0, 2, 3, 1).copy() if suffix == "tflite" else images)
         assert (np.linalg.norm(rows - wanted, axis=1) / np.linalg.norm(wanted, axis=1)).max() <= 1e-4

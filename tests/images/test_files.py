@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import reidrt
-from reidrt.images.folders import find_images
+from reidrt.datasets.folders import find_images
 from tests.support import tiny
 
 CROP = cv2.resize(tiny.crops(1)[0], (64, 128))

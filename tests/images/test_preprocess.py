@@ -8,14 +8,14 @@ from PIL import Image
 from reidrt import InputError, Preprocess
 from reidrt.images import figures
 from reidrt.images.crops import Crop
-from reidrt.images.encoder import Encoder
 from reidrt.images.preprocess import PRESETS
+from reidrt.images.preprocessor import Preprocessor
 from tests.support import tiny
 
 
 def encoded(recipe, crop, layout="nhwc", **options):
     slot = np.zeros((32, 16, 3) if layout == "nhwc" else (3, 32, 16), options.get("dtype", "float32"))
-    Encoder(recipe, (32, 16), layout, **options).write(crop, slot)
+    Preprocessor(recipe, (32, 16), layout, **options).write(crop, slot)
     return slot if layout == "nhwc" else slot.transpose(1, 2, 0)
 
 
@@ -79,5 +79,5 @@ def test_bad_recipes(options, message):
 
 
 def test_the_figures_are_frozen():
-    pixels = np.stack([figure.pixels for figure in figures.figures()])
+    pixels = np.stack([figure.pixels for figure in figures.first_views()])
     assert (figures.VERSION, hashlib.sha256(pixels).hexdigest()[:16]) == (1, "cb06d58e50d087f9")

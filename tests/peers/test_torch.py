@@ -7,7 +7,7 @@ import torch
 
 import reidrt
 from reidrt.checkpoints.reader import read_weights
-from reidrt.images.figures import figures
+from reidrt.images.figures import first_views
 from reidrt.loading.sources import locate
 from tests.support.tiny import MEAN, STD, worst_cosine
 
@@ -55,9 +55,9 @@ def test_timm_weights_give_what_pytorch_gives(name):
     from boxmot.reid.backbones import resnet
 
     network = getattr(resnet, name)(num_classes=1, pretrained=False).eval()
-    unused = network.load_state_dict(safetensors.torch.load_file(locate(f"{name}_imagenet")[0]), strict=False)
+    unused = network.load_state_dict(safetensors.torch.load_file(locate(f"{name}_imagenet").path), strict=False)
     assert set(unused.unexpected_keys) == {"fc.weight", "fc.bias"}
-    rgb = np.stack([figure.pixels for figure in figures()])
+    rgb = np.stack([figure.pixels for figure in first_views()])
     with torch.no_grad():
         wanted = network(torch.from_numpy((rgb - MEAN) / STD).permute(0, 3, 1, 2)).numpy()
     assert worst_cosine(reidrt.ReIDModel(f"{name}_imagenet")(rgb, color="rgb"), wanted) >= 0.9999

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import reidrt
-from reidrt.retrieval.detections import as_detections
+from reidrt.datasets.detections import as_detections
 from reidrt.retrieval.pairs import find_pairs
 from tests.support import media, tiny
 from tests.support.command import reidrt_command

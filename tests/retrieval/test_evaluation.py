@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import reidrt
-from reidrt.retrieval.datasets import NOBODY, Dataset
+from reidrt.datasets.labelled import NOBODY, Dataset
 from reidrt.retrieval.metrics import score
 from tests.support import media, tiny
 

@@ -55,6 +55,7 @@ def test_other_weights_and_widths_are_refused(saved, tmp_path):
         Gallery.load(saved, ReIDModel(wider), check=False)
 
 
+@pytest.mark.slow
 def test_the_fingerprint_of_trained_weights(data, reference, tmp_path):
     weights = data / "checkpoints/osnet_x0_25_msmt17.pt"
     Gallery(ReIDModel(weights)).save(tmp_path / "g")

@@ -12,15 +12,17 @@ import numpy as np
 import pytest
 
 import reidrt
+from reidrt.files import HashedFiles
 from reidrt.images.crops import Crop
+from reidrt.network.records import BatchRule, Network, TensorSpec
 from reidrt.runtime import cores
-from reidrt.runtime.protocol import Backend, BatchRule, Network, Port
+from reidrt.runtime.protocol import RunnerFactory
 from reidrt.runtime.scheduler import Scheduler
 from tests.support import tiny
 from tests.support.processes import output_of
 
 
-class Echo(Backend):
+class Echo(RunnerFactory):
     """A network of one pixel that returns it, and records how it was called."""
 
     def __init__(self):
@@ -35,8 +37,8 @@ class Echo(Backend):
 
 
 def scheduler(backend, rule, lanes):
-    port = Port("x", (None, 3, 1, 1), "float32")
-    network = Network("echo", Path(), port, port, 0, "nchw", (1, 1), rule, "fp32")
+    port = TensorSpec("x", (None, 3, 1, 1), "float32")
+    network = Network(HashedFiles("echo", Path(), ()), "onnx", port, port, 0, "nchw", (1, 1), rule, "fp32")
     return closing(Scheduler(backend, network, reidrt.Preprocess(), rule, lanes))
 
 
@@ -48,12 +50,12 @@ def lane_threads():
     return {thread for thread in threading.enumerate() if thread.name == "reidrt-lane"}
 
 
-@pytest.mark.parametrize("any_thread", [False, True])
+@pytest.mark.parametrize("runs_on_caller_thread", [False, True])
 @pytest.mark.parametrize("lanes", [1, 2, 3, 8])
 @pytest.mark.parametrize("bounds", [(1, 1), (1, 2), (1, 32), (4, 4), (3, 7)])
-def test_any_count_under_any_rule(lanes, bounds, any_thread):
+def test_any_count_under_any_rule(lanes, bounds, runs_on_caller_thread):
     backend = Echo()
-    backend.any_thread = any_thread
+    backend.runs_on_caller_thread = runs_on_caller_thread
     with scheduler(backend, BatchRule(*bounds), lanes) as running:
         for count in [*range(1, 40), 300]:
             rows = running.run(numbered, count)
@@ -64,7 +66,7 @@ def test_any_count_under_any_rule(lanes, bounds, any_thread):
 @pytest.mark.parametrize("seed", range(40))
 def test_row_i_is_crop_i_for_random_rules_lanes_callers_and_counts(seed):
     chance, backend = random.Random(seed), Echo()
-    backend.any_thread, backend.steady, backend.device = (
+    backend.runs_on_caller_thread, backend.static_shapes, backend.device = (
         chance.random() < 0.5,
         seed % 3 == 0,
         chance.choice(["cpu", "cpu", "cuda:0"]),
@@ -83,7 +85,7 @@ def test_row_i_is_crop_i_for_random_rules_lanes_callers_and_counts(seed):
 
 def test_a_lone_caller_works_as_a_lane():
     backend, seen = Echo(), set()
-    backend.any_thread = True
+    backend.runs_on_caller_thread = True
     with scheduler(backend, BatchRule(1, 1), 1) as running:
         running.run(lambda index: seen.add(threading.current_thread()) or numbered(index), 4)
     assert seen == {threading.current_thread()}

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 
 import reidrt
-from reidrt.checkpoints import zoo
+from reidrt import zoo
 from tests.support import media, tiny
 from tests.support.processes import ROOT
 

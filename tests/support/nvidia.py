@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 
 from reidrt import BackendUnavailableError
-from reidrt.runtime.nvidia import toolkit
-from reidrt.runtime.nvidia.cuda import Gpu
+from reidrt.backends.cuda import Gpu
+from reidrt.backends.tensorrt import toolkit
 
 # Each value names a fixture.
 ON_REAL_CUDA = pytest.param("real_cuda", marks=pytest.mark.gpu)

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from reidrt import Preprocess, ReIDError
+from reidrt.backends.tensorrt import describe as tensorrt
 from reidrt.checkpoints.reader import read_weights
-from reidrt.retrieval.detections import read_detections
+from reidrt.datasets.detections import read_detections
+from reidrt.network import metadata
 from reidrt.retrieval.gallery import file as gallery_file
-from reidrt.runtime.formats import metadata, tensorrt
 from tests.support import torch_files
 
 _folder = tempfile.TemporaryDirectory()
@@ -28,7 +29,7 @@ def _detections(content):
 
 
 def _engine_prefix(content):
-    header, plan = tensorrt.split(content)
+    header, plan = tensorrt.split_header(content)
     assert content.endswith(plan) and (isinstance(header, dict) or plan == content)
 
 
@@ -49,7 +50,7 @@ PARSERS = {
         lambda content: tensorrt._record(_as_file(content)),
         [json.dumps(json.loads(_RECORD) | _ENGINE).encode()],
     ),
-    "metadata": (lambda content: metadata.parse(content.decode(errors="replace"), "a.onnx"), [_RECORD]),
+    "metadata": (lambda content: metadata.parse_metadata(content.decode(errors="replace"), "a.onnx"), [_RECORD]),
     "detections": (
         _detections,
         [b"1,-1,10.5,20,30,40,0.9\n2,-1,1e2,2,3,4,1\n", b'frame;x1;y1;x2;y2\r\n"1";2,5;3;40;50\r\n'],

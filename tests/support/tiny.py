@@ -169,7 +169,7 @@ def tflite_file(path, *, batch="n", quantised=None, normalises=False, reshape_ba
 
 def engine_file(path, *, batch="n", **options):
     """A bare plan, as trtexec writes it. `batch` may be a (minimum, maximum) pair."""
-    from reidrt.runtime.nvidia import toolkit
+    from reidrt.backends.tensorrt import toolkit
 
     bounds = (1, ENGINE_BATCH) if batch == "n" else batch if isinstance(batch, tuple) else None
     source = onnx_file(path.with_suffix(".source.onnx"), batch="n" if bounds else batch, **options)

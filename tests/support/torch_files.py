@@ -9,8 +9,8 @@ from collections import OrderedDict
 
 import numpy as np
 
-from reidrt.checkpoints.architectures import _definitions
-from reidrt.checkpoints.architectures.graph import Graph
+from reidrt.checkpoints.builder import Graph
+from reidrt.checkpoints.recognition import _definitions
 
 _STORAGES = {"float32": "FloatStorage", "float16": "HalfStorage", "int64": "LongStorage", "uint16": "BFloat16Storage"}
 

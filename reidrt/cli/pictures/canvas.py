@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from reidrt.cli.console import printable, say
 from reidrt.files import atomic_file, writing
 
-SAME, DIFFERENT = "#e8590c", "#1c7ed6"
+SAME = "#e8590c"
+DIFFERENT = "#1c7ed6"
 
 
 def shortened(text: str, longest: int = 72) -> str:

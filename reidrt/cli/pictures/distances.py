@@ -17,7 +17,7 @@ from reidrt.cli.pictures.canvas import SAME, save, shortened
 def save_distances(
     path: Path, matrix: Rows, crops: Sequence[Pixels], people: Sequence[str | None], title: str, notes: Sequence[str]
 ) -> None:
-    """A heat map with the RGB crops along two edges. One person's crops must be next to each other."""
+    """Draw a heat map with the RGB crops along two edges. One person's crops must be next to each other."""
     count = len(crops)
     side = max(7.0, 0.75 * count + 2)
     figure = Figure(figsize=(side + 0.6, side + 1.2), layout="constrained")
@@ -33,7 +33,8 @@ def save_distances(
             axes.imshow(crop, extent=(x - half_width, x + half_width, y + half_height, y - half_height))
         for x, y in ((index, -1.7), (-1.6, index)):
             axes.text(x, y, str(index + 1), ha="center", va="center")
-    start, framed = -0.5, False
+    start = -0.5
+    framed = False
     for person, group in groupby(people):
         size = len(list(group))
         if person and size > 1:

@@ -11,14 +11,16 @@ from matplotlib.figure import Figure
 
 from reidrt.cli.console import say
 from reidrt.cli.pictures.canvas import SAME, save, shortened
-from reidrt.images.crops import read_image
+from reidrt.images import read_image
 
-_MOST_QUERIES, _MOST_MATCHES = 12, 10
+_MAX_QUERIES = 12
+_MAX_MATCHES = 10
 
 
 def save_matches(path: Path, results: list[dict[str, Any]], query_root: Path, gallery_root: Path | None) -> None:
-    """A saved gallery has no root, and no pictures."""
-    shown, columns = results[:_MOST_QUERIES], 1 + min(_MOST_MATCHES, len(results[0]["matches"]))
+    """Draw each query beside its matches. A saved gallery has no root, and no pictures."""
+    shown = results[:_MAX_QUERIES]
+    columns = 1 + min(_MAX_MATCHES, len(results[0]["matches"]))
     if len(shown) < len(results) or columns <= len(results[0]["matches"]):
         say(f"The picture shows the first {len(shown)} queries with {columns - 1} matches each.")
     figure = Figure(figsize=(max(5.0, 1.55 * columns), 2.45 * len(shown) + 0.5), layout="constrained")

@@ -9,9 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reidrt.cli.pictures.canvas import DIFFERENT, SAME, save, shortened
-from reidrt.retrieval.calibration import CalibrationReport
-from reidrt.retrieval.evaluation import EvaluationReport
-from reidrt.retrieval.metrics import Histogram
+from reidrt.retrieval import CalibrationReport, EvaluationReport, Histogram
 
 _RANKS = 20
 
@@ -47,7 +45,7 @@ def save_calibration(path: Path, report: CalibrationReport, source: str) -> None
 
 
 def _draw_histogram(axes: Axes, histogram: Histogram, metric: str) -> None:
-    """Each kind as a share of its own pairs, since there are far more of different people."""
+    """Draw each kind of pair as a share of its own, since there are far more of different people."""
     used = np.flatnonzero(np.add(histogram.same, histogram.different))
     step = max(1, (used[-1] - used[0]) // 50)
     starts = np.arange(used[0], used[-1] + 1, step)

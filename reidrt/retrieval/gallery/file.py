@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from reidrt.checks import Fingerprint
 from reidrt.errors import InputError, reason
 from reidrt.files import atomic_file, writing
 from reidrt.retrieval import npz
-from reidrt.retrieval.fingerprint import Fingerprint
 from reidrt.retrieval.gallery.store import BLOCK, TAGS, Store
 
-_FORMAT, _VERSION = "reidrt-gallery", 1
+_FORMAT = "reidrt-gallery"
+_VERSION = 1
 
 
 @dataclass
@@ -44,6 +45,7 @@ def write(path: Path, fingerprint: Fingerprint, state: State, store: Store) -> N
 
 
 def read(path: Path) -> tuple[Fingerprint, State, Store]:
+    """Read and check a gallery file."""
     try:
         file = path.open("rb")
     except (OSError, ValueError) as error:
@@ -76,7 +78,10 @@ def _state(header: dict[str, Any]) -> State:
 
 
 def _store(archive: zipfile.ZipFile, width: int) -> Store:
-    labels, cameras, store = npz.read_json(archive, "label"), npz.read_json(archive, "camera"), Store(width)
+    """Read the rows and their tags, a block at a time."""
+    labels = npz.read_json(archive, "label")
+    cameras = npz.read_json(archive, "camera")
+    store = Store(width)
     if not (isinstance(labels, list) and isinstance(cameras, list) and len(labels) == len(cameras)):
         raise ValueError("its tags do not match")
     if not ({*map(type, labels)} <= {str, int} and {*map(type, cameras)} <= {str, int, type(None)}):
@@ -90,7 +95,11 @@ def _store(archive: zipfile.ZipFile, width: int) -> Store:
     for rows, times, used in zip(*arrays, strict=True):
         if not (np.allclose(np.einsum("ij,ij->i", rows, rows), 1, atol=1e-3) and np.isfinite([times, used]).all()):
             raise ValueError("it holds rows that are no embeddings")
-        tags, part = np.empty(len(rows), TAGS), slice(store.count, store.count + len(rows))
-        tags["label"], tags["camera"], tags["time"], tags["used"] = labels[part], cameras[part], times, used
+        tags = np.empty(len(rows), TAGS)
+        part = slice(store.count, store.count + len(rows))
+        tags["label"] = labels[part]
+        tags["camera"] = cameras[part]
+        tags["time"] = times
+        tags["used"] = used
         store.append(rows, tags)
     return store

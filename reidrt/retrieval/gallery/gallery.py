@@ -17,16 +17,15 @@ from numpy.typing import ArrayLike
 from reidrt.arrays import Array, Mask, Rows
 from reidrt.errors import InputError, ModelError
 from reidrt.files import user_path
-from reidrt.loading.options import positive
+from reidrt.loading import positive
 from reidrt.model import ReIDModel
-from reidrt.retrieval.distances import measured_rows
-from reidrt.retrieval.fingerprint import Fingerprint
+from reidrt.retrieval.distance import measured_rows
 from reidrt.retrieval.gallery import file
 from reidrt.retrieval.gallery.store import BLOCK, TAGS, Store
 
 Label: TypeAlias = str | int
 
-_MOST_MATCHES = 50_000_000
+_MAX_MATCHES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,12 @@ class Gallery:
         self._state = file.State(
             None if max_size is None else positive("max_size", max_size), None if max_age is None else float(max_age)
         )
-        self._fingerprint, self._store = Fingerprint.of(model), Store(model.embedding_dim)
+        self._fingerprint = model.loaded.fingerprint()
+        self._store = Store(model.embedding_dim)
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        """The number of rows."""
+        """Return the number of rows."""
         with self._lock:
             self._expire()
             return self._store.count
@@ -115,14 +115,16 @@ class Gallery:
             return self._drop(lambda tags: tags["used"] < cutoff)
 
     def search(self, embeddings: ArrayLike, *, k: int = 5, valid: ArrayLike | None = None) -> Matches:
-        """The `k` nearest rows to each embedding, exactly. A label with several rows can appear several times."""
+        """Return the `k` nearest rows to each embedding, exactly.
+
+        A label with several rows can appear several times.
+        """
         queries, mask = self._queries(embeddings, valid)
         shape = len(mask), positive("k", k)
-        if shape[0] * shape[1] > _MOST_MATCHES:
-            raise InputError(
-                f"{shape[0]} queries with k={k} are above the limit of {_MOST_MATCHES:,} matches. Lower k."
-            )
-        positions, found = np.full(shape, -1), np.full(shape, np.nan, np.float32)
+        if shape[0] * shape[1] > _MAX_MATCHES:
+            raise InputError(f"{shape[0]} queries with k={k} are above the limit of {_MAX_MATCHES:,} matches. Lower k.")
+        positions = np.full(shape, -1)
+        found = np.full(shape, np.nan, np.float32)
         with self._lock:
             self._expire()
             positions[mask], found[mask] = self._store.nearest(queries, shape[1])
@@ -139,7 +141,7 @@ class Gallery:
         time: float | None = None,
         views: int = 1,
     ) -> list[Label | None]:
-        """A label for each person in one frame, never the same one twice, and None for an invalid row.
+        """Label each person in one frame, never the same label twice, with None for an invalid row.
 
         The nearest pairs are settled first. A stranger is enrolled under a whole number that has not been used.
 
@@ -150,11 +152,13 @@ class Gallery:
         queries, mask = self._queries(embeddings, valid)
         if not 0 <= _number("threshold", threshold) <= 2:
             raise InputError(f"threshold is a cosine distance, from 0 to 2, and {threshold} is not.")
-        views, tags = positive("views", views), _tags(0, camera, time, mask)
+        views = positive("views", views)
+        tags = _tags(0, camera, time, mask)
         with self._lock:
             self._stamp(tags, given=time is not None)
             self._expire()
-            matched, enrolled = self._assign(queries, threshold), np.zeros(len(queries), bool)
+            matched = self._assign(queries, threshold)
+            enrolled = np.zeros(len(queries), bool)
             known = self._store.column("label") if views > 1 and matched else None
             for row in range(len(queries)):
                 if row in matched:
@@ -165,7 +169,8 @@ class Gallery:
                     novel = known is not None and distance > threshold / 2
                     enrolled[row] = novel and np.count_nonzero(known == tags["label"][row : row + 1]) < views
                 else:
-                    tags["label"][row], enrolled[row] = self._state.next_label, True
+                    tags["label"][row] = self._state.next_label
+                    enrolled[row] = True
                     self._state.next_label += 1
             self._append(queries[enrolled], tags[enrolled])
         answers = iter(tags["label"].tolist())
@@ -181,18 +186,19 @@ class Gallery:
     def load(cls, path: str | os.PathLike[str], model: ReIDModel, *, check: bool = True) -> Gallery:
         """Open a saved gallery. Unless `check` is False, a model with other weights or preprocessing is refused."""
         gallery = cls(model)
-        ours, (theirs, gallery._state, gallery._store) = gallery._fingerprint, file.read(user_path(path))
+        ours = gallery._fingerprint
+        theirs, gallery._state, gallery._store = file.read(user_path(path))
         remedy = "Use that model, or embed the pictures again."
         if gallery._store.width != model.embedding_dim:
             raise ModelError(
                 f"{path} holds {gallery._store.width}-d rows from {theirs.model}, and {model.info.source} gives "
                 f"{model.embedding_dim}-d rows. {remedy}"
             )
-        if check and not ours.likeness(theirs) >= ours.least(theirs):
+        if check and not ours.likeness(theirs) >= ours.min_likeness(theirs):
             raise ModelError(
                 f"{path} was made with {theirs.model}, and {model.info.source} has other weights or preprocessing: "
                 f"their fingerprints have a cosine of {ours.likeness(theirs):.2f}, where one model reaches "
-                f"{ours.least(theirs)}. {remedy} check=False opens it anyway."
+                f"{ours.min_likeness(theirs)}. {remedy} check=False opens it anyway."
             )
         gallery._fingerprint = theirs  # It describes the rows, so it must not drift from save to save.
         return gallery
@@ -210,7 +216,7 @@ class Gallery:
         return (rows[mask] / lengths[mask, None]).astype(np.float32), mask
 
     def _assign(self, queries: Rows, threshold: float) -> dict[int, tuple[Label, float, int]]:
-        """For each row that has a match: its label, distance and position in the store."""
+        """Match rows to labels, nearest pairs first. Gives each match's label, distance and position in the store."""
         k = 16
         while True:
             positions, found = self._store.nearest(queries, k)
@@ -247,7 +253,7 @@ class Gallery:
         self._store.tidy()
 
     def _expire(self) -> None:
-        """Adding looks only at the oldest rows, to stay quick. Whatever reads the gallery looks at all."""
+        """Drop every row that is too old. Adding looks only at the oldest rows, to stay quick."""
         if self._state.max_age:
             cutoff = self._cutoff()
             self._drop(lambda tags: tags["used"] < cutoff)
@@ -259,7 +265,7 @@ class Gallery:
 
 
 def _tags(labels: Any, camera: Any, time: Any, mask: Mask) -> Array:
-    """The valid rows' tags. What is given for an invalid row is not looked at."""
+    """Return the valid rows' tags. What is given for an invalid row is not looked at."""
 
     def each(name: str, values: Any) -> list[Any]:
         if _is_single(values):

@@ -30,31 +30,38 @@ class Store:
     """A position names a row until the next `tidy`. It is not thread-safe."""
 
     def __init__(self, width: int) -> None:
-        self.width, self.count = width, 0
+        self.width = width
+        self.count = 0
         self._blocks: list[_Block] = []
         self._first = self._end = 0
 
     def append(self, rows: Array, tags: Array) -> None:
-        """`rows` have unit length."""
+        """Add rows of unit length."""
         while len(rows):
             if self._end == BLOCK * len(self._blocks):
                 self._blocks.append(_Block(self.width))
-            block, start = self._blocks[-1], self._end % BLOCK
+            block = self._blocks[-1]
+            start = self._end % BLOCK
             size = min(len(rows), BLOCK - start)
             place = slice(start, start + size)
-            block.rows[place], block.tags[place], block.alive[place] = rows[:size], tags[:size], True
-            rows, tags = rows[size:], tags[size:]
-            self._end, self.count = self._end + size, self.count + size
+            block.rows[place] = rows[:size]
+            block.tags[place] = tags[:size]
+            block.alive[place] = True
+            rows = rows[size:]
+            tags = tags[size:]
+            self._end = self._end + size
+            self.count = self.count + size
 
     def take(self, position: int) -> tuple[Rows, Array]:
         """Remove a row, and return it and its tags as arrays of one."""
-        block, index = self._blocks[position // BLOCK], position % BLOCK
+        block = self._blocks[position // BLOCK]
+        index = position % BLOCK
         block.alive[index] = False
         self.count -= 1
         return block.rows[[index]], block.tags[[index]]
 
     def tags_at(self, positions: Array) -> Array:
-        """Position -1 gives None and NaN."""
+        """Look tags up by position. Position -1 gives None and NaN."""
         tags = np.full(positions.shape, np.array((None, None, np.nan, np.nan), TAGS))
         numbers = positions // BLOCK
         for number in np.unique(numbers[positions >= 0]):
@@ -76,9 +83,10 @@ class Store:
         return before - self.count
 
     def drop_oldest(self, keep: float, cutoff: float) -> None:
-        """While there are more than `keep` rows, or the oldest was last used before `cutoff`."""
+        """Drop the oldest row while there are more than `keep`, or it was last used before `cutoff`."""
         while self._first < self._end:
-            block, index = self._blocks[self._first // BLOCK], self._first % BLOCK
+            block = self._blocks[self._first // BLOCK]
+            index = self._first % BLOCK
             if block.alive[index]:
                 if self.count <= keep and block.tags["used"][index] >= cutoff:
                     return
@@ -89,15 +97,17 @@ class Store:
     def tidy(self) -> None:
         if self._end - self.count <= max(self.count, 256):
             return
-        old, self._blocks = self._blocks, []
+        old = self._blocks
+        self._blocks = []
         self.count = self._first = self._end = 0
         while old:
             block = old.pop(0)
             self.append(block.rows[block.alive], block.tags[block.alive])
 
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Rows]:
-        """(N, k) positions and cosine distances, nearest first. Past the last row they are -1 and infinity."""
-        positions, best = np.full((len(queries), k), -1), np.full((len(queries), k), -np.inf, np.float32)
+        """Find (N, k) positions and cosine distances, nearest first. Past the last row they are -1 and infinity."""
+        positions = np.full((len(queries), k), -1)
+        best = np.full((len(queries), k), -np.inf, np.float32)
         for start in range(0, len(queries), _QUERIES):
             part = slice(start, start + _QUERIES)
             for number, (block, size) in enumerate(self._filled()):
@@ -113,8 +123,10 @@ class Store:
 
 def _merge(positions: Array, best: Array, cosines: Array, offset: int) -> None:
     """Bring a block's cosines into the best so far, in place. After the first blocks, few queries gain anything."""
-    k, gaining = best.shape[1], np.flatnonzero(cosines.max(axis=1) > best[:, -1])
-    cosines, top = cosines[gaining], min(k, cosines.shape[1])
+    k = best.shape[1]
+    gaining = np.flatnonzero(cosines.max(axis=1) > best[:, -1])
+    cosines = cosines[gaining]
+    top = min(k, cosines.shape[1])
     columns = np.sort(np.argpartition(cosines, -top, axis=1)[:, -top:], axis=1)
     values = np.hstack([best[gaining], np.take_along_axis(cosines, columns, 1)])
     order = np.argsort(-values, axis=1, kind="stable")[:, :k]

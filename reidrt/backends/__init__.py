@@ -1,0 +1,30 @@
+"""The runtimes, one folder each with all that is its own. Only this package knows them by name."""
+
+from reidrt.backends.interface import Backend, BackendOptions, Conversion, ExportJob, Format, NotConvertibleError
+from reidrt.backends.registry import (
+    BACKENDS,
+    all_formats,
+    backend_named,
+    backends_for,
+    best_reader,
+    choose_backend,
+    format_named,
+    readers_of,
+)
+
+__all__ = [
+    "BACKENDS",
+    "Backend",
+    "BackendOptions",
+    "Conversion",
+    "ExportJob",
+    "Format",
+    "NotConvertibleError",
+    "all_formats",
+    "backend_named",
+    "backends_for",
+    "best_reader",
+    "choose_backend",
+    "format_named",
+    "readers_of",
+]

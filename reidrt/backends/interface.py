@@ -1,0 +1,169 @@
+"""What a back end and a file format implement. docs/development.md shows how to add one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from reidrt.arrays import Array
+from reidrt.files import HashedFiles
+from reidrt.libraries import Library
+from reidrt.network import Description, FormatName, Metadata, ModelStats, Network, Precision
+from reidrt.runtime import GPU_BATCH, RunnerFactory
+
+if TYPE_CHECKING:
+    import onnx
+
+    from reidrt.graph import Int8Plan
+
+
+@dataclass(frozen=True)
+class BackendOptions:
+    """The user's options that concern a back end."""
+
+    device: str = "cpu"
+    precision: Precision | None = None
+    input_size: tuple[int, int] | None = None
+    max_batch: int | None = None
+    cuda_graphs: bool = False
+    allow_host_code: bool = False
+
+
+class NotConvertibleError(Exception):
+    """Says why a conversion does not apply to a network. The verdict is cached, so it must never be a passing one."""
+
+
+class Converted(NamedTuple):
+    """A converted file's content, the network that it holds, and what was done, for `info.optimizations`."""
+
+    content: bytes
+    network: Network
+    steps: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A change that a back end wants made to a network. Loading runs it, proves it against the source, and caches it.
+
+    Attributes:
+        purpose: Completes "Cannot convert the model ...", as in "to TFLite".
+        key: All that the result depends on, besides the source network and reidrt's own code.
+        convert: Takes the source network, and a few preprocessed crops to run it on, as NCHW.
+        exact: Whether it only reorders the arithmetic, and is held to the tightest tolerance.
+    """
+
+    purpose: str
+    key: tuple[object, ...]
+    suffix: str
+    convert: Callable[[Network, Array], Converted]
+    exact: bool = False
+
+
+class Backend(RunnerFactory):
+    """One network in one runtime. It may raise anything: its callers name the file and the remedy.
+
+    Making one settles the device, and reads no weights yet. The network may be one that must first be converted.
+    """
+
+    name: ClassVar[str]
+    """What `backend=` and the registry call it."""
+    reads: ClassVar[tuple[FormatName, ...]] = ()
+    converts: ClassVar[tuple[FormatName, ...]] = ()
+    """The formats that it runs only through `conversion`, and only when it is asked for."""
+    devices: ClassVar[tuple[str, ...]] = ("cpu",)
+    """The kinds of device that it can be asked for."""
+    reads_side_files: ClassVar[bool] = True
+    last_resort: ClassVar[str | None] = None
+    """What a warning calls it when it serves only because nothing better is installed."""
+
+    best_batch = 1
+    """How many crops a lane runs at once, where the file allows it and the user has not said."""
+    precision: Precision = "fp32"
+    """The floating-point type that the runtime really computes in, known once `runners` has returned."""
+    version: str
+
+    def __init__(self, network: Network, options: BackendOptions) -> None:
+        self.network = network
+        self.options = options
+
+    @classmethod
+    def require(cls, device: str) -> None:
+        """Raise BackendUnavailableError, with what to install, unless it can run here."""
+
+    @classmethod
+    def lower_precisions(cls) -> list[Precision]:
+        """List the types below FP32 that it can compute in on this processor."""
+        return []
+
+    def conversion(self) -> Conversion | None:
+        """Return what must be done to the network before it can run as the options ask."""
+        return None
+
+    def optimization(self) -> Conversion | None:
+        """Return an exact conversion that makes the network faster. Where that fails, the network runs as it is."""
+        return None
+
+    def close(self) -> None:
+        """Let go of what `runners` has read. The runners live on, and `runners` may be called again."""
+
+
+@dataclass(frozen=True)
+class ExportJob:
+    """A standardised FP32 graph and how to write it. `images` are a few preprocessed crops, to run the graph on."""
+
+    name: str
+    model: onnx.ModelProto
+    images: Array
+    metadata: Metadata
+    fp16: bool = False
+    int8: Int8Plan | None = None
+    device: str = "auto"
+    max_batch: int = GPU_BATCH
+
+
+class Format(ABC):
+    """A kind of model file: how to know one, read what it holds, and write one."""
+
+    name: FormatName
+    suffixes: tuple[str, ...]
+    """In lower case, the usual one first."""
+    signature: bytes
+    """A pattern for the first bytes."""
+    advice: str
+    """Completes "it holds ...", for a file with this signature under another suffix."""
+    needs_runtime = True
+    """Whether only its own runtime can describe or write one."""
+    default_device = "cpu"
+    """Where an export or a reference runs unless the user says otherwise."""
+    bounds_dynamic_batch = False
+    """Whether a dynamic batch needs an upper limit."""
+    quantiser: Library
+
+    def side_files(self, source: HashedFiles) -> tuple[str, ...]:
+        """Name the files that hold a model's weights, relative to its folder."""
+        return ()
+
+    def self_contained(self, source: HashedFiles) -> HashedFiles:
+        """Return the model in a form that any runtime of this format can open, wherever its side files lie."""
+        return source
+
+    @abstractmethod
+    def describe(self, source: HashedFiles, options: BackendOptions) -> Description: ...
+
+    def statistics(self, network: Network, images: Array) -> ModelStats | None:
+        """Count weights and arithmetic, if the file shows its layers. `images` are preprocessed crops, as NCHW."""
+        return None
+
+    def require_writer(self, device: str) -> None:
+        """Raise BackendUnavailableError if writing needs more than running does, and that is missing."""
+        return None
+
+    def written_files(self, path: Path) -> list[Path]:
+        """List what `write` makes. The file that names the model comes last."""
+        return [path]
+
+    @abstractmethod
+    def write(self, job: ExportJob, path: Path) -> None: ...

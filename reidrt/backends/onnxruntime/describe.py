@@ -1,0 +1,161 @@
+"""Describing an ONNX file. Importing `onnx` is slow, so callers cache the result and import this late."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from reidrt.arrays import Array
+from reidrt.errors import ModelError
+from reidrt.graph import tidy
+from reidrt.images import PRESETS
+from reidrt.network import (
+    METADATA_KEY,
+    Description,
+    Evidence,
+    Step,
+    TensorSpec,
+    batch_norm,
+    batch_rule,
+    quantised_range,
+    reversal,
+    scaling_evidence,
+    trace_scaling,
+    weight_precision,
+)
+
+_QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger", "MatMulInteger", "QLinearMatMul"}
+_PASSING = {"Identity", "Cast", "DequantizeLinear"}
+
+
+def describe_onnx(path: Path) -> Description:
+    """Read a graph's inputs, outputs, precision and metadata, and what it does to its input."""
+    model = onnx.load_model_from_string(path.read_bytes())
+    if not model.graph.node or not model.graph.output:
+        raise ValueError("it holds no graph")
+    graph = tidy(model).graph
+    constants = _Constants(graph, path.parent)
+    inputs = tuple(_port(value, graph, constants) for value in graph.input if value.name not in constants.tensors)
+    counts: Counter[str] = Counter()
+    for tensor in constants.tensors.values():
+        counts[_dtype(tensor.data_type)] += math.prod(tensor.dims)
+    description = Description(
+        inputs,
+        tuple(_port(value, graph, constants) for value in graph.output),
+        batch_rule(inputs),
+        weight_precision(counts, quantised=any(node.op_type in _QUANTISED for node in graph.node)),
+        metadata=next((entry.value for entry in model.metadata_props if entry.key == METADATA_KEY), ""),
+    )
+    if len(inputs) != 1:
+        return description
+    scaling = trace_scaling(
+        inputs[0].name, inputs[0], (step for node in graph.node for step in _steps(node, constants))
+    )
+    found = scaling_evidence(scaling, inputs[0])
+    # Scaling says nothing of the resize filter. The input name that fast-reid's exporter gives does.
+    if found and found.recipe == replace(PRESETS["fastreid"], resize="linear") and "batched_inputs" in inputs[0].name:
+        found = Evidence(PRESETS["fastreid"], "it is a fast-reid export, which scales 0..255 pixels itself")
+    return replace(description, evidence=found, input_range=scaling.input_range)
+
+
+class _Constants:
+    """A graph's constant tensors by name."""
+
+    def __init__(self, graph: onnx.GraphProto, folder: Path) -> None:
+        self._folder = folder
+        self.tensors = {tensor.name: tensor for tensor in graph.initializer}
+        for node in graph.node:
+            if node.op_type in ("Identity", "Cast", "Reshape", "Unsqueeze") and node.input[0] in self.tensors:
+                self.tensors[node.output[0]] = self.tensors[node.input[0]]
+
+    def small(self, node: onnx.NodeProto, position: int) -> Array | None:
+        """Return a node's input as a flat array, if it is a constant of at most one value a channel or axis."""
+        tensor = self.tensors.get(node.input[position]) if position < len(node.input) else None
+        if tensor is None or math.prod(tensor.dims) > 4:
+            return None
+        return numpy_helper.to_array(tensor, str(self._folder)).ravel()
+
+    def quantisation(self, node: onnx.NodeProto) -> tuple[str, float, int] | None:
+        """Type, scale and zero point of a QuantizeLinear or DequantizeLinear with one scale."""
+        scale = self.small(node, 1)
+        zero_point = self.small(node, 2)
+        zero_point = np.zeros(1, np.uint8) if zero_point is None else zero_point
+        if scale is None or scale.size != 1 or zero_point.dtype.kind not in "iu":
+            return None
+        return zero_point.dtype.name, float(scale[0]), int(zero_point[0])
+
+
+def _dtype(element_type: int) -> str:
+    if element_type == onnx.TensorProto.BFLOAT16:  # Older onnx maps it to float32.
+        return "bfloat16"
+    return str(helper.tensor_dtype_to_np_dtype(element_type).name) if element_type else "unknown"
+
+
+def _port(value: onnx.ValueInfoProto, graph: onnx.GraphProto, constants: _Constants) -> TensorSpec:
+    tensor = value.type.tensor_type
+    shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
+    port = TensorSpec(value.name, shape, _dtype(tensor.elem_type))
+    for node in graph.node if "int" in port.dtype else ():
+        ends = {"DequantizeLinear": node.input, "QuantizeLinear": node.output}.get(node.op_type)
+        if ends and ends[0] == value.name and (found := constants.quantisation(node)):
+            return replace(port, quantisation=found[1:])
+    return port
+
+
+def _tensors_in(message: Any) -> Iterator[onnx.TensorProto]:
+    """Yield every tensor in a message, also those in attributes, branches and functions."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+    elif not isinstance(message, onnx.ValueInfoProto):
+        for field, value in message.ListFields():
+            for part in () if not field.message_type else [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors_in(part)
+
+
+def external_files(path: Path, model_name: str) -> list[str]:
+    """List the side files that a model names. One outside its folder is refused."""
+    model = onnx.load_model_from_string(path.read_bytes())
+    names = {
+        entry.value
+        for tensor in _tensors_in(model)
+        for entry in tensor.external_data
+        if entry.key == "location" and tensor.data_location == onnx.TensorProto.EXTERNAL
+    }
+    for name in names:
+        location = PureWindowsPath(name)  # Knows both separators, and drives.
+        if location.anchor or ".." in location.parts:
+            raise ModelError(f"{model_name} points to weights outside its folder ({name}). Export it as a single file.")
+    return sorted(names)
+
+
+def _steps(node: onnx.NodeProto, constants: _Constants) -> Iterator[Step]:
+    """Translate one operator into the steps that input scaling is traced through."""
+    kind = node.op_type
+    first = node.input[:1]
+    outputs = node.output
+    if kind == "Shape" or (outputs and outputs[0] in constants.tensors):
+        return
+    if kind in _PASSING:
+        yield Step("pass", first, outputs)
+    elif kind in ("Split", "Concat", "Transpose"):
+        yield Step(kind.lower(), node.input if kind == "Concat" else first, outputs)
+    elif kind in ("Mul", "Add") and node.input[0] in constants.tensors:
+        yield Step(kind.lower(), node.input, outputs, constants.small(node, 0))
+    elif kind in ("Mul", "Add", "Div", "Sub", "Gather"):
+        yield Step("pick" if kind == "Gather" else kind.lower(), node.input, outputs, constants.small(node, 1))
+    elif kind == "Slice":
+        yield reversal(first[0], outputs[0], constants.small(node, 4), constants.small(node, 3))
+    elif kind == "QuantizeLinear" and (found := constants.quantisation(node)):
+        yield Step("range", first, outputs, np.array(quantised_range(*found)))
+    elif kind == "BatchNormalization":
+        yield from batch_norm(first[0], outputs[0], constants.small(node, 3), constants.small(node, 4))
+    else:
+        yield Step("other", node.input, outputs)

@@ -1,0 +1,58 @@
+"""The ONNX format. Importing `onnx` is slow, so what it finds out is cached, and it is imported only on a miss."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+
+from reidrt import cache
+from reidrt.arrays import Array
+from reidrt.backends.interface import BackendOptions, ExportJob, Format
+from reidrt.files import HashedFiles
+from reidrt.libraries import Library
+from reidrt.network import Description, ModelStats, Network
+
+
+class OnnxFormat(Format):
+    name = "onnx"
+    suffixes = (".onnx",)
+    signature = rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x3a]"
+    advice = "an ONNX model. Rename it to end in .onnx"
+    needs_runtime = False
+    quantiser = Library("ONNX Runtime's quantiser", "quantize", ("onnxruntime.quantization",))
+
+    def side_files(self, source: HashedFiles) -> tuple[str, ...]:
+        def find(path: Path) -> list[str]:
+            from reidrt.backends.onnxruntime.describe import external_files
+
+            return external_files(path, source.name)
+
+        return tuple(cache.cached_json(source, ("side files",), find, keep=lambda _: True))
+
+    def self_contained(self, source: HashedFiles) -> HashedFiles:
+        def embed_weights(path: Path) -> tuple[bytes, None]:
+            import onnx
+
+            return onnx.load(path, format="protobuf").SerializeToString(), None
+
+        if not source.side_files:
+            return source
+        return cache.cached_file(source, ("single file",), ".onnx", embed_weights)[0]
+
+    def describe(self, source: HashedFiles, options: BackendOptions) -> Description:
+        def find(path: Path) -> object:
+            from reidrt.backends.onnxruntime.describe import describe_onnx
+
+            return asdict(describe_onnx(path))
+
+        return Description.from_json(cache.cached_json(source, ("description",), find))
+
+    def statistics(self, network: Network, images: Array) -> ModelStats:
+        from reidrt.backends.onnxruntime.statistics import count_onnx
+
+        return count_onnx(network, images)
+
+    def write(self, job: ExportJob, path: Path) -> None:
+        from reidrt.backends.onnxruntime.write import exported_graph
+
+        path.write_bytes(exported_graph(job).SerializeToString())

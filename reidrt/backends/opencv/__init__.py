@@ -1,0 +1,5 @@
+"""OpenCV's DNN module."""
+
+from reidrt.backends.opencv.backend import OpenCV
+
+__all__ = ["OpenCV"]

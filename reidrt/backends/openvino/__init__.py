@@ -1,0 +1,6 @@
+"""OpenVINO, and its IR format."""
+
+from reidrt.backends.openvino.backend import OpenVINO
+from reidrt.backends.openvino.format import IrFormat
+
+__all__ = ["IrFormat", "OpenVINO"]

@@ -1,0 +1,105 @@
+"""OpenVINO on the CPU or on an Intel GPU or NPU, for IR and ONNX files."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from reidrt.arrays import Array
+from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted
+from reidrt.backends.openvino.core import OPENVINO, read_model, shared_core
+from reidrt.backends.rewriting import rewriting
+from reidrt.errors import BackendUnavailableError, warn
+from reidrt.network import BatchRule, Network, Precision
+from reidrt.runtime import GPU_BATCH, Runner
+
+_TYPE_NAMES: dict[Precision, str] = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
+
+
+class OpenVINO(Backend):
+    name = "openvino"
+    reads = ("onnx", "openvino")
+    devices = ("cpu", "intel-gpu", "npu")
+    best_batch = 1  # Static shapes run faster.
+
+    def __init__(self, network: Network, options: BackendOptions) -> None:
+        super().__init__(network, options)
+        self._ov = OPENVINO.load()
+        self._core = shared_core()
+        self.version = self._ov.__version__
+        self.precision = options.precision or "fp32"
+        self._target = "CPU"
+        # Threads change the order of sums, and quantisers magnify that: one model's rows moved by 5% on AVX-512.
+        self.splits_crops = network.precision != "int8"
+        if options.device in ("intel-gpu", "npu"):
+            self._target = self._find(options.device)
+            # An NPU takes static shapes only, and a GPU compiles kernels for each shape that it meets.
+            self.device = options.device
+            self.static_shapes = True
+        if self.device == "intel-gpu":
+            self.best_batch = GPU_BATCH
+        elif self.device == "npu":
+            if self.precision != "fp16" and network.precision == "fp32":
+                warn(f"An NPU has no FP32, so {network.name} runs in FP16. Pass precision='fp16' to accept that.")
+            self.precision = "fp16"
+        elif self.precision != "fp32" and self.precision not in self.lower_precisions():
+            self.precision = "fp32"  # Some processors would emulate the type, which is slower and less exact.
+
+    @classmethod
+    def require(cls, device: str) -> None:
+        OPENVINO.load()
+
+    @classmethod
+    def lower_precisions(cls) -> list[Precision]:
+        present = shared_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        return [name for name in ("bf16", "fp16") if name.upper() in present]
+
+    def optimization(self) -> Conversion | None:
+        def rewrite(network: Network, images: Array) -> Converted:
+            from reidrt.backends.openvino.convert import rewrite_for_cpu
+
+            return rewrite_for_cpu(network, images)
+
+        return rewriting(self, rewrite)
+
+    def _find(self, device: str) -> str:
+        """OpenVINO's name for the device. It may list other makers' GPUs too, which it does not support."""
+        kind = device.removeprefix("intel-").upper()
+        present = self._core.available_devices
+        for name in present:
+            if name.startswith(kind) and "intel" in self._core.get_property(name, "FULL_DEVICE_NAME").lower():
+                return str(name)
+        raise BackendUnavailableError(
+            f"OpenVINO finds no Intel {kind}, only: {', '.join(present)}. Install its driver, or use device='cpu'."
+        )
+
+    def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
+        model = read_model(self.network.path)
+        size = self._ov.Dimension(batch.minimum, batch.maximum or -1)
+        model.reshape(self._ov.PartialShape([size, *map(self._ov.Dimension, self.network.input_shape(1)[1:])]))
+        # Left alone, it picks bf16 or f16 on processors that have them.
+        config = {"INFERENCE_PRECISION_HINT": _TYPE_NAMES[self.precision]}
+        if not self.accelerated:
+            config |= self._cpu_settings(count, threads)
+        compiled = self._core.compile_model(model, self._target, config)
+        if self.device != "npu":  # A type that the processor lacks is replaced without a word.
+            used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+            self.precision = next(ours for ours, theirs in _TYPE_NAMES.items() if theirs == used)
+        return [partial(self._run, compiled.create_infer_request()) for _ in range(count)]
+
+    def _cpu_settings(self, count: int, threads: int) -> dict[str, str]:
+        config = {
+            "NUM_STREAMS": str(count),
+            "INFERENCE_NUM_THREADS": str(count * threads),
+            "ENABLE_CPU_PINNING": "NO",  # The cores are shared with the host's detector.
+        }
+        if self.network.precision == "int8" and self.network.format == "onnx":
+            # Without VNNI its integer kernels saturate on full 8-bit weights, and silently: one model fell to
+            # cosine 0.75. An IR's quantiser allows for that. An ONNX file's need not have.
+            config["LP_TRANSFORMS_MODE"] = "NO"
+        return config
+
+    def _run(self, request: Any, images: Array) -> Array:
+        outputs = request.infer(images, share_inputs=True, share_outputs=True)
+        result: Array = outputs[self.network.output_index]
+        return result

@@ -1,0 +1,107 @@
+"""The back ends and file formats by name, and which back end runs a file. Each is imported when it is first needed."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+from typing import Any, cast
+
+from reidrt.backends.interface import Backend, Format
+from reidrt.errors import BackendUnavailableError, InputError, warn
+from reidrt.network import FormatName
+
+# In order of preference, among those that read a format.
+BACKENDS = {
+    "onnxruntime": "reidrt.backends.onnxruntime:OnnxRuntime",
+    "openvino": "reidrt.backends.openvino:OpenVINO",
+    "opencv": "reidrt.backends.opencv:OpenCV",
+    "tflite": "reidrt.backends.tflite:TFLite",
+    "tensorrt": "reidrt.backends.tensorrt:TensorRT",
+}
+
+FORMATS: dict[FormatName, str] = {
+    "onnx": "reidrt.backends.onnxruntime:OnnxFormat",
+    "openvino": "reidrt.backends.openvino:IrFormat",
+    "tflite": "reidrt.backends.tflite:TFLiteFormat",
+    "tensorrt": "reidrt.backends.tensorrt:EngineFormat",
+}
+
+
+def backend_named(name: str) -> type[Backend]:
+    return cast(type[Backend], _imported(BACKENDS[name]))
+
+
+def format_named(name: FormatName) -> Format:
+    return cast(Format, _imported(FORMATS[name])())
+
+
+def all_formats() -> Iterator[Format]:
+    return map(format_named, FORMATS)
+
+
+def readers_of(file_format: FormatName) -> Iterator[type[Backend]]:
+    """Yield the back ends that run a format as it is, best first."""
+    return (backend for backend in map(backend_named, BACKENDS) if file_format in backend.reads)
+
+
+def backends_for(file_format: FormatName, device: str = "auto") -> list[type[Backend]]:
+    """List the back ends that can run a format on a device: its readers, then those that convert it."""
+    converters = (backend for backend in map(backend_named, BACKENDS) if file_format in backend.converts)
+    return [backend for backend in (*readers_of(file_format), *converters) if _has_device(backend, device)]
+
+
+def best_reader(file_format: FormatName, device: str) -> tuple[type[Backend] | None, list[str]]:
+    """Find the best reader of a format that can run here, and say why each better one cannot."""
+    obstacles = []
+    for backend in readers_of(file_format):
+        if _has_device(backend, device):
+            try:
+                backend.require(device)
+            except BackendUnavailableError as error:
+                obstacles.append(str(error))
+            else:
+                return backend, obstacles
+    return None, obstacles
+
+
+def choose_backend(name: str, file_format: FormatName, wanted: str | None, device: str) -> type[Backend]:
+    """Return the back end that was asked for, or else the best installed one for this format and device."""
+    if wanted:
+        return _asked_for(name, file_format, backend_named(wanted), device)
+    backend, obstacles = best_reader(file_format, device)
+    if backend is None and not obstacles:
+        raise _wrong_device(name, next(readers_of(file_format)), device)
+    if backend is None:
+        raise BackendUnavailableError(f"Cannot run {name}. {obstacles[0]}")
+    if backend.last_resort:
+        warn(f"Running {name} on {backend.last_resort}, which is slower. {obstacles[0]}")
+    return backend
+
+
+def _asked_for(name: str, file_format: FormatName, backend: type[Backend], device: str) -> type[Backend]:
+    if file_format not in (*backend.reads, *backend.converts):
+        others = ", ".join(other.name for other in backends_for(file_format))
+        raise InputError(f"backend='{backend.name}' cannot run {name}. Leave it out, or use: {others}.")
+    if not _has_device(backend, device):
+        raise _wrong_device(name, backend, device)
+    try:
+        backend.require(device)
+    except BackendUnavailableError as error:
+        raise BackendUnavailableError(f"Cannot run {name}. {error}") from error
+    return backend
+
+
+def _has_device(backend: type[Backend], device: str) -> bool:
+    return device == "auto" or device.partition(":")[0] in backend.devices
+
+
+def _wrong_device(name: str, backend: type[Backend], device: str) -> BackendUnavailableError:
+    return BackendUnavailableError(
+        f"Cannot run {name} on device='{device}': the {backend.name} back end has only "
+        f"{', '.join(backend.devices)}. Use the ONNX file or checkpoint, and leave `backend` out."
+    )
+
+
+def _imported(address: str) -> Any:
+    module, _, attribute = address.partition(":")
+    return getattr(importlib.import_module(module), attribute)

@@ -1,0 +1,103 @@
+"""TensorRT's module, its log, and its engines, reached only once a GPU is known to be there."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from reidrt.backends.cuda import Gpu
+from reidrt.errors import BackendUnavailableError, ModelError, reason
+from reidrt.libraries import Library, installed_version
+
+# NVIDIA's `tensorrt_rtx` and `tensorrt_lean` only re-export their bindings, which can be installed without them.
+_BUILDING_MODULES = ("tensorrt", "tensorrt_bindings", "tensorrt_rtx", "tensorrt_rtx_bindings")
+_BUILDER = Library("TensorRT with its builder", "tensorrt", _BUILDING_MODULES)
+_RUNTIME = Library("TensorRT", "tensorrt", (*_BUILDING_MODULES, "tensorrt_lean", "tensorrt_lean_bindings"))
+
+_log = logging.getLogger(__name__)
+_listeners: dict[object, list[str]] = {}
+
+
+def usable(device: str, *, building: bool = False) -> tuple[Any, Gpu]:
+    """Return TensorRT and its GPU.
+
+    Without a driver that suits it, TensorRT hands out objects that crash the process.
+    """
+    trt = (_BUILDER if building else _RUNTIME).load()
+    if not hasattr(trt.IExecutionContext, "execute_async_v3"):
+        raise BackendUnavailableError(f"{title(trt)} is too old. Install TensorRT 8.5 or later.")
+    gpu = Gpu(device)
+    package = trt.__name__.removesuffix("_bindings")
+    for major in range(gpu.newest_cuda + 1, gpu.newest_cuda + 4):
+        if installed_version(f"{package}-cu{major}-libs"):
+            raise BackendUnavailableError(
+                f"{title(trt)} is built for CUDA {major}, and the NVIDIA driver ends at CUDA {gpu.newest_cuda}. "
+                f"Update the driver, or replace the package with tensorrt-cu{gpu.newest_cuda}."
+            )
+    return trt, gpu
+
+
+def title(trt: Any) -> str:
+    return f"TensorRT{'-RTX' if 'rtx' in trt.__name__ else ''} {trt.__version__}"
+
+
+@functools.cache
+def logger(trt: Any) -> Any:
+    """Return the one logger of the process. TensorRT goes on using the first that it is given."""
+
+    def log(self: object, severity: Any, message: str) -> None:
+        _log.debug("TensorRT: %s", message)
+        if int(severity) <= int(trt.ILogger.Severity.ERROR):
+            for errors in list(_listeners.values()):
+                errors.append(message)
+
+    instance = type("Logger", (trt.ILogger,), {"log": log})()
+    if hasattr(trt, "init_libnvinfer_plugins"):  # Before TensorRT 10, instance norm is a plugin.
+        trt.init_libnvinfer_plugins(instance, "")
+    return instance
+
+
+@contextmanager
+def logged_errors() -> Iterator[list[str]]:
+    """Collect TensorRT's errors. It returns None or False and logs its reason, from any of its threads."""
+    key = object()
+    _listeners[key] = []
+    try:
+        yield _listeners[key]
+    finally:
+        del _listeners[key]
+
+
+def reasons(errors: list[str]) -> str:
+    return reason(Exception("; ".join(dict.fromkeys(errors)) or "it gave no reason"))
+
+
+class Engine:
+    """A loaded plan, with the runtime that must outlive it. Its GPU must be current, also for `close`."""
+
+    def __init__(self, trt: Any, gpu: Gpu, plan: bytes, name: str, *, allow_host_code: bool, origin: str = "") -> None:
+        with logged_errors() as errors:
+            self._runtime = trt.Runtime(logger(trt))
+            if allow_host_code and hasattr(self._runtime, "engine_host_code_allowed"):
+                self._runtime.engine_host_code_allowed = True
+            self.native = self._runtime.deserialize_cuda_engine(plan)
+        if self.native is not None:
+            return
+        self.close()
+        if not allow_host_code and "hostcode" in "".join(errors).lower().replace(" ", ""):
+            raise ModelError(
+                f"{name} holds native code, as version-compatible engines do, and loading it would run that code. "
+                "If you trust the file, pass allow_host_code=True (--allow-host-code)."
+            )
+        raise ModelError(
+            f"{name} is truncated, damaged, or built for another TensorRT version or GPU: {reasons(errors)}. "
+            f"This is {title(trt)} on {gpu.name}{origin and f', and it was built with {origin}'}. "
+            "Rebuild it on this machine with `reidrt export SOURCE model.engine`, from its ONNX file or checkpoint."
+        )
+
+    def close(self) -> None:
+        self.native = None
+        self._runtime = None

@@ -1,0 +1,6 @@
+"""LiteRT, and the TFLite format."""
+
+from reidrt.backends.tflite.backend import TFLite
+from reidrt.backends.tflite.format import TFLiteFormat
+
+__all__ = ["TFLite", "TFLiteFormat"]

@@ -1,0 +1,51 @@
+"""Making TFLite files from ONNX graphs, as exports and for `backend="tflite"`."""
+
+from __future__ import annotations
+
+import logging
+import re
+from dataclasses import replace
+
+from reidrt.arrays import Array
+from reidrt.backends.interface import Converted, ExportJob
+from reidrt.backends.tflite.format import TFLiteFormat
+from reidrt.backends.tflite.writer import lower
+from reidrt.backends.tflite.writer.flatbuffer import SIGNATURE, SIGNATURE_INPUT
+from reidrt.backends.tflite.writer.layers import scope
+from reidrt.backends.tflite.writer.lowering import NHWC
+from reidrt.child import call_in_child
+from reidrt.graph import Int8Plan, standard_graph, standard_network, with_batch
+from reidrt.network import METADATA_KEY, Network
+
+_log = logging.getLogger(__name__)
+
+
+def exported_content(job: ExportJob) -> bytes:
+    metadata = {METADATA_KEY: job.metadata.to_json()}
+    content = lower(job.model, job.images, job.name, half=job.fp16, metadata=metadata)
+    return call_in_child(_quantise, content, job.int8) if job.int8 else content
+
+
+def convert_to_tflite(network: Network, images: Array, *, dynamic: bool) -> Converted:
+    _log.info("Converting %s to TFLite", network.name)
+    model = standard_graph(network)
+    if dynamic:
+        model, _ = with_batch(model, images, None, network)
+    content = lower(model, images, network.name, half=False, metadata={})
+    return Converted(
+        content, replace(standard_network(network, model, "nhwc"), format="tflite"), ("converted to TFLite",)
+    )
+
+
+def _quantise(content: bytes, plan: Int8Plan) -> bytes:
+    """Quantise the planned layers. The input and output stay float, since they are not among them."""
+    tools = TFLiteFormat.quantiser.load()
+    quantiser = tools.Quantizer(bytearray(content))
+    pattern = "|".join(re.escape(scope(layer)) for layer in plan.layers)
+    for kind in (tools.qtyping.TFLOperationName.CONV_2D, tools.qtyping.TFLOperationName.DEPTHWISE_CONV_2D):
+        quantiser.add_static_config(pattern, kind, activation_num_bits=8, weight_num_bits=8)
+    ranges = None
+    for part in plan.parts():
+        batches = [{SIGNATURE_INPUT: images.transpose(NHWC).copy()} for images in part]
+        ranges = quantiser.calibrate({SIGNATURE: batches}, ranges, num_threads=1)
+    return bytes(quantiser.quantize(ranges, enable_progress_report=False).quantized_model)

@@ -1,0 +1,1 @@
+"""The networks that a checkpoint can hold, one file a family."""

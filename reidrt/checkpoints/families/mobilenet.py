@@ -1,0 +1,28 @@
+"""MobileNetV2 (Sandler et al., 2018), under torchreid's tensor names."""
+
+from __future__ import annotations
+
+from reidrt.checkpoints.builder import Features, Graph
+
+# Table 2 of the paper: expansion, channels, blocks and stride of each stage.
+_STAGES = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))
+
+
+def mobilenet_v2(graph: Graph, *, width: float) -> Features:
+    """Write down MobileNetV2 at a width multiplier."""
+
+    def unit(x: Features, name: str, channels: int, kernel: int = 1, stride: int = 1, dw: bool = False) -> Features:
+        return graph.relu6(
+            graph.conv(x, f"{name}.conv", channels, kernel, stride=stride, depthwise=dw, norm=f"{name}.bn")
+        )
+
+    x = unit(graph.input, "conv1", int(32 * width), 3, 2)
+    for stage, (expansion, channels, count, first_stride) in enumerate(_STAGES, 2):
+        for position in range(count):
+            name = f"conv{stage}.{position}"
+            stride = 1 if position else first_stride
+            y = unit(x, f"{name}.conv1", x.channels * expansion)
+            y = unit(y, f"{name}.dwconv2", y.channels, 3, stride, dw=True)
+            y = graph.conv(y, f"{name}.conv3.0", int(channels * width), norm=f"{name}.conv3.1")
+            x = graph.op("Add", x, y) if position else y
+    return graph.head(unit(x, "conv9", int(1280 * max(1, width))), None)

@@ -1,0 +1,37 @@
+"""Whether embeddings are right: the tolerances, parity, the self-check and fingerprints."""
+
+from reidrt.checks.fingerprint import Fingerprint
+from reidrt.checks.parity import Parity, compare
+from reidrt.checks.selfcheck import SelfCheck, rows_one_by_one, scattered
+from reidrt.checks.similarity import cosines, mean_cosine, relative_errors, rows_are_usable
+from reidrt.checks.tolerances import (
+    COLLAPSED_COSINE,
+    MAX_DRIFT,
+    MAX_EXACT_ERROR,
+    MAX_REPAIR_ERROR,
+    MAX_TENSOR_ERROR,
+    MIN_COSINE,
+    MIN_RESUME_COSINE,
+    coarser,
+)
+
+__all__ = [
+    "COLLAPSED_COSINE",
+    "MAX_DRIFT",
+    "MAX_EXACT_ERROR",
+    "MAX_REPAIR_ERROR",
+    "MAX_TENSOR_ERROR",
+    "MIN_COSINE",
+    "MIN_RESUME_COSINE",
+    "Fingerprint",
+    "Parity",
+    "SelfCheck",
+    "coarser",
+    "compare",
+    "cosines",
+    "mean_cosine",
+    "relative_errors",
+    "rows_are_usable",
+    "rows_one_by_one",
+    "scattered",
+]

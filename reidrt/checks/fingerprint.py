@@ -1,0 +1,49 @@
+"""Telling whether stored embeddings came from the model at hand."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reidrt.arrays import Rows
+from reidrt.checks.similarity import cosines, rows_are_usable
+from reidrt.checks.tolerances import MIN_FINGERPRINT_COSINE, MIN_QUANTISED_FINGERPRINT_COSINE
+from reidrt.images import figures
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """A model's embeddings of the drawn figures. They hold across runtimes and differ across weights and recipes."""
+
+    model: str
+    quantised: bool
+    rows: Rows
+
+    def likeness(self, other: Fingerprint) -> float:
+        """Return the mean cosine, figure for figure."""
+        return float(cosines(self.rows, other.rows).mean()) if self.rows.shape == other.rows.shape else 0.0
+
+    def min_likeness(self, other: Fingerprint) -> float:
+        """Return the likeness that the same weights reach."""
+        return MIN_QUANTISED_FINGERPRINT_COSINE if self.quantised or other.quantised else MIN_FINGERPRINT_COSINE
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "figures": figures.VERSION,
+            "model": self.model,
+            "quantised": self.quantised,
+            "rows": self.rows.tolist(),
+        }
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Fingerprint:
+        rows = np.array(fields["rows"], np.float32)
+        if (
+            fields["figures"] != figures.VERSION
+            or rows.shape[:-1] != (len(figures.NAMES),)
+            or not rows_are_usable(rows)
+        ):
+            raise ValueError("its fingerprint is unusable")
+        return cls(str(fields["model"]), bool(fields["quantised"]), rows)

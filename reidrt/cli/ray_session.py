@@ -1,0 +1,55 @@
+"""Connecting to Ray, which takes over the whole process and so belongs to the command line."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from typing import Any
+
+from reidrt.bulk.ray_shim import without_api_server
+from reidrt.errors import BackendUnavailableError, ReIDError, reason
+from reidrt.libraries import Library
+from reidrt.runtime import usable_cores
+
+_ROWS_IN_FLIGHT = 256 << 20  # Bytes. Left alone, a private instance reserves 30% of the memory.
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """Connect to a cluster or, for "local", start an instance of our own. Gives Ray's module."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address == "local":
+        # Despite its name, this is what keeps Ray on the loopback address on any system. It is read on import.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    ray = Library("Ray", "ray", ("ray",)).load()
+    Library("Ray Data", "ray", ("ray.data",)).load()
+    # Ray tells of lost workers on standard output, and repeats itself as late as in `shutdown`.
+    with redirect_stdout(sys.stderr):
+        _connect(ray, address)
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+def _connect(ray: Any, address: str) -> None:
+    settings: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    try:
+        with ExitStack() as stack:
+            if address == "local":
+                settings |= {
+                    "include_dashboard": False,
+                    "num_cpus": usable_cores(),
+                    "object_store_memory": _ROWS_IN_FLIGHT,
+                }
+                stack.enter_context(without_api_server())
+            ray.init(address, **settings)
+    except ReIDError:
+        raise
+    except Exception as error:  # Its errors share no narrower base class.
+        raise BackendUnavailableError(
+            f"Cannot use Ray at {address!r}: {reason(error)}. Pass a running cluster's address, or 'local'."
+        ) from error

@@ -1,1 +1,0 @@
-"""Rewrites of ONNX graphs. Each keeps what the network computes."""

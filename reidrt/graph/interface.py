@@ -1,0 +1,143 @@
+"""Giving any graph the interface of an exported file: float32 NCHW images in, one float32 row a crop out."""
+
+from __future__ import annotations
+
+import difflib
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from onnx import version_converter
+
+from reidrt.errors import ModelError, listing
+from reidrt.graph.editing import (
+    Editor,
+    computed_tensors,
+    fixed_batch,
+    inputs_of,
+    load_onnx,
+    replace_items,
+    tidy,
+    value_info,
+    with_only_output,
+)
+from reidrt.graph.precision import to_fp32
+from reidrt.graph.running import with_outputs
+from reidrt.images import Layout
+from reidrt.network import BatchRule, Network, TensorSpec
+
+_OLDEST_OPSET = 13  # The first with per-channel quantisation. The other passes know no older operator forms.
+
+
+def cut_at(model: onnx.ModelProto, output: str, name: str) -> onnx.ModelProto:
+    """End the graph at a tensor, or at a node's result."""
+    graph = model.graph
+    results = {node.name: node.output[0] for node in graph.node} | {key: key for key in computed_tensors(graph)}
+    if output not in results:
+        close = difflib.get_close_matches(output, results, 5) or computed_tensors(graph)[-5:]
+        raise ModelError(f"{name} has no tensor '{output}'. Set `output` to one that it has, such as {listing(close)}.")
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    known = {value.name: value for value in (*inferred.value_info, *inferred.output)}
+    return with_only_output(model, known.get(results[output]) or value_info(results[output], "float32", None))
+
+
+def standard_graph(network: Network) -> onnx.ModelProto:
+    """Read a network as an FP32 graph with the standard interface.
+
+    It has the network's input size and chosen output, and its smallest batch, which the self-check takes as right.
+    """
+    model = load_onnx(network.path)
+    model = modernised(with_only_output(model, model.graph.output[network.output_index]))
+    _strip_notes(model)
+    graph = model.graph
+    batch = network.batch.minimum
+    _adapt_input(graph, network)
+    replace_items(graph.input, [value_info(network.input.name, "float32", [batch, 3, *network.size])])
+    images = np.zeros((batch, 3, *network.size), np.float32)
+    result = with_outputs(model, [network.output.name])(images)[network.output.name]
+    _adapt_output(graph, network, result.shape, batch)
+    replace_items(graph.output, [value_info(network.output.name, "float32", [batch, result.size // batch])])
+    return to_fp32(model)
+
+
+def standard_network(source: Network, model: onnx.ModelProto, layout: Layout = "nchw") -> Network:
+    """Describe the file that a standard graph of `source` is written to."""
+    size = fixed_batch(model) or None
+    shape = (size, 3, *source.size) if layout == "nchw" else (size, *source.size, 3)
+    width = model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
+    return replace(
+        source,
+        input=TensorSpec(source.input.name, shape, "float32"),
+        output=TensorSpec(source.output.name, (size, width), "float32"),
+        output_index=0,
+        layout=layout,
+        batch=BatchRule(size or 1, size),
+    )
+
+
+def modernised(model: onnx.ModelProto) -> onnx.ModelProto:
+    if any(entry.domain in ("", "ai.onnx") and entry.version < _OLDEST_OPSET for entry in model.opset_import):
+        with suppress(RuntimeError):  # Then the graph goes on as it is, and the later proofs judge the outcome.
+            return tidy(version_converter.convert_version(model, _OLDEST_OPSET))
+    return model
+
+
+def _strip_notes(model: onnx.ModelProto) -> None:
+    """PyTorch's exporter leaves stack traces, with the paths of the machine that it ran on, in these fields."""
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("doc_string")
+        part.ClearField("metadata_props")
+
+
+def _rename(graph: onnx.GraphProto, old: str, new: str) -> None:
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [new if name == old else name for name in names]
+        for attribute in node.attribute:
+            _rename(attribute.g, old, new)
+
+
+def _only_moved_then_cast(graph: onnx.GraphProto, name: str) -> bool:
+    """Tell whether a tensor's type makes no difference, so that it can be float32 as it stands."""
+    moves = ("Transpose", "Identity", "Gather", "Slice", "Reshape")
+    return all(
+        node.op_type in ("Cast", "Shape") or (node.op_type in moves and _only_moved_then_cast(graph, node.output[0]))
+        for node in graph.node
+        if name in inputs_of(node)
+    )
+
+
+def _adapt_input(graph: onnx.GraphProto, network: Network) -> None:
+    editor = Editor(graph)
+    source = network.input
+    x = source.name
+    if network.layout == "nhwc":
+        x = editor.op("Transpose", x, perm=[0, 2, 3, 1])
+    if source.quantisation:
+        scale = np.float32(source.quantisation[0])
+        zero_point = np.array(source.quantisation[1], source.dtype)
+        x = editor.op("QuantizeLinear", x, editor.constant(scale), editor.constant(zero_point))
+    elif source.dtype != "float32" and not _only_moved_then_cast(graph, source.name):
+        x = editor.op("Cast", x, to=graph.input[0].type.tensor_type.elem_type)
+    _rename(graph, source.name, x)
+    replace_items(graph.node, [*editor.nodes, *graph.node])
+
+
+def _adapt_output(graph: onnx.GraphProto, network: Network, shape: tuple[int, ...], batch: int) -> None:
+    """Append what turns the chosen output into one float32 row a crop."""
+    editor = Editor(graph)
+    result = network.output
+    x = editor.name("raw")
+    _rename(graph, result.name, x)
+    if result.quantisation:
+        scale = np.float32(result.quantisation[0])
+        zero_point = np.array(result.quantisation[1], result.dtype)
+        x = editor.op("DequantizeLinear", x, editor.constant(scale), editor.constant(zero_point))
+    elif result.dtype != "float32":
+        x = editor.op("Cast", x, to=onnx.TensorProto.FLOAT)
+    if len(shape) != 2:
+        x = editor.op("Reshape", x, editor.constant(np.array([-1, np.prod(shape) // batch], np.int64)))
+    graph.node.extend(editor.nodes)
+    _rename(graph, x, result.name)

@@ -1,0 +1,115 @@
+"""A running model, as ReIDModel and everything built on it share it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from reidrt.arrays import Mask, Rows
+from reidrt.checks import Fingerprint
+from reidrt.errors import InputError, without_remedy
+from reidrt.images import Crop, Scene, draw, first_views, read_image
+from reidrt.loading.info import ModelInfo
+from reidrt.loading.network import LoadedNetwork
+from reidrt.loading.starting import Running
+from reidrt.runtime import MAX_BATCH, Fetch, filler, finish, seeded_row
+
+
+class LoadedModel:
+    """Embeds checked input. ReIDModel puts the users' arguments in front of it.
+
+    Attributes:
+        address: What loads it again, from any working folder.
+        plain: The network before any optimisation.
+        serving: The form that the lanes run.
+    """
+
+    def __init__(self, address: str | Path, plain: LoadedNetwork, running: Running) -> None:
+        self.address = address
+        self.options = plain.options
+        self.plain = plain
+        self.serving = running.form
+        self.scheduler = running.scheduler
+        self.info = _info(plain, running)
+
+    @property
+    def is_tall(self) -> bool:
+        height, width = self.info.input_shape
+        return height >= width
+
+    def embed_crops(self, fetch: Fetch, count: int, normalize: bool, label: Callable[[int], str]) -> Rows:
+        """Embed crops 0 to `count` - 1. `label` names one for messages."""
+        if not count:
+            self.scheduler.check_usable()
+            return np.empty((0, self.info.embedding_dim), np.float32)
+        return finish(self.scheduler.run(fetch, count), normalize=normalize, model=self.info.source, label=label)
+
+    def embed_scenes(self, scenes: Sequence[Scene], normalize: bool, picks: Sequence[Mask] = ()) -> list[Rows]:
+        """Give each scene a row a box. With `picks`, the rows of valid boxes that are not picked hold anything."""
+        width = self.info.embedding_dim
+        picked = list(zip(scenes, picks or [scene.valid for scene in scenes], strict=True))
+        wanted = [(scene, index) for scene, pick in picked for index in np.flatnonzero(pick).tolist()]
+        computed = self.embed_crops(
+            lambda row: Scene.crop(*wanted[row]), len(wanted), normalize, lambda row: Scene.label(*wanted[row])
+        )
+        results = []
+        for scene, pick in picked:
+            rows = np.empty((len(pick), width), np.float32)
+            count = int(pick.sum())
+            rows[pick] = computed[:count]
+            computed = computed[count:]
+            for index in np.flatnonzero(~scene.valid).tolist():
+                rows[index] = filler(scene.pixels, scene.boxes[index], index, width)
+            results.append(rows)
+        return results
+
+    def embed_files(self, paths: Sequence[Path]) -> tuple[Rows, dict[int, str]]:
+        """Embed image files. One that cannot be read gets an invalid row, and its reason is returned by position."""
+        problems: dict[int, str] = {}
+
+        def fetch(index: int) -> Crop:
+            try:
+                return Crop(read_image(paths[index]), "bgr")
+            except InputError as error:
+                problems[index] = without_remedy(error)
+                return draw(0)
+
+        rows = self.embed_crops(fetch, len(paths), True, lambda index: str(paths[index]))
+        for index in problems:
+            rows[index] = seeded_row(os.fsencode("/".join(paths[index].parts[-2:])), self.info.embedding_dim)
+        return rows, dict(sorted(problems.items()))
+
+    def fingerprint(self) -> Fingerprint:
+        crops = first_views()
+        rows = self.embed_crops(crops.__getitem__, len(crops), True, "test figure {}".format)
+        return Fingerprint(PurePath(self.info.source).name, self.info.precision in ("int8", "unknown"), rows)
+
+
+def _info(plain: LoadedNetwork, running: Running) -> ModelInfo:
+    """Describe the file by its plain form, and what runs by the form that serves."""
+    network = plain.network
+    serving = running.form
+    return ModelInfo(
+        source=plain.file.name,
+        architecture=plain.file.architecture,
+        backend=serving.backend.name,
+        backend_version=serving.backend.version,
+        device=serving.backend.device,
+        precision=serving.precision,
+        stored_precision=network.precision,
+        preprocess=plain.recipe.preprocess,
+        preprocess_source=plain.recipe.source,
+        preprocess_reason=plain.recipe.reason,
+        input_shape=network.size,
+        layout=network.layout,
+        input_dtype=network.input.dtype,
+        output=network.output.name,
+        embedding_dim=running.figure_rows.shape[1],
+        batch_range=(network.batch.minimum, network.batch.maximum),
+        max_batch=running.scheduler.batch.limit(MAX_BATCH),
+        threads=running.scheduler.lanes,
+        optimizations=serving.optimizations,
+    )

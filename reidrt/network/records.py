@@ -1,0 +1,102 @@
+"""The records that describe a network to the scheduler and to the back ends."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from reidrt.files import HashedFiles
+from reidrt.images import Layout
+
+MAX_SIDE = 4096
+
+Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "unknown"]
+"""It is "unknown" only for someone else's engine that does not tell."""
+
+FormatName: TypeAlias = Literal["onnx", "openvino", "tflite", "tensorrt"]
+
+
+@dataclass(frozen=True)
+class BatchRule:
+    """The batch sizes that a network accepts. `maximum` is None where there is no limit."""
+
+    minimum: int = 1
+    maximum: int | None = None
+
+    def limit(self, size: int) -> int:
+        """Return the accepted size that is nearest to `size`."""
+        return max(self.minimum, min(size, self.maximum or size))
+
+    @property
+    def fixed(self) -> bool:
+        return self.minimum == self.maximum
+
+    def __str__(self) -> str:
+        if self.maximum is None and self.minimum == 1:
+            return "dynamic"
+        return f"fixed at {self.minimum}" if self.fixed else f"from {self.minimum} to {self.maximum or 'any'}"
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output. Open dimensions are None; `quantisation` is (scale, zero point)."""
+
+    name: str
+    shape: tuple[int | None, ...]
+    dtype: str
+    quantisation: tuple[float, int] | None = None
+
+    def __str__(self) -> str:
+        return f"'{self.name}' {self.dtype} ({', '.join(str(side or '?') for side in self.shape)})"
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> TensorSpec:
+        quantisation = data["quantisation"]
+        return cls(data["name"], tuple(data["shape"]), data["dtype"], tuple(quantisation) if quantisation else None)
+
+
+@dataclass(frozen=True)
+class Network:
+    """A model file with every open choice made. `size` is the input's (height, width)."""
+
+    files: HashedFiles
+    format: FormatName
+    input: TensorSpec
+    output: TensorSpec
+    output_index: int
+    layout: Layout
+    size: tuple[int, int]
+    batch: BatchRule
+    precision: Precision
+
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+        return self.files.name
+
+    @property
+    def path(self) -> Path:
+        return self.files.path
+
+    def at(self, path: Path) -> Network:
+        """Return the same network, to be read from a copy of its file."""
+        return replace(self, files=replace(self.files, path=path))
+
+    def input_shape(self, batch: int) -> tuple[int, ...]:
+        sides = dict(zip("nchw", (batch, 3, *self.size), strict=True))
+        return tuple(sides[axis] for axis in self.layout)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return all but the files as plain data."""
+        return {name: value for name, value in asdict(self).items() if name != "files"}
+
+    @classmethod
+    def from_json(cls, files: HashedFiles, data: dict[str, Any]) -> Network:
+        records: dict[str, Any] = {
+            "input": TensorSpec.from_json(data["input"]),
+            "output": TensorSpec.from_json(data["output"]),
+            "size": tuple(data["size"]),
+            "batch": BatchRule(**data["batch"]),
+        }
+        return cls(files, **data | records)

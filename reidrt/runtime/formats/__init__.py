@@ -1,1 +1,0 @@
-"""Reading what a model file holds, one module a format. Nothing here runs a network."""

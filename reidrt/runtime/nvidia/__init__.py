@@ -1,1 +1,0 @@
-"""What the NVIDIA back ends stand on: CUDA itself, and TensorRT's objects."""
