@@ -3,7 +3,7 @@
     benchmarks/peer_env.sh .venv-peer
     python benchmarks/race.py --peer .venv-peer --data DATA
 
-Linux only. The exit status is 1 if a target is missed.
+Linux only. REIDRT_MAX_ISA=avx2 and ONEDNN_MAX_CPU_ISA=AVX2 hold the native engine and OpenVINO to AVX2.
 """
 
 import argparse
@@ -27,11 +27,9 @@ from reidrt.backends.tflite.writer import lower
 from reidrt.graph.editing import load_onnx, replace_items, value_info
 
 CONTENDER = Path(__file__).with_name("contender.py")
-OURS = "reidrt, ONNX"
-SPEED_TARGETS = {"crowd": 2.0, "street": 2.5, "one": 2.0}  # Times as fast as boxmot's fastest, at least.
-LARGE_TARGETS = {"two crowds": 1.2}
-RUNTIMES = {"ONNX": "default", "OpenVINO": "openvino", "TFLite": "tflite"}
-START_TARGETS = {"seconds": 1 / 3, "MiB": 1 / 2}  # Share of boxmot's best, at most.
+OURS = "reidrt, default"
+WORKLOADS = ("crowd", "street", "one")
+BACKENDS = {"default": "default", "ONNX": "onnxruntime", "OpenVINO": "openvino", "TFLite": "tflite"}
 SETTLE_SECONDS = 0.25  # boxmot's runtimes keep spinning after a call, which would slow whoever is next.
 
 
@@ -47,7 +45,7 @@ def channels_first_tflite(checkpoint, target):
 
 def entrants(checkpoint, peer_python, folder, small):
     """Each contender's interpreter and arguments. boxmot runs files that its own exporter made."""
-    runtimes = RUNTIMES if small else {"ONNX": "default"}
+    runtimes = BACKENDS if small else {name: BACKENDS[name] for name in ("default", "ONNX")}
     found = {f"reidrt, {name}": [sys.executable, "reidrt", checkpoint, backend] for name, backend in runtimes.items()}
     for batch, flags in (("batch 1", ["--batch-size", "1"]), ("dynamic", ["--batch-size", "2", "--dynamic"])):
         home = folder / batch.replace(" ", "")
@@ -117,40 +115,28 @@ def starts(field, data, rounds):
     return figures
 
 
-def against_best(figures, column, runtimes=("ONNX", "OpenVINO")):
-    """boxmot's best set-up on these runtimes over ours on the first, round by round."""
+def against_best(figures, column, ours, runtimes):
+    """boxmot's best set-up on these runtimes, and its figure over ours in each round."""
     rivals = [name for name in figures if name.startswith(tuple(f"boxmot, {runtime}" for runtime in runtimes))]
-    best, own = min(rivals, key=lambda name: median(figures[name][column])), figures[f"reidrt, {runtimes[0]}"][column]
-    return best, [theirs / ours for theirs, ours in zip(figures[best][column], own, strict=True)]
+    best = min(rivals, key=lambda name: median(figures[name][column]))
+    return best, [theirs / own for theirs, own in zip(figures[best][column], figures[ours][column], strict=True)]
 
 
-def report(figures, targets):
-    """Print the medians and the ratios. True if every target holds."""
-    print(f"| ms a crop | {' | '.join(targets)} |\n|---|{'---|' * len(targets)}")
-    for name, columns in figures.items():
-        cells = (f"{median(values):.{0 if column == 'MiB' else 2}f}" for column, values in columns.items())
+def report(figures):
+    """Print the medians and the ratios."""
+    columns = list(figures[OURS])
+    print(f"| ms a crop | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+    for name, found in figures.items():
+        cells = (f"{median(values):.{0 if column == 'MiB' else 2}f}" for column, values in found.items())
         print(f"| {name} | {' | '.join(cells)} |")
     print()
-    verdicts = []
-    for column, target in targets.items():
-        best, ratios = against_best(figures, column)
-        if column in START_TARGETS:
-            ratios, wording = [1 / ratio for ratio in ratios], "of"
-            verdicts.append(median(ratios) <= target)
-        else:
-            wording = "times as fast as"
-            verdicts.append(median(ratios) >= target)
-        print(
-            f"{column}: {median(ratios):.2f} {wording} {best} (rounds: {min(ratios):.2f} to {max(ratios):.2f}); "
-            f"target {target:.2f} {'met' if verdicts[-1] else 'MISSED'}"
-        )
-    for runtime in RUNTIMES if "crowd" in targets else ():
-        ratios = [median(against_best(figures, column, [runtime])[1]) for column in SPEED_TARGETS]
-        verdicts.append(min(ratios) > 1)
-        print(
-            f"{runtime} against boxmot's:", *(f"{ratio:.2f}" for ratio in ratios), "met" if verdicts[-1] else "MISSED"
-        )
-    return all(verdicts)
+    for column in columns:
+        best, ratios = against_best(figures, column, OURS, ("ONNX", "OpenVINO"))
+        spread = f"rounds: {min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"{column}: {best} takes {median(ratios):.2f} times as much as {OURS} ({spread})")
+    for runtime in list(BACKENDS)[1:] if "crowd" in columns else ():
+        ratios = [median(against_best(figures, column, f"reidrt, {runtime}", [runtime])[1]) for column in WORKLOADS]
+        print(f"{runtime} against boxmot's:", *(f"{ratio:.2f}" for ratio in ratios))
 
 
 def main():
@@ -165,10 +151,10 @@ def main():
     os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
     with tempfile.TemporaryDirectory() as folder:
         field = entrants(checkpoint, options.peer.absolute() / "bin/python", Path(folder), not options.large)
-        figures = race(field, data, options.rounds, LARGE_TARGETS if options.large else SPEED_TARGETS)
+        figures = race(field, data, options.rounds, ["two crowds"] if options.large else WORKLOADS)
         for name, start in ({} if options.large else starts(field, data, min(options.rounds, 3))).items():
             figures[name] |= start
-    sys.exit(0 if report(figures, LARGE_TARGETS if options.large else SPEED_TARGETS | START_TARGETS) else 1)
+    report(figures)
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def main():
     parser.add_argument("--crops", type=int, default=200_000)
     parser.add_argument("--loads", type=int, default=LOADS)
     parser.add_argument("--input-size", type=int, nargs=2)
-    parser.add_argument("--backends", nargs="+", default=["onnxruntime", "openvino", "tflite", "opencv"])
+    parser.add_argument("--backends", nargs="+", default=["native", "onnxruntime", "openvino", "tflite", "opencv"])
     options, sound = parser.parse_args(), True
     for backend in options.backends:
         for test, count, faults in ((soak, options.crops, "wrong rows"), (reload, options.loads, "leaked threads")):

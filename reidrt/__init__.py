@@ -5,16 +5,34 @@
 >>> reidrt.distances(rows, rows)
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from reidrt import _opencv  # noqa: F401  First, so that its message is the one that a user sees.
 from reidrt._version import __version__
 from reidrt.errors import BackendUnavailableError, InputError, ModelError, ParityError, ReIDError, ReIDWarning
-from reidrt.exporting import ExportReport, export
 from reidrt.images import Preprocess
 from reidrt.loading import ModelInfo
 from reidrt.model import ReIDModel
-from reidrt.retrieval import CalibrationReport, EvaluationReport, Gallery, Matches, calibrate, distances, evaluate
-from reidrt.tracking import FeatureExtractor, StreamEmbedder
-from reidrt.verification import VerifyReport, verify
+
+if TYPE_CHECKING:
+    from reidrt.exporting import ExportReport, export
+    from reidrt.retrieval import CalibrationReport, EvaluationReport, Gallery, Matches, calibrate, distances, evaluate
+    from reidrt.tracking import FeatureExtractor, StreamEmbedder
+    from reidrt.verification import VerifyReport, verify
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import the rest of the public names at their first use, which shortens a tracker's start."""
+        for package in ("retrieval", "tracking", "verification", "exporting") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"reidrt.{package}"), name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module 'reidrt' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "BackendUnavailableError",

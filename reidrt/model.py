@@ -30,13 +30,14 @@ class ReIDModel:
         weights: A model file or checkpoint, a zoo name, or "hf://owner/repo/file".
         device: "cpu", "cuda", "cuda:N", "intel-gpu" or "npu". One that cannot be used is an error. "auto" takes
             CUDA where the back end can, and else the CPU.
-        backend: "onnxruntime", "openvino", "tflite", "tensorrt" or "opencv". By default the suffix decides.
+        backend: "native", "onnxruntime", "openvino", "tflite", "tensorrt" or "opencv". By default the suffix decides,
+            and a checkpoint gets the fastest that can run it.
         precision: "fp16" or "bf16" lets a runtime compute in that type. `info.precision` tells if it does.
         preprocess: A preset's name or a Preprocess. By default what the file points to, else "torchreid".
         input_size: (height, width) for a checkpoint, or a graph that leaves it open. Default (256, 128).
         architecture: What a checkpoint's tensors cannot tell, such as "resnet50_stride1".
         output: The name or position of the features, where the model has several outputs.
-        max_batch: The most crops that a lane runs at once. By default one or two on a CPU, and 32 on a GPU.
+        max_batch: The most crops that a lane runs at once. By default up to four on a CPU, and 32 on a GPU.
         threads: The most cores to use. By default, all that the process may.
         cuda_graphs: Have TensorRT replay a CUDA graph for each of a few batch sizes.
         allow_host_code: Load a TensorRT engine even if that runs native code from the file.

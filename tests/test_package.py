@@ -110,4 +110,4 @@ def test_a_local_model_is_silent_offline_and_light_when_warm(tmp_path, cache):
     path = torch_files.checkpoint_file(tmp_path / "a.pt")
     cold, warm = (python("-c", code, path) for _ in range(2))
     assert (cold.returncode, cold.stderr, cold.stdout) == (0, "", "onnx onnxruntime filelock\n")
-    assert (warm.returncode, warm.stderr, warm.stdout) == (0, "", "onnxruntime\n")
+    assert (warm.returncode, warm.stderr, warm.stdout) == (0, "", "\n")

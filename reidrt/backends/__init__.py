@@ -7,8 +7,10 @@ from reidrt.backends.registry import (
     backend_named,
     backends_for,
     best_reader,
+    checkpoint_engines,
     choose_backend,
     format_named,
+    may_choose_gpu,
     readers_of,
 )
 
@@ -24,7 +26,9 @@ __all__ = [
     "backend_named",
     "backends_for",
     "best_reader",
+    "checkpoint_engines",
     "choose_backend",
     "format_named",
+    "may_choose_gpu",
     "readers_of",
 ]

@@ -72,9 +72,11 @@ class Backend(RunnerFactory):
     """What `backend=` and the registry call it."""
     reads: ClassVar[tuple[FormatName, ...]] = ()
     converts: ClassVar[tuple[FormatName, ...]] = ()
-    """The formats that it runs only through `conversion`, and only when it is asked for."""
+    """The formats that it runs only through `conversion`."""
     devices: ClassVar[tuple[str, ...]] = ("cpu",)
     """The kinds of device that it can be asked for."""
+    leads_for_checkpoints: ClassVar[bool] = False
+    """Whether it is the fastest on a CPU for each network that it can convert. A checkpoint then tries it unasked."""
     reads_side_files: ClassVar[bool] = True
     last_resort: ClassVar[str | None] = None
     """What a warning calls it when it serves only because nothing better is installed."""
@@ -92,6 +94,11 @@ class Backend(RunnerFactory):
     @classmethod
     def require(cls, device: str) -> None:
         """Raise BackendUnavailableError, with what to install, unless it can run here."""
+
+    @classmethod
+    def may_find_gpu(cls) -> bool:
+        """Tell, without importing a runtime, whether device="auto" could take it to a GPU."""
+        return False
 
     @classmethod
     def lower_precisions(cls) -> list[Precision]:

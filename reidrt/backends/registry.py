@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, cast
 
 from reidrt.backends.interface import Backend, Format
@@ -15,6 +16,7 @@ BACKENDS = {
     "onnxruntime": "reidrt.backends.onnxruntime:OnnxRuntime",
     "openvino": "reidrt.backends.openvino:OpenVINO",
     "opencv": "reidrt.backends.opencv:OpenCV",
+    "native": "reidrt.backends.native:Native",
     "tflite": "reidrt.backends.tflite:TFLite",
     "tensorrt": "reidrt.backends.tensorrt:TensorRT",
 }
@@ -76,6 +78,20 @@ def choose_backend(name: str, file_format: FormatName, wanted: str | None, devic
     if backend.last_resort:
         warn(f"Running {name} on {backend.last_resort}, which is slower. {obstacles[0]}")
     return backend
+
+
+def checkpoint_engines(wanted: str | None, device: str) -> Iterator[type[Backend]]:
+    """Yield the back ends here that are tried on a checkpoint before the readers of its graph, unless one was named."""
+    for backend in () if wanted else backends_for("onnx", device):
+        if backend.leads_for_checkpoints:
+            with suppress(BackendUnavailableError):
+                backend.require(device)
+                yield backend
+
+
+def may_choose_gpu(file_format: FormatName, device: str) -> bool:
+    """Tell whether a format's reader could move to a GPU of its own accord."""
+    return device == "auto" and any(backend.may_find_gpu() for backend in readers_of(file_format))
 
 
 def _asked_for(name: str, file_format: FormatName, backend: type[Backend], device: str) -> type[Backend]:

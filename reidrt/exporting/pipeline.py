@@ -127,7 +127,7 @@ class Export:
             options = replace(options, output=None)
             self._module = None
             file = describe(Located(file.name, path, "onnx"), replace(options, architecture=None))
-        return prepare(file, options)
+        return prepare(replace(file, kind="onnx"), options)  # A checkpoint's graph itself, not an engine's form of it.
 
     def _expected(self, crops: Sequence[Crop]) -> tuple[Rows, bool]:
         """Return the source's rows, and whether it sees everyone alike."""

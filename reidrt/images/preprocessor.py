@@ -40,6 +40,7 @@ class Preprocessor:
         # OpenCV has no tables of some types, such as float16 before version 5. A look-up only moves bits.
         self._bits = np.dtype({1: np.uint8, 2: np.int16, 4: np.float32, 8: np.float64}[table.itemsize])
         self._is_float32 = table.dtype == np.float32
+        self._takes_plain_bytes = layout == "nhwc" and table.dtype == np.uint8 and bool((range(256) == table.T).all())
         self._table = table.view(self._bits)[None]
         self._plane_tables = [np.ascontiguousarray(self._table[0, :, channel]) for channel in range(3)]
         # Allocating these for each crop costs as much as filling them.
@@ -49,10 +50,15 @@ class Preprocessor:
 
     def write(self, crop: Crop, slot: Array) -> None:
         """Fill `slot`, a C-contiguous array of this preprocessor's size, layout and type."""
-        pixels = self._resized(crop)
         swap = crop.color != self._recipe.color
+        pixels = self._resized(crop, slot if self._takes_plain_bytes and not swap else self._stretched)
         slot = slot.view(self._bits)
-        if self._planar:
+        if self._takes_plain_bytes:
+            if swap:
+                cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, slot)
+            elif pixels.ctypes.data != slot.ctypes.data:
+                slot[:] = pixels
+        elif self._planar:
             planes = cv2.split(
                 pixels if self._sideways is None else cv2.transpose(pixels, self._sideways), self._planes
             )
@@ -65,12 +71,12 @@ class Preprocessor:
         else:
             cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if swap else pixels, self._table, dst=slot)
 
-    def _resized(self, crop: Crop) -> Array:
-        """Stretch a crop to the network's size, or letterbox it."""
+    def _resized(self, crop: Crop, scratch: Array) -> Array:
+        """Stretch a crop to the network's size, or letterbox it. `scratch` may be used for the result."""
         height, width = self._size
         method = self._recipe.resize
         if not self._recipe.letterbox:
-            return resize(crop.pixels, height, width, method, self._stretched)
+            return resize(crop.pixels, height, width, method, scratch)
         scale = min(height / crop.pixels.shape[0], width / crop.pixels.shape[1])
         rows, columns = (max(1, int(side * scale)) for side in crop.pixels.shape[:2])
         top = (height - rows) // 2

@@ -60,6 +60,7 @@ def convert(source: LoadedNetwork, conversion: Conversion, *, optional: bool = F
         optimizations=(*source.optimizations, *facts["steps"]),
         source_rows=np.array(facts["rows"], np.float32),
         exact=conversion.exact,
+        original=network if conversion.exact else None,
     )
 
 

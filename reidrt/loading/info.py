@@ -15,7 +15,7 @@ class ModelInfo:
     Attributes:
         source: The path, zoo name or hub address.
         architecture: What a checkpoint was built as, also once exported. None for anyone else's graph.
-        backend: "onnxruntime", "openvino", "tflite", "tensorrt" or "opencv".
+        backend: "native", "onnxruntime", "openvino", "tflite", "tensorrt" or "opencv".
         device: "cpu", "cuda:N", "intel-gpu" or "npu".
         precision: What the runtime computes in: "fp32", "fp16", "bf16", or "int8" for a quantised model.
             "unknown" for someone else's TensorRT engine that does not tell.

@@ -90,7 +90,7 @@ class LoadedModel:
 
 def _info(plain: LoadedNetwork, running: Running) -> ModelInfo:
     """Describe the file by its plain form, and what runs by the form that serves."""
-    network = plain.network
+    network = plain.original or plain.network
     serving = running.form
     return ModelInfo(
         source=plain.file.name,

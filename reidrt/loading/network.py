@@ -25,6 +25,7 @@ class LoadedNetwork:
         optimizations: What was done to the file to give this form.
         source_rows: For a converted form, what the file itself gave for the drawn figures.
         exact: Whether it must give those rows to the tightest tolerance.
+        original: The network that it stands in for, if it is an exact form of one.
     """
 
     file: ModelFile
@@ -34,6 +35,7 @@ class LoadedNetwork:
     optimizations: tuple[str, ...] = ()
     source_rows: Rows | None = None
     exact: bool = False
+    original: Network | None = None
 
     @property
     def network(self) -> Network:
@@ -68,6 +70,6 @@ class LoadedNetwork:
 
 def open_backend(backend: type[Backend], network: Network, options: BackendOptions) -> Backend:
     with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
-        if not backend.reads_side_files:
+        if not backend.reads_side_files and network.files.side_files:
             network = replace(network, files=format_named(network.format).self_contained(network.files))
         return backend(network, options)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import logging
 import os
 from contextlib import ExitStack
 
-from reidrt.backends import choose_backend
+from reidrt.backends import Backend, NotConvertibleError, checkpoint_engines, choose_backend, may_choose_gpu
+from reidrt.errors import FileChangedError, ModelError, ParityError
 from reidrt.loading.checking import check
 from reidrt.loading.conversion import convert
 from reidrt.loading.loaded import LoadedModel
@@ -14,6 +17,8 @@ from reidrt.loading.options import Options
 from reidrt.loading.recipe import choose_recipe
 from reidrt.loading.sources import ModelFile, describe, locate
 from reidrt.loading.starting import serving_batch, start
+
+_log = logging.getLogger(__name__)
 
 
 def load(source: str | os.PathLike[str], options: Options) -> LoadedModel:
@@ -31,13 +36,37 @@ def load(source: str | os.PathLike[str], options: Options) -> LoadedModel:
 
 
 def prepare(file: ModelFile, options: Options) -> LoadedNetwork:
-    """Choose the back end, the network in the file and its recipe, and convert the network if the back end needs it."""
-    backend = choose_backend(file.name, file.format.name, options.backend, options.device)
+    """Open a file in the first of its back ends that can run it, converted if that one needs it."""
     network = file.network(options.input_size, options.output)
     recipe = choose_recipe(file, options.preprocess)
-    opened = LoadedNetwork(file, options, recipe, open_backend(backend, network, options.for_backend()))
-    conversion = opened.backend.conversion()
-    return convert(opened, conversion) if conversion else opened
+
+    def opened(backend: type[Backend]) -> LoadedNetwork:
+        return LoadedNetwork(file, options, recipe, open_backend(backend, network, options.for_backend()))
+
+    @functools.cache
+    def by_format() -> LoadedNetwork:
+        return opened(choose_backend(file.name, file.format.name, options.backend, options.device))
+
+    # A checkpoint names no runtime, so it gets a GPU if one is usable, and else the fastest engine that can run it.
+    for engine in checkpoint_engines(options.backend, options.device) if file.kind == "checkpoint" else ():
+        if may_choose_gpu(file.format.name, options.device) and by_format().backend.accelerated:
+            break
+        try:
+            return _converted(opened(engine))
+        except FileChangedError:
+            raise
+        except (NotConvertibleError, ModelError, ParityError) as error:  # A fault of the file itself shows below.
+            _log.debug("%s does not run on %s: %s", file.name, engine.name, error)
+    try:
+        return _converted(by_format())
+    except NotConvertibleError as error:
+        name = by_format().backend.name
+        raise ModelError(f"backend='{name}' cannot run {file.name}: {error}. Leave `backend` out.") from None
+
+
+def _converted(source: LoadedNetwork) -> LoadedNetwork:
+    conversion = source.backend.conversion()
+    return convert(source, conversion) if conversion else source
 
 
 def open_network(source: str | os.PathLike[str], options: Options) -> LoadedNetwork:

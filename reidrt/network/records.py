@@ -14,7 +14,8 @@ MAX_SIDE = 4096
 Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "unknown"]
 """It is "unknown" only for someone else's engine that does not tell."""
 
-FormatName: TypeAlias = Literal["onnx", "openvino", "tflite", "tensorrt"]
+FormatName: TypeAlias = Literal["onnx", "openvino", "tflite", "tensorrt", "plan"]
+"""A plan is what the native engine converts a graph to. It exists only in the cache."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from reidrt.arrays import Array
+from reidrt.images import Preprocess
 from reidrt.network import BatchRule
 
 MAX_BATCH = 128  # Bounds each lane's buffer, whatever `max_batch` says.
@@ -21,7 +22,7 @@ One thread uses a runner at a time, and copies the result before the next call.
 
 @runtime_checkable
 class DeviceRunner(Protocol):
-    """A runner that brings the lane's input buffer, and holds memory that must not wait for the collector."""
+    """A runner that brings the lane's input buffer, and holds what must not wait for the collector."""
 
     buffer: Array
 
@@ -43,6 +44,10 @@ class RunnerFactory(ABC):
     @abstractmethod
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
         """Make `count` runners that can work side by side, each on `threads` threads, for these batch sizes."""
+
+    def take_over(self, recipe: Preprocess) -> Preprocess:
+        """Have the next runners do what they can of a recipe themselves, and return the rest of it."""
+        return recipe
 
     @property
     def accelerated(self) -> bool:

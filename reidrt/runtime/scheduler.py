@@ -92,6 +92,7 @@ class Scheduler:
         self, backend: RunnerFactory, network: Network, recipe: Preprocess, batch: BatchRule, lanes: int
     ) -> None:
         rules = _static_sizes(batch) if backend.static_shapes else [batch]
+        recipe = backend.take_over(recipe)
 
         def open_runners(count: int, threads: int, rule: BatchRule) -> list[Runner]:
             with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):

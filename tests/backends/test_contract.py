@@ -11,10 +11,12 @@ import reidrt
 from reidrt.backends.openvino.core import shared_core
 from tests.support import nvidia, tiny
 
-CPU = ["onnxruntime", "openvino", "tflite", "opencv"]
+CPU = ["native", "onnxruntime", "openvino", "tflite", "opencv"]
 TENSORRT = ["stand_ins", nvidia.ON_REAL_CUDA, nvidia.ON_REAL_TENSORRT]
 every_backend = pytest.mark.parametrize("backend", [*CPU, *TENSORRT], indirect=True)
-onnx_backends = pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "opencv", *TENSORRT], indirect=True)
+onnx_backends = pytest.mark.parametrize(
+    "backend", ["native", "onnxruntime", "openvino", "opencv", *TENSORRT], indirect=True
+)
 
 
 @pytest.fixture
@@ -93,14 +95,18 @@ def test_any_letter_case_and_script_in_the_name(tmp_path, backend):
 @onnx_backends
 @pytest.mark.parametrize("options", [{"layout": "nhwc"}, {"external": "weights.data"}])
 def test_onnx_variants(tmp_path, backend, options):
-    model = reidrt.ReIDModel(tiny.onnx_file(tmp_path / "a.onnx", **options), backend=backend)
+    model = reidrt.ReIDModel(
+        tiny.onnx_file(tmp_path / "a.onnx", convolutional=backend == "native", **options), backend=backend
+    )
     assert model.info.layout == (options.get("layout", "nchw") if backend in CPU else "nchw")  # Building standardises.
     tiny.assert_rows(model.embed(tiny.crops(5)), tiny.expected(tiny.crops(5)))
 
 
 @onnx_backends
 def test_output_is_chosen_and_never_guessed(tmp_path, backend):
-    path = tiny.onnx_file(tmp_path / "a.onnx", tail=[("Neg",)], outputs=["features"])
+    path = tiny.onnx_file(
+        tmp_path / "a.onnx", tail=[("Mul", np.float32(-1))], outputs=["features"], convolutional=backend == "native"
+    )
     with pytest.raises(reidrt.ModelError, match="has 2 outputs. Set `output`.*'result'.*'features'"):
         reidrt.ReIDModel(path, backend=backend)
     for output, sign in (("features", 1), (1, 1), ("result", -1)):
@@ -150,7 +156,7 @@ def test_openvino_reports_the_precision_in_use(tmp_path):
 def test_side_files_behind_links_as_in_the_hubs_cache(tmp_path, backend, link):
     for name in ("blobs", "snapshot"):
         (tmp_path / name).mkdir()
-    tiny.onnx_file(tmp_path / "blobs/a.onnx", external="a.data")
+    tiny.onnx_file(tmp_path / "blobs/a.onnx", external="a.data", convolutional=backend == "native")
     for name in ("a.onnx", "a.data"):
         link((tmp_path / "blobs" / name).rename(tmp_path / f"blobs/{len(name)}{name[2]}"), tmp_path / "snapshot" / name)
     path = tmp_path / "snapshot/a.onnx"

@@ -51,11 +51,23 @@ def channels(values):
     return np.asarray(values, np.float32).reshape(1, 3, 1, 1)
 
 
+def _pooling_by_convolutions():
+    """Average the 8 x 8 blocks, with a channel for each colour and block."""
+    stem, cells, halves = np.zeros((24, 3, 3, 3), "f4"), np.zeros((24, 1, 3, 3), "f4"), np.zeros((24, 1, 3, 3), "f4")
+    for channel, (color, y, x) in enumerate(np.ndindex(3, 4, 2)):
+        stem[channel, color, 1:, 1:] = 1 / 4
+        cells[channel, 0, 1 + y % 2, 1 + x] = halves[channel, 0, 1 + y // 2, 1] = 1
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
+    pool = ("AveragePool", {"kernel_shape": [4, 4], "strides": [4, 4]})
+    return [("Conv", stem, window), pool, *(("Conv", taps, window | {"group": 24}) for taps in (cells, halves))]
+
+
 def onnx_file(path, *, batch="n", layout="nchw", dtype="float32", size=SIZE, head=(), tail=(), **options):
     """`head` and `tail` are (operator, *inputs) steps around the network.
 
     An input is an array, or the name of a tensor: "x" is the running value, and "features" the plain output.
-    A dict gives attributes. Options: `name` of the input, `outputs` to add, `output_type`, `output_shape`, `external`.
+    A dict gives attributes. Options: `name` of the input, `outputs` to add, `output_type`, `output_shape`, `external`,
+    and `convolutional`, for the same network in the layers that the native engine has.
     """
     nodes, constants, name = [], [], options.get("name", "images")
 
@@ -74,7 +86,8 @@ def onnx_file(path, *, batch="n", layout="nchw", dtype="float32", size=SIZE, hea
     quantised = head and head[0][0] == "DequantizeLinear"
     steps = [("Cast", {"to": onnx.TensorProto.FLOAT})] if dtype != "float32" and not quantised else []
     steps += [("Transpose", {"perm": [0, 3, 1, 2]})] if layout == "nhwc" else []
-    steps += [*head, ("AveragePool", {"kernel_shape": [8, 8], "strides": [8, 8]}), ("Flatten",)]
+    pooling = [("AveragePool", {"kernel_shape": [8, 8], "strides": [8, 8]})]
+    steps += [*head, *(_pooling_by_convolutions() if options.get("convolutional") else pooling), ("Flatten",)]
     x = add(name, [*steps, ("Gemm", MATRIX.reshape(DIM, -1), np.zeros(DIM, np.float32), {"transB": 1})], "features")
     outputs = [add(x, tail, "result"), *options.get("outputs", ())]
 
@@ -197,4 +210,4 @@ def for_backend(backend, folder, **options):
         return engine_file(folder / "tiny.engine", **options)
     if backend == "openvino":
         return ir_file(folder / "tiny.xml", **options)
-    return onnx_file(folder / "tiny.onnx", **options)
+    return onnx_file(folder / "tiny.onnx", convolutional=backend == "native", **options)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import platform
+import sys
 import types
 from pathlib import Path
 from typing import Any
@@ -55,6 +57,13 @@ class OnnxRuntime(Backend):
             raise BackendUnavailableError(
                 "CUDA needs the 'gpu' extra, or the 'tensorrt' extra with backend='tensorrt'."
             ) from error
+
+    @classmethod
+    def may_find_gpu(cls) -> bool:
+        if ort := sys.modules.get("onnxruntime"):
+            return _CUDA in ort.get_available_providers() or _has_gpu_build(ort.__file__)
+        found = importlib.util.find_spec("onnxruntime")
+        return bool(found and found.origin and _has_gpu_build(found.origin))
 
     def conversion(self) -> Conversion | None:
         def convert(network: Network, images: Array) -> Converted:
@@ -142,6 +151,11 @@ class OnnxRuntime(Backend):
         except Exception as error:  # Its errors share no narrower base class.
             return complaints or f"{reason(error)}."
         return None
+
+
+def _has_gpu_build(module_file: str | None) -> bool:
+    package = Path(module_file or "").parent
+    return any(package.glob("capi/*providers_cuda*")) or any(package.parent.glob("onnxruntime_gpu-*.dist-info"))
 
 
 @functools.cache

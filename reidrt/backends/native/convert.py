@@ -1,0 +1,32 @@
+"""From an ONNX file to a plan's file."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from reidrt.backends.interface import Converted, NotConvertibleError
+from reidrt.backends.native.build import InstructionSet
+from reidrt.backends.native.lowering import lower
+from reidrt.backends.native.planner import make_plan
+from reidrt.graph import load_onnx, with_only_output
+from reidrt.network import BatchRule, Network, TensorSpec
+
+
+def convert_to_plan(network: Network, instruction_set: InstructionSet) -> Converted:
+    if network.precision == "int8":
+        raise NotConvertibleError("it is quantised, and the kernels compute in FP32")
+    model = load_onnx(network.path)
+    if len(model.graph.output) > 1:
+        model = with_only_output(model, model.graph.output[network.output_index])
+    layers = lower(model, network, instruction_set.lanes)
+    planned = replace(
+        network,
+        format="plan",
+        input=TensorSpec(network.input.name, (None, *network.size, 3), "uint8"),
+        output=TensorSpec(network.output.name, (None, len(layers.features)), "float32"),
+        output_index=0,
+        layout="nhwc",
+        batch=BatchRule(),
+    )
+    content = make_plan(layers, instruction_set.lanes).to_bytes()
+    return Converted(content, planned, (f"fused into {instruction_set.name} kernels",))

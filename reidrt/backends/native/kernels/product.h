@@ -1,0 +1,100 @@
+// The matrix product behind every dense convolution: a run of pixels times a layer's weights.
+#pragma once
+
+#include "step.h"
+
+// Where a run of pixels has its values. They come LANES channels at a time, and those groups lie `plane` vectors apart.
+typedef struct {
+    const Vector *start;
+    ptrdiff_t plane;
+    int channels;
+} Source;
+
+typedef struct {
+    Source sources[2];      // The channels of the second follow those of the first.
+    const Vector *weights;  // For each output block: the bias, and then a vector for each source channel.
+    ptrdiff_t weights_plane;
+    const Vector *shortcut;  // Added to the result, unless it is NULL.
+    ptrdiff_t shortcut_plane;
+    Vector *output;
+    ptrdiff_t output_plane;
+    int activation;
+} Product;
+
+enum { MAX_TILE_PIXELS = 16, MAX_TILE_BLOCKS = 3 };
+
+// Computes `pixels` x `blocks` output vectors in registers. Those two and `pitch`, the floats from one source pixel
+// to the next, must be constants.
+INLINE void tile(const Product *product, int pixel, int block, int pixels, int blocks, int pitch) {
+    Vector sums[MAX_TILE_BLOCKS][MAX_TILE_PIXELS];
+    const ptrdiff_t weights_plane = product->weights_plane;
+    const Vector *weights = product->weights + block * weights_plane;
+    UNROLLED for (int b = 0; b < blocks; b++) {
+        UNROLLED for (int p = 0; p < pixels; p++) sums[b][p] = weights[b * weights_plane];
+    }
+    weights++;
+
+    for (const Source *source = product->sources; source < product->sources + 2; source++) {
+        const Vector *group = source->start;
+        for (int left = source->channels; left > 0; left -= LANES, group += source->plane) {
+            const float *values = (const float *)group + (ptrdiff_t)pixel * pitch;
+            const float *end = values + smaller(left, LANES);
+            do {
+                Vector factors[MAX_TILE_BLOCKS];
+                UNROLLED for (int b = 0; b < blocks; b++) factors[b] = weights[b * weights_plane];
+                UNROLLED for (int p = 0; p < pixels; p++) {
+                    const Vector value = splat(values[(ptrdiff_t)p * pitch]);
+                    UNROLLED for (int b = 0; b < blocks; b++) {
+                        sums[b][p] = multiply_add(factors[b], value, sums[b][p]);
+                        IN_ORDER(sums[b][p]);
+                    }
+                }
+                weights++;
+            } while (++values < end);
+        }
+    }
+
+    const int activation = product->activation;
+    UNROLLED for (int b = 0; b < blocks; b++) {
+        if (product->shortcut) {
+            const Vector *shortcut = product->shortcut + (block + b) * product->shortcut_plane + pixel;
+            UNROLLED for (int p = 0; p < pixels; p++) sums[b][p] += shortcut[p];
+        }
+        if (activation != LINEAR) {
+            UNROLLED for (int p = 0; p < pixels; p++) sums[b][p] = at_least(sums[b][p], 0);
+        }
+        if (activation == RELU6) {
+            UNROLLED for (int p = 0; p < pixels; p++) sums[b][p] = at_most(sums[b][p], 6);
+        }
+        Vector *output = product->output + (block + b) * product->output_plane + pixel;
+        UNROLLED for (int p = 0; p < pixels; p++) output[p] = sums[b][p];
+    }
+}
+
+// Covers a run of pixels with tiles of `widest` pixels, and its end with narrower ones.
+INLINE void strip(const Product *product, int count, int block, int widest, int blocks, int pitch) {
+    int pixel = 0;
+    // Two left over would run one by one. With one wide tile fewer, they make up tiles of four.
+    const int wide_end = count % widest == 2 ? count - widest : count;
+    for (; pixel + widest <= wide_end; pixel += widest) tile(product, pixel, block, widest, blocks, pitch);
+    for (; pixel + 4 <= count; pixel += 4) tile(product, pixel, block, 4, blocks, pitch);
+    for (; pixel < count; pixel++) tile(product, pixel, block, 1, blocks, pitch);
+}
+
+// Computes `blocks` output blocks for `count` pixels. Each tile fills the registers, which hides the latency of a
+// multiply-add and has each loaded value serve several.
+INLINE void multiply(const Product *product, int count, int blocks, int pitch) {
+    for (int block = 0; block < blocks;) {
+        const int left = blocks - block;
+        if (left == 1) {
+            strip(product, count, block, REGISTERS == 32 ? 16 : 8, 1, pitch);
+            block += 1;
+        } else if (left == 2 || left == 4) {
+            strip(product, count, block, REGISTERS == 32 ? 8 : 6, 2, pitch);
+            block += 2;
+        } else {
+            strip(product, count, block, REGISTERS == 32 ? 8 : 4, 3, pitch);
+            block += 3;
+        }
+    }
+}

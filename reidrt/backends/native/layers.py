@@ -1,0 +1,103 @@
+"""A network as layers that the kernels can run, before anything has a place in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.backends.native.plan import MAX_TERMS, Activation, Kernel, Window
+
+SHORTCUT = 2
+"""The input that a pointwise layer adds to its result."""
+
+
+@dataclass(eq=False)
+class Layer:
+    """One kernel's work, and the map that it makes.
+
+    Attributes:
+        inputs: By position, as the kernel numbers them.
+        weights: A row for each output channel: its bias, and then what multiplies the inputs.
+    """
+
+    kernel: Kernel
+    channels: int
+    height: int
+    width: int
+    inputs: dict[int, View] = field(default_factory=dict)
+    weights: Array | None = None
+    window: Window = field(default_factory=Window)
+    activation: Activation = Activation.LINEAR
+
+    @property
+    def output(self) -> View:
+        return View(self, range(self.channels), range(self.height))
+
+
+class View(NamedTuple):
+    """Some channels and rows of a layer's map."""
+
+    layer: Layer
+    channels: range
+    rows: range
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.channels), len(self.rows), self.layer.width
+
+    @property
+    def is_whole(self) -> bool:
+        return self == self.layer.output
+
+
+class Layers(NamedTuple):
+    """A whole network. `features` has a layer and a channel for each value of the result, and the rest is Plan's."""
+
+    features: list[tuple[Layer, int]]
+    scaling: Array
+    unit_length: bool
+
+
+def blend(
+    *terms: View,
+    factors: View | None = None,
+    gain: Array | float = 1,
+    bias: Array | float = 0,
+    activation: Activation = Activation.LINEAR,
+) -> Layer:
+    """Make a layer for gain * sum(terms) + bias. `factors` apply to the first term."""
+    inputs = dict(enumerate(terms)) | ({MAX_TERMS: factors} if factors else {})
+    weights = np.empty((len(terms[0].channels), 2))
+    weights[:, 0] = bias
+    weights[:, 1] = gain
+    return Layer(Kernel.BLEND, *terms[0].shape, inputs, weights, activation=activation)
+
+
+def pool(kernel: Kernel, source: View, window: Window) -> Layer:
+    channels, height, width = source.shape
+    return Layer(kernel, channels, *window.output_size(height, width), {0: source}, window=window)
+
+
+def in_running_order(results: list[Layer]) -> list[Layer]:
+    """List all that the results need, each layer after its inputs, and a branch to its end before the next begins."""
+    order: dict[Layer, None] = {}
+    pending = results[::-1]
+    while pending:
+        waiting_for = [view.layer for view in pending[-1].inputs.values() if view.layer not in order]
+        if waiting_for:
+            pending.append(waiting_for[-1])
+        else:
+            order[pending.pop()] = None
+    return list(order)
+
+
+def readers_of(layers: list[Layer]) -> dict[Layer, list[Layer]]:
+    """List the layers that read each one, once for each input by which they do."""
+    readers: dict[Layer, list[Layer]] = {layer: [] for layer in layers}
+    for layer in layers:
+        for view in layer.inputs.values():
+            readers[view.layer].append(layer)
+    return readers

@@ -1,0 +1,145 @@
+"""A plan: all that the kernels need to run one network. Its records are those of kernels/step.h and kernels/run.c."""
+
+from __future__ import annotations
+
+import io
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from reidrt.arrays import Array
+
+MAX_PARTS = 4
+"""The most threads that share one crop."""
+MAX_TERMS = 4
+WHOLE = -1
+"""The row mask of a map that stores every row."""
+
+# The stem's geometry, as kernels/stem.c has it.
+STEM_SIDE = 7
+STEM_PADDING = 3
+STEM_TILE_ROWS = 4
+STEM_POINTS = 7
+_STEM_CHUNK = 16
+
+
+class Kernel(IntEnum):
+    UNPACK = 0
+    STEM = 1
+    POINTWISE = 2
+    DEPTHWISE = 3
+    BLEND = 4
+    MAX_POOL = 5
+    MEAN_POOL = 6
+    ROW_MOMENTS = 7
+    NORM_FACTORS = 8
+    SIGMOID = 9
+
+
+class Activation(IntEnum):
+    LINEAR = 0
+    RELU = 1
+    RELU6 = 2
+
+
+class Map(NamedTuple):
+    """Where a feature map lies in the arena, in vectors. The default stands for an input that is left out."""
+
+    offset: int = 0
+    plane: int = 0
+    row_mask: int = WHOLE
+    channels: int = 0
+    height: int = 0
+    width: int = 0
+
+
+class Window(NamedTuple):
+    height: int = 1
+    width: int = 1
+    stride_height: int = 1
+    stride_width: int = 1
+    padding: int = 0
+
+    def output_size(self, height: int, width: int) -> tuple[int, int]:
+        return (
+            (height + 2 * self.padding - self.height) // self.stride_height + 1,
+            (width + 2 * self.padding - self.width) // self.stride_width + 1,
+        )
+
+
+STEM_WINDOW = Window(STEM_SIDE, STEM_SIDE, 2, 2, STEM_PADDING)
+
+STEP = np.dtype(
+    [
+        ("kernel", np.int32),
+        ("activation", np.int32),
+        ("weights", np.int32),
+        ("window", np.int32, len(Window._fields)),
+        ("output", np.int32, len(Map._fields)),
+        ("inputs", np.int32, (2 * MAX_TERMS, len(Map._fields))),
+    ]
+)
+
+
+class Schedule(NamedTuple):
+    """The order of work for one number of threads.
+
+    Attributes:
+        steps: An array of STEP.
+        calls: Rows of (step, first row, last row).
+        task_starts: The first call of each part of each stage, and then the number of calls.
+        arena_vectors: The size of the memory that the maps lie in.
+        features: The floats of the arena that make up the result, in order.
+    """
+
+    steps: Array
+    calls: Array
+    task_starts: Array
+    arena_vectors: int
+    features: Array
+
+
+class Plan(NamedTuple):
+    """A network, packed for vectors of one length.
+
+    Attributes:
+        weights: As (vectors, lanes).
+        scaling: A row of gains and a row of offsets, that the graph itself applies to the three input channels.
+        unit_length: Whether the graph ends by scaling its result to length 1.
+        schedules: For 1 to MAX_PARTS threads.
+    """
+
+    weights: Array
+    scaling: Array
+    unit_length: bool
+    schedules: list[Schedule]
+
+    def to_bytes(self) -> bytes:
+        content = io.BytesIO()
+        for array in (*self[:-1], *(part for schedule in self.schedules for part in schedule)):
+            np.save(content, array, allow_pickle=False)
+        return content.getvalue()
+
+    @classmethod
+    def read(cls, path: Path) -> Plan:
+        """Read a plan. It is not safe to run before `check_bounds` has passed it."""
+        with path.open("rb") as file:
+            weights, scaling, unit_length = (np.load(file) for _ in range(3))
+            schedules = []
+            for _ in range(MAX_PARTS):
+                steps, calls, task_starts, arena_vectors, features = (np.load(file) for _ in Schedule._fields)
+                schedules.append(Schedule(steps, calls, task_starts, int(arena_vectors), features))
+        return cls(weights, scaling, bool(unit_length), schedules)
+
+
+def blocks(channels: int, lanes: int) -> int:
+    """Count the vectors that hold this many channels."""
+    return -(-channels // lanes)
+
+
+def unpacked_width(crop_width: int, lanes: int) -> int:
+    """Count the vectors of an unpacked row: the crop's floats, and margins up to the end of the stem's last chunk."""
+    columns = blocks(STEM_WINDOW.output_size(1, crop_width)[1], _STEM_CHUNK) * _STEM_CHUNK
+    return blocks(3 * (2 * (columns - 1) + STEM_SIDE), lanes)

@@ -1,0 +1,105 @@
+"""From layers to a plan: packing the weights, and giving each map a place in the arena."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.backends.interface import NotConvertibleError
+from reidrt.backends.native.bounds import MAX_ARENA_VECTORS
+from reidrt.backends.native.fusion import fuse
+from reidrt.backends.native.layers import Layer, Layers, View
+from reidrt.backends.native.packing import packed_weights
+from reidrt.backends.native.plan import MAX_PARTS, MAX_TERMS, STEP, WHOLE, Map, Plan, Schedule, blocks
+from reidrt.backends.native.stages import is_serial, stages_of, task_of
+
+_CACHE_LINE_FLOATS = 16
+
+
+def make_plan(network: Layers, lanes: int) -> Plan:
+    results = list(dict.fromkeys(layer for layer, _ in network.features))
+    fuse(results)
+    stages = stages_of(results)
+    packed = {layer: packed_weights(layer, lanes) for stage in stages for layer in stage}
+    weights = np.concatenate(list(packed.values()))
+    if not np.isfinite(weights).all():
+        raise NotConvertibleError("its weights are not all finite")
+    first_weights = dict(zip(packed, itertools.accumulate(map(len, packed.values()), initial=0), strict=False))
+    maps = _whole_maps(stages, results, lanes)
+    features = np.array([_float_index(maps[layer], channel, lanes) for layer, channel in network.features], np.int64)
+    schedules = [_schedule(stages, maps, first_weights, features, lanes, n) for n in range(1, MAX_PARTS + 1)]
+    return Plan(weights, network.scaling, network.unit_length, schedules)
+
+
+def _float_index(found: Map, channel: int, lanes: int) -> int:
+    return (found.offset + channel // lanes * found.plane) * lanes + channel % lanes
+
+
+def _new_map(layer: Layer, offset: int, lanes: int, ring_rows: int | None = None) -> Map:
+    """Lay a map out. Its planes are an odd number of cache lines apart, or they would compete for the same sets."""
+    line = _CACHE_LINE_FLOATS // lanes
+    plane = (blocks((ring_rows or layer.height) * layer.width, line) | 1) * line
+    return Map(offset, plane, ring_rows - 1 if ring_rows else WHOLE, layer.channels, layer.height, layer.width)
+
+
+def _end(found: Map, lanes: int) -> int:
+    return found.offset + blocks(found.channels, lanes) * found.plane
+
+
+def _whole_maps(stages: list[list[Layer]], results: list[Layer], lanes: int) -> dict[Layer, Map]:
+    """Place the maps that outlive their stage, each in the lowest gap that is free for as long as it is needed."""
+    last_reads = {v.layer: n for n, stage in enumerate(stages) for layer in stage for v in layer.inputs.values()}
+    last_reads |= dict.fromkeys(results, len(stages))
+    maps: dict[Layer, Map] = {}
+    for number, stage in enumerate(stages):
+        for layer in stage:
+            if last_reads[layer] == number and not is_serial(layer):
+                continue
+            candidate = _new_map(layer, 0, lanes)
+            for taken in sorted(found for other, found in maps.items() if last_reads[other] >= number):
+                if _end(candidate, lanes) > taken.offset:
+                    candidate = candidate._replace(offset=_end(taken, lanes))
+            maps[layer] = candidate
+    return maps
+
+
+def _viewed(found: Map, view: View, lanes: int) -> Map:
+    offset = found.offset + view.channels.start // lanes * found.plane + view.rows.start * found.width
+    return found._replace(offset=offset, channels=len(view.channels), height=len(view.rows))
+
+
+def _schedule(
+    stages: list[list[Layer]],
+    whole_maps: dict[Layer, Map],
+    first_weights: dict[Layer, int],
+    features: Array,
+    lanes: int,
+    parts: int,
+) -> Schedule:
+    """Write down each thread's steps and calls. Each has memory of its own for rings, which every stage uses anew."""
+    steps: list[tuple[object, ...]] = []
+    calls: list[list[list[tuple[int, int, int]]]] = [[] for _ in stages]
+    arena_end = max(_end(found, lanes) for found in whole_maps.values())
+    for part in range(parts):
+        rings_start = arena_end
+        for stage, stage_calls in zip(stages, calls, strict=True):
+            task = task_of(stage, part, parts)
+            maps = dict(whole_maps)
+            offset = rings_start
+            for layer in (layer for layer in stage if layer not in whole_maps):
+                maps[layer] = _new_map(layer, offset, lanes, 1 << (task.live_rows[layer] - 1).bit_length())
+                offset = _end(maps[layer], lanes)
+            arena_end = max(arena_end, offset)
+            stage_calls.append([(len(steps) + stage.index(layer), rows.start, rows.stop) for layer, rows in task.calls])
+            for layer in stage:
+                views = (layer.inputs.get(position) for position in range(2 * MAX_TERMS))
+                inputs = [_viewed(maps[view.layer], view, lanes) if view else Map() for view in views]
+                steps.append((layer.kernel, layer.activation, first_weights[layer], layer.window, maps[layer], inputs))
+    if arena_end > MAX_ARENA_VECTORS:
+        raise NotConvertibleError("its maps are too large")
+    tasks = [task for stage_calls in calls for task in stage_calls]
+    task_starts = np.cumsum([0, *map(len, tasks)], dtype=np.int32)
+    all_calls = np.array([call for task in tasks for call in task], np.int32)
+    return Schedule(np.array(steps, STEP), all_calls, task_starts, arena_end, features)

@@ -1,0 +1,118 @@
+"""The kernels under the sanitisers, on an emulated Arm, and compiled for other systems.
+
+These need GCC, Clang's tools, qemu-user and ziglang. .ci/run installs them.
+"""
+
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from reidrt.backends.native import build
+from reidrt.backends.native.bounds import BoundsError, check_bounds
+from reidrt.backends.native.library import usable_instruction_sets
+from reidrt.backends.native.planner import make_plan
+from tests.support import torch_files
+from tests.support.native.networks import in_numpy, random_network
+from tests.support.processes import ROOT
+
+SUPPORT = ROOT / "tests/support/native"
+ZIG = [sys.executable, "-m", "ziglang", "cc"]
+SANITISED = ["gcc", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+BUILDS = {found.name: (found.lanes, [*SANITISED, *found.flags], []) for found in usable_instruction_sets()} | {
+    "avx512 stand-in": (16, [*SANITISED, "-D__AVX512F__", "-Wno-psabi", f"-I{SUPPORT}/avx512"], []),
+    "neon": (4, [*ZIG, "-O3", "-target", "aarch64-linux-musl"], ["qemu-aarch64"]),
+}
+
+
+class Driver(NamedTuple):
+    lanes: int
+    command: list[str | Path]
+
+    def run(self, plan, parts, crop):
+        schedule = plan.schedules[parts - 1]
+        check_bounds(schedule, parts, plan.weights, self.lanes, crop.shape[:2])
+        arena = np.full(schedule.arena_vectors * self.lanes, np.nan, np.float32)
+        buffers = arena, plan.weights, crop, np.tile(plan.scaling.astype(np.float32), crop.shape[1]), *schedule[:3]
+        content = np.int64(parts).tobytes() + b"".join(
+            np.int64(one.nbytes).tobytes() + one.tobytes() for one in buffers
+        )
+        done = subprocess.run(self.command, input=content, capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        return np.frombuffer(done.stdout, np.float32)[schedule.features]
+
+
+@pytest.fixture(scope="module", params=BUILDS)
+def driver(request, tmp_path_factory):
+    lanes, compiler, emulator = BUILDS[request.param]
+    program = tmp_path_factory.mktemp("driver") / "driver"
+    sources = [path for path in build.SOURCES.glob("*.c") if path.name != "run.c"]
+    subprocess.run([*compiler, f"-I{build.SOURCES}", SUPPORT / "driver.c", *sources, "-o", program, "-lm"], check=True)
+    return Driver(lanes, [*emulator, program])
+
+
+def test_random_networks_match_numpy(driver):
+    for seed in range(120):
+        network, crop = random_network(seed, driver.lanes)
+        expected = in_numpy(network, crop)
+        rows = driver.run(make_plan(network, driver.lanes), 1 + seed % 4, crop)
+        np.testing.assert_allclose(rows, expected, rtol=1e-4, atol=1e-4, err_msg=f"seed {seed}")
+
+
+def test_nan_reaches_the_result(driver):
+    for seed in range(20):
+        network, crop = random_network(seed, driver.lanes)
+        plan = make_plan(network._replace(scaling=network.scaling * (1, np.nan, 1)), driver.lanes)
+        assert np.isnan(driver.run(plan, 1, crop)).all()
+
+
+def test_no_damaged_plan_that_passes_the_check_reaches_outside(driver):
+    random = np.random.default_rng(0)
+    passed = 0
+    for seed in range(20):
+        network, crop = random_network(seed, driver.lanes)
+        plan = make_plan(network, driver.lanes)
+        for _ in range(25):
+            copies = {name: getattr(plan.schedules[1], name).copy() for name in ("steps", "calls", "task_starts")}
+            numbers = copies[random.choice(list(copies), p=[0.9, 0.07, 0.03])].view(np.int32).ravel()
+            where = random.choice(np.flatnonzero(numbers > 0) if random.random() < 0.8 else len(numbers))
+            value = int(numbers[where])
+            numbers[where] = random.choice([value + 1, value - 1, 2 * value, 0, -1, -(2**31), 2**31 - 1, 9999])
+            with suppress(BoundsError):
+                driver.run(plan._replace(schedules=[None, plan.schedules[1]._replace(**copies)]), 2, crop)
+                passed += 1
+    assert 25 < passed < 450
+
+
+@pytest.mark.parametrize(
+    ("target", "magic"),
+    [
+        *(("x86_64-windows-gnu", b"MZ"), ("x86_64-macos", b"\xcf\xfa"), ("aarch64-macos", b"\xcf\xfa")),
+        *(("x86_64-linux-gnu", b"\x7fELF"), ("aarch64-linux-gnu", b"\x7fELF")),
+    ],
+)
+def test_cross_compiles(tmp_path, target, magic):
+    library = tmp_path / ("kernels.dll" if "windows" in target else "kernels.so")
+    for instruction_set in (build.AVX512, build.AVX2) if target.startswith("x86") else (build.NEON,):
+        build.compile_library([*ZIG, "-target", target, "-Wall", "-Wextra", "-Werror"], instruction_set, library)
+        assert library.read_bytes().startswith(magic) and b"reidrt_run" in library.read_bytes()
+
+
+def test_an_old_processor_gets_another_back_end(tmp_path):
+    code = """if True:
+        from reidrt.backends.registry import checkpoint_engines
+        import reidrt, sys
+        assert not list(checkpoint_engines(None, "auto"))
+        reidrt.ReIDModel(sys.argv[1], backend="native")"""
+    path = torch_files.checkpoint_file(tmp_path / "a.pt")
+    command = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code, path]
+    assert "needs a 64-bit processor with AVX2" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_the_kernels_are_formatted_and_pass_the_linter():
+    subprocess.run(["clang-format", "--dry-run", "--Werror", *build.SOURCES.glob("*.[ch]")], check=True)
+    subprocess.run(["clang-tidy", "--quiet", *build.SOURCES.glob("*.c"), "--", *build.AVX2.flags], check=True)
