@@ -32,7 +32,7 @@ def test_osnet_comes_from_the_pinned_revision_once(tmp_path):
     }
     with hub.serving(files, tmp_path / "hub") as (environment, requests):
         done = python("-c", LOAD, *(f"{name}_msmt17" for name in FILES), **environment, TQDM_POSITION=-1)
-        assert done.stdout.splitlines() == [f"{name}_msmt17 {name} onnxruntime" for name in FILES]
+        assert done.stdout.splitlines() == [f"{name}_msmt17 {name} native" for name in FILES]
         assert "research use" in done.stderr and "100%" in done.stderr
         requests.clear()
         assert python("-c", LOAD, "osnet_x0_25_msmt17", **environment).stdout.startswith("osnet_x0_25_msmt17 ")

@@ -40,7 +40,8 @@ class Preprocessor:
         # OpenCV has no tables of some types, such as float16 before version 5. A look-up only moves bits.
         self._bits = np.dtype({1: np.uint8, 2: np.int16, 4: np.float32, 8: np.float64}[table.itemsize])
         self._is_float32 = table.dtype == np.float32
-        self._takes_plain_bytes = layout == "nhwc" and table.dtype == np.uint8 and bool((range(256) == table.T).all())
+        changes_nothing = table.dtype == np.uint8 and bool(np.equal(table.T, np.arange(256)).all())
+        self._takes_plain_bytes = changes_nothing and layout == "nhwc"
         self._table = table.view(self._bits)[None]
         self._plane_tables = [np.ascontiguousarray(self._table[0, :, channel]) for channel in range(3)]
         # Allocating these for each crop costs as much as filling them.

@@ -192,3 +192,14 @@ def test_exports_side_by_side_never_touch_the_hosts_streams_or_filters(source, t
             assert host() == before
             time.sleep(0.005)
     assert host() == before and all(export.result().parity.ok for export in exports)
+
+
+@pytest.mark.slow
+def test_every_load_of_a_quantised_onnx_file_on_openvino_is_right(source, tmp_path):
+    images = iter({"x": image[None]} for image in preprocess_batch(drawn_crops(), PRESETS["torchreid"], tiny.SIZE))
+    reader = SimpleNamespace(get_next=lambda: next(images, None))
+    quantization.quantize_static(source, tmp_path / "b.onnx", reader, per_channel=True)
+    expected = reidrt.ReIDModel(source)(tiny.crops(4))
+    for _ in range(200):
+        with reidrt.ReIDModel(tmp_path / "b.onnx", backend="openvino") as model:
+            assert tiny.worst_cosine(model(tiny.crops(4)), expected) > 0.99

@@ -31,6 +31,7 @@ class OpenVINO(Backend):
         self._target = "CPU"
         # Threads change the order of sums, and quantisers magnify that: one model's rows moved by 5% on AVX-512.
         self.splits_crops = network.precision != "int8"
+        self._dequantises_weights = network.precision == "int8" and network.format == "onnx"
         if options.device in ("intel-gpu", "npu"):
             self._target = self._find(options.device)
             # An NPU takes static shapes only, and a GPU compiles kernels for each shape that it meets.
@@ -74,6 +75,9 @@ class OpenVINO(Backend):
         )
 
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
+        if count > 1 and self._dequantises_weights:
+            # Streams that share such weights race to compute them: one load in fifty gave cosine 0.8 for good.
+            return [runner for _ in range(count) for runner in self.runners(count=1, threads=threads, batch=batch)]
         model = read_model(self.network.path)
         size = self._ov.Dimension(batch.minimum, batch.maximum or -1)
         model.reshape(self._ov.PartialShape([size, *map(self._ov.Dimension, self.network.input_shape(1)[1:])]))
@@ -93,7 +97,7 @@ class OpenVINO(Backend):
             "INFERENCE_NUM_THREADS": str(count * threads),
             "ENABLE_CPU_PINNING": "NO",  # The cores are shared with the host's detector.
         }
-        if self.network.precision == "int8" and self.network.format == "onnx":
+        if self._dequantises_weights:
             # Without VNNI its integer kernels saturate on full 8-bit weights, and silently: one model fell to
             # cosine 0.75. An IR's quantiser allows for that. An ONNX file's need not have.
             config["LP_TRANSFORMS_MODE"] = "NO"
