@@ -72,7 +72,12 @@ def cached_json(source: HashedFiles, key: Key, find: Callable[[Path], Any], keep
 
 
 def cached_file(
-    source: HashedFiles, key: Key, suffix: str, make: Callable[[Path], tuple[bytes, Any]], *, optional: bool = False
+    source: HashedFiles,
+    key: Key,
+    suffix: str,
+    make: Callable[[Path], tuple[bytes | bytearray, Any]],
+    *,
+    optional: bool = False,
 ) -> tuple[HashedFiles, Any]:
     """Return a file that `make` derives from `source`, and the facts that it gave beside the content.
 
@@ -159,7 +164,7 @@ def _checksum(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
-def _entry_of(content: bytes, facts: object) -> Any:
+def _entry_of(content: bytes | bytearray, facts: object) -> Any:
     return json.loads(json.dumps({"sha256": hashlib.sha256(content).hexdigest(), "facts": facts}))
 
 
@@ -241,7 +246,7 @@ def _delete(entry: _Entry) -> None:
                 path.unlink()
 
 
-def _temporary(name: str, content: bytes) -> Path:
+def _temporary(name: str, content: bytes | bytearray) -> Path:
     """Write a file that lasts until the process exits."""
     try:
         folder = Path(tempfile.mkdtemp(prefix="reidrt-"))

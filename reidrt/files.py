@@ -76,7 +76,7 @@ def digest(path: Path) -> str:
     return state.hexdigest()
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | bytearray) -> None:
     with atomic_file(path) as file:
         file.write(content)
 

@@ -19,7 +19,7 @@ def rewriting(backend: Backend, rewrite: Callable[[Network, Array], Converted]) 
     is_plain_graph = (network.format, network.layout, network.input.dtype) == ("onnx", "nchw", "float32")
     is_fp32_on_cpu = (backend.device, backend.precision, network.precision) == ("cpu", "fp32", "fp32")
     runs_single_crops = network.batch.minimum == 1 and backend.options.max_batch in (None, 1)
-    if not (is_plain_graph and is_fp32_on_cpu and runs_single_crops):
+    if network.is_large or not (is_plain_graph and is_fp32_on_cpu and runs_single_crops):
         return None
     return Conversion("to a faster form", (backend.version, _processor()), ".onnx", rewrite, exact=True)
 

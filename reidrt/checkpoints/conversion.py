@@ -3,36 +3,53 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from reidrt import cache
 from reidrt.errors import as_model_error, warn
 from reidrt.files import HashedFiles
+from reidrt.network import BatchRule, Description, TensorSpec
 
 _log = logging.getLogger(__name__)
 
 
-def checkpoint_as_onnx(source: HashedFiles, architecture: str | None, size: tuple[int, int]) -> tuple[HashedFiles, str]:
-    """Return the ONNX file, and the architecture that it was built as."""
+class BuiltCheckpoint(NamedTuple):
+    """The ONNX file. The other fields are those of `building.Built`."""
+
+    files: HashedFiles
+    description: Description
+    architecture: str
+    assumptions: list[str]
+    unused_bytes: int
+    tensor_bytes: int
+
+
+def checkpoint_as_onnx(source: HashedFiles, architecture: str | None, size: tuple[int, int] | None) -> BuiltCheckpoint:
+    """Build a checkpoint's network, and warn once of all that had to be assumed."""
     name = source.name
 
-    def convert(path: Path) -> tuple[bytes, dict[str, Any]]:
+    def convert(path: Path) -> tuple[bytearray, list[Any]]:
         # These import onnx, which takes longer than all the rest of a warm start.
-        from reidrt.checkpoints.reader import read_weights
-        from reidrt.checkpoints.recognition import build
+        from reidrt.checkpoints.builder import INPUT, OUTPUT
+        from reidrt.checkpoints.building import build
+        from reidrt.checkpoints.reader import Checkpoint
 
         _log.info("Converting %s to ONNX", name)
-        with as_model_error(f"Cannot convert {name}", "Check that the file is whole."):
-            built = build(read_weights(path.read_bytes(), name), name, architecture, size)
-            return built.model.SerializeToString(), {"architecture": built.architecture, "stride": built.last_stride}
+        with as_model_error(f"Cannot convert {name}", "Check that the file is whole."), path.open("rb") as file:
+            built = build(Checkpoint(file, name), architecture, size)
+        images = TensorSpec(INPUT, (None, 3, *built.input_size), "float32")
+        features = TensorSpec(OUTPUT, (None, built.width), "float32")
+        description = Description((images,), (features,), BatchRule(), "fp32", built.evidence)
+        facts = [asdict(description), built.architecture, built.assumptions, built.unused_bytes, built.tensor_bytes]
+        return built.content, facts
 
-    result, facts = cache.cached_file(source, ("checkpoint", architecture, size), ".onnx", convert)
-    found = facts["architecture"]
-    stride = facts["stride"]
-    if stride and architecture is None:
+    files, (description, *facts) = cache.cached_file(source, ("checkpoint", architecture, size), ".onnx", convert)
+    built = BuiltCheckpoint(files, Description.from_json(description), *facts)
+    if built.assumptions:
         warn(
-            f"{name} is a {found}, and a checkpoint does not record a ResNet's last stride, so {stride} is assumed. "
-            f"Confirm it with architecture='{found}', or pass '{found}_stride{3 - stride}' if it was trained that way."
+            f"{name} is a {built.architecture}. A checkpoint cannot tell everything, so this is assumed: "
+            f"{'; '.join(built.assumptions)}."
         )
-    return result, found
+    return built

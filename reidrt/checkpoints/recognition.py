@@ -1,35 +1,34 @@
-"""Recognising a checkpoint's architecture from its tensors, and building it as an ONNX graph."""
+"""Recognising a network from its tensors' names and shapes."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
-from functools import partial
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-import onnx
+from reidrt.checkpoints.builder import Features, Graph
+from reidrt.checkpoints.families import FAMILIES
+from reidrt.checkpoints.family import Architecture, Choice, Family, Shapes
+from reidrt.errors import InputError, listing
 
-from reidrt.checkpoints.builder import Features, Graph, Weights
-from reidrt.checkpoints.families.mobilenet import mobilenet_v2
-from reidrt.checkpoints.families.osnet import VARIANTS, osnet
-from reidrt.checkpoints.families.resnet import BLOCKS, resnet
-from reidrt.errors import InputError, ModelError, listing
+HOW_TO_EXPORT = (
+    "To run any other network, make its module in PyTorch, load the weights into it, and call "
+    "reidrt.export(module, 'model.onnx', input_size=(height, width), preprocess=...). Then load that file."
+)
 
-_FAMILIES = "OSNet (plain, IBN, AIN) and MobileNetV2 from torchreid, and ResNet 18 to 152 with or without fc512"
-
-_Definition = Callable[[Graph], Features]
-
-
-class Built(NamedTuple):
-    model: onnx.ModelProto
-    architecture: str
-    last_stride: int | None
-    """A ResNet's last stride, which its tensors cannot confirm."""
+# What trainers keep beside a network, outside its prefix.
+_TRAINING_STATE = re.compile(r"(.*\.)?(classifier\.|\w*(criterion|loss|metric)\w*\.)")
+_MAX_PREFIXES = 8
 
 
-class _Fit(NamedTuple):
-    architecture: str
+class Fit(NamedTuple):
+    """How well some tensors suit one architecture. The lists hold their faults."""
+
+    family: Family
+    prefix: str
+    architecture: Architecture
+    spoken: tuple[str, ...]
+    """The words that the user put after its name."""
     graph: Graph
     output: Features
     missing: list[str]
@@ -40,90 +39,106 @@ class _Fit(NamedTuple):
     def faults(self) -> int:
         return len(self.missing) + len(self.extra) + len(self.misshapen)
 
+    @property
+    def is_near(self) -> bool:
+        return len(self.missing) + len(self.misshapen) <= len(self.graph.expected) / 2
 
-def is_classifier(key: str) -> bool:
-    return key.startswith("classifier.") or key in ("fc.weight", "fc.bias")  # torchreid's; torchvision's and timm's.
+    @property
+    def name(self) -> str:
+        return "_".join([self.architecture.name, *self.spoken])
 
-
-def build(weights: Weights, name: str, architecture: str | None, size: tuple[int, int]) -> Built:
-    """Build the one architecture that uses every tensor, or name the tensors that do not fit the nearest."""
-    weights = {
-        key: value
-        for key, value in weights.items()
-        if not is_classifier(key) and not key.endswith(".num_batches_tracked")
-    }
-    definitions = _definitions(weights)
-    if architecture is None:
-        # Strides do not show in the tensors, so only each ResNet's usual one competes.
-        candidates = [key for key in definitions if "_stride" not in key]
-    elif architecture in definitions:
-        candidates = [architecture]
-    else:
-        usual = ", ".join(key for key in definitions if "_stride" not in key)
-        raise InputError(
-            f"Unknown architecture {architecture!r}. Use one of: {usual}. A ResNet's may end in _stride1 or _stride2."
-        )
-    fit = min((_fit(key, definitions[key], weights) for key in candidates), key=lambda fit: fit.faults)
-    if fit.faults:
-        raise ModelError(_misfit_message(name, fit, weights, chosen=architecture is not None))
-    for key, values in weights.items():
-        if values.dtype.kind != "f" or not np.isfinite(values).all() or (key.endswith("_var") and values.min() < 0):
-            raise ModelError(
-                f"Tensor '{key}' of {name} holds non-finite, integer or impossible values. "
-                "The training diverged or the file is damaged: use another checkpoint."
+    def explained(self, file: str, shapes: Shapes, *, was_named: bool) -> str:
+        """Say why these tensors cannot be built."""
+        if not was_named and not self.is_near:
+            return (
+                f"{file} matches no architecture that reidrt builds. Its tensors are {listing(shapes, 4)}. "
+                f"Known: {', '.join(family.title for family in FAMILIES)}. {HOW_TO_EXPORT}"
             )
-    model = fit.graph.to_onnx(fit.architecture, fit.output, weights, size)
-    return Built(model, fit.architecture, definitions[fit.architecture].keywords.get("last_stride"))
+        groups = (("Missing", self.missing), ("Unexpected", self.extra), ("Misshapen", self.misshapen))
+        details = " ".join(f"{title}: {listing(keys, 6)}." for title, keys in groups if keys)
+        remedy = "Check `architecture`" if was_named else "Use the complete checkpoint"
+        return f"{file} does not fit {self.architecture.name}. {details} {remedy}. {HOW_TO_EXPORT}"
 
 
-def _definitions(weights: Weights) -> dict[str, partial[Features]]:
-    """Return every architecture by name.
-
-    OSNet's feature count, and a width beyond the usual four, come from the tensors.
-    """
-    head = Counter(value.shape[0] for key, value in weights.items() if key.startswith("fc.") and value.size > 1)
-    features = head.most_common(1)[0][0] if head else 512
-    first = weights.get("conv1.conv.weight", np.empty(0))
-    stems = {16, 32, 48, 64} | ({len(first)} if first.ndim == 4 and len(first) >= 16 else set())
-    found = {}
-    for variant in VARIANTS:
-        for stem in sorted(stems):
-            key = "_".join(filter(None, ["osnet", variant, f"x{stem / 64}".replace(".", "_")]))
-            found[key] = partial(osnet, variant=variant, stem=stem, features=features)
-    for depth in BLOCKS:
-        for key, width, usual in ((f"resnet{depth}", None, 2), (f"resnet{depth}_fc512", 512, 1)):
-            for suffix, stride in (("", usual), ("_stride1", 1), ("_stride2", 2)):
-                found[key + suffix] = partial(resnet, depth=depth, last_stride=stride, features=width)
-    found["mobilenetv2_x1_0"] = partial(mobilenet_v2, width=1.0)
-    found["mobilenetv2_x1_4"] = partial(mobilenet_v2, width=1.4)
-    return found
+def has_landmark(shapes: Shapes) -> bool:
+    return any(_prefixes(family, shapes) for family in FAMILIES)
 
 
-def _fit(architecture: str, definition: _Definition, weights: Weights) -> _Fit:
-    """Hold a checkpoint's tensors against those that one architecture expects."""
-    graph = Graph()
-    output = definition(graph)
-    return _Fit(
+def best_fits(shapes: Shapes, wanted: str | None, size: tuple[int, int] | None) -> list[Fit]:
+    """Fit the nearest architecture to each network among these tensors, which may lie under several prefixes."""
+    fits = sorted(_fits(shapes, wanted, size), key=lambda fit: (len(fit.missing) + len(fit.misshapen), fit.faults))
+    if not fits:
+        names = [architecture.name for family in FAMILIES for architecture in family.architectures(shapes)]
+        raise InputError(
+            f"Unknown architecture {wanted!r}. Use one of: {', '.join(names)}. Words may follow: resnet50_stride1."
+        )
+    best = min(fits, key=lambda fit: fit.faults)
+    if not best.is_near and fits[0].is_near:  # With a second network beside it, the right one has many extras.
+        best = fits[0]
+    twins = [fit for fit in fits if fit.name == best.name and fit.is_near] or [best]
+    prefixes = tuple(fit.prefix for fit in twins if len(twins) > 1 and fit.prefix)
+
+    def without_twins(fit: Fit) -> Fit:
+        others = tuple(prefix for prefix in prefixes if prefix != fit.prefix)
+        return fit._replace(extra=[key for key in fit.extra if not key.startswith(others)])
+
+    return sorted(map(without_twins, twins), key=lambda fit: bool(re.search("ema|swa|teacher", fit.prefix)))
+
+
+def _prefixes(family: Family, shapes: Shapes) -> list[str]:
+    landmark = re.compile(rf"(.*\.)?(?:{family.landmark})")
+    return [found[1] or "" for key in shapes if (found := landmark.fullmatch(key))][:_MAX_PREFIXES]
+
+
+def _fits(shapes: Shapes, wanted: str | None, size: tuple[int, int] | None) -> Iterator[Fit]:
+    """Try each family where its landmark is, or else with no prefix: the landmark may be the tensor that is lost."""
+    for family in FAMILIES:
+        for prefix in _prefixes(family, shapes) or [""]:
+            inside = {key.removeprefix(prefix): shape for key, shape in shapes.items() if key.startswith(prefix)}
+            for architecture in family.architectures(inside):
+                spoken = _spoken(architecture, wanted or architecture.name)
+                if spoken is not None:
+                    yield _fit(family, prefix, architecture, spoken, shapes, size)
+
+
+def _spoken(architecture: Architecture, wanted: str) -> dict[Choice, str] | None:
+    """Read the words after an architecture's name. None unless each of them makes another of its choices."""
+    if not f"{wanted}_".startswith(f"{architecture.name}_"):
+        return None
+    words = wanted.removeprefix(architecture.name).split("_")[1:]
+    spoken = {choice: word for word in words for choice in architecture.choices if re.fullmatch(choice.pattern, word)}
+    return spoken if len(spoken) == len(words) else None
+
+
+def _fit(
+    family: Family,
+    prefix: str,
+    architecture: Architecture,
+    spoken: dict[Choice, str],
+    shapes: Shapes,
+    size: tuple[int, int] | None,
+) -> Fit:
+    """Hold the tensors against those that one architecture expects."""
+    graph = Graph(size or architecture.input_size)
+    words = {choice.name: spoken.get(choice, choice.default) for choice in architecture.choices}
+    output = architecture.define(graph, words)
+    expected = {prefix + key: shape for key, shape in graph.expected.items()}
+    unused = "|".join([family.ignored, *map(re.escape, (*family.pixel_tensors, *graph.unused))])
+    is_unused = re.compile(rf"{re.escape(prefix)}({unused})|(.*\.)?(num_batches_tracked|n_averaged)$").match
+
+    def is_training_state(key: str) -> bool:
+        return not key.startswith(prefix) and bool(_TRAINING_STATE.match(key))
+
+    return Fit(
+        family,
+        prefix,
         architecture,
+        tuple(spoken.values()),
         graph,
         output,
-        missing=[key for key in graph.expected if key not in weights],
-        extra=[key for key in weights if key not in graph.expected],
+        missing=[key for key in expected if key not in shapes],
+        extra=[key for key in shapes if key not in expected and not is_unused(key) and not is_training_state(key)],
         misshapen=[
-            f"{key} is {weights[key].shape}, not {shape}"
-            for key, shape in graph.expected.items()
-            if key in weights and weights[key].shape != shape
+            f"{key} is {shapes[key]}, not {shape}" for key, shape in expected.items() if shapes.get(key, shape) != shape
         ],
     )
-
-
-def _misfit_message(name: str, fit: _Fit, weights: Weights, *, chosen: bool) -> str:
-    if not chosen and len(fit.missing) + len(fit.misshapen) > len(fit.graph.expected) / 2:
-        return (
-            f"{name} matches no architecture that reidrt builds. Its tensors are {listing(weights, 4) or 'none'}. "
-            f"Known: {_FAMILIES}. Export any other model to ONNX and load that file."
-        )
-    groups = (("Missing", fit.missing), ("Unexpected", fit.extra), ("Misshapen", fit.misshapen))
-    details = " ".join(f"{title}: {listing(keys, 6)}." for title, keys in groups if keys)
-    remedy = "Check `architecture`" if chosen else "Use the complete checkpoint"
-    return f"{name} does not fit {fit.architecture}. {details} {remedy}, or export a modified network to ONNX."

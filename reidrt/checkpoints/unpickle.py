@@ -1,7 +1,7 @@
 """Unpickling a checkpoint without running anything from it.
 
-No name in the file is ever imported. Each allowed name maps to a plain container or to an inert record
-defined here, so not even NumPy sees the file's bytes. Any other name is an error.
+No name in the file is ever imported. A few names map to a tensor's description or to a plain dictionary. Every other
+becomes an inert Record, which only keeps what the pickle hands to it.
 """
 
 from __future__ import annotations
@@ -9,8 +9,7 @@ from __future__ import annotations
 import io
 import pickle
 import pickletools
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 STORAGE_TYPES = {
@@ -26,25 +25,11 @@ STORAGE_TYPES = {
     "BoolStorage": "b1",
 }
 
-# What training scripts save beside the weights: scores, schedules and settings. They are read and dropped.
-_INERT = re.compile(
-    r"numpy\.(dtype|ndarray|_?core\.multiarray\.(scalar|_reconstruct)|_?core\.numeric\._frombuffer)"
-    r"|(builtins|__builtin__)\.(set|frozenset|bytes|bytearray|complex|range|xrange|slice|dict|list|int|long|float)"
-    r"|_codecs\.encode|argparse\.Namespace|types\.SimpleNamespace|pathlib\.(_local\.)?(Pure)?(Posix|Windows)Path"
-    r"|collections\.(Counter|deque)|datetime\.(date|datetime|timedelta)|yacs\.config\.CfgNode|easydict\.EasyDict"
-    r"|torch\.(Size|device|Tensor|b?float\d+|u?int\d+|bool|torch_version\.TorchVersion)"
-)
-
-
 _NESTING = ("TUPLE", "FROZENSET", "REDUCE", "OBJ", "INST", "NEWOBJ")
 _IN_PLACE = ("APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD")
 # 2,000 tuples in one another, or two million numbers in one.
 _LEVEL = 1000
 _MAX_COST = 2_000_000
-
-
-class ForbiddenNameError(pickle.UnpicklingError):
-    """The pickle names something outside the allow-list."""
 
 
 class Storage(NamedTuple):
@@ -67,16 +52,35 @@ class _Dict(dict[Any, Any]):
         """Drop the `_metadata` attribute of a state dict."""
 
 
-class _Inert:
-    """Accepts whatever a pickle does to an object, and keeps none of it."""
+class Record:
+    """Stands for an object of any class, or for the result of any call. `name` is that class's or function's."""
 
-    def __init__(self, *args: object, **kwargs: object) -> None: ...
-    def __setstate__(self, state: object) -> None: ...
-    def __setitem__(self, key: object, value: object) -> None: ...
+    name = ""
+    arguments: tuple[Any, ...]
+    state: Any
+    items: dict[Any, Any]
+
+    def __new__(cls, *arguments: object, **_: object) -> Record:
+        record = super().__new__(cls)  # A pickle may skip __init__.
+        record.arguments = arguments
+        record.state = None
+        record.items = {}
+        return record
+
+    def __call__(self, *arguments: object) -> Record:
+        return Record(*arguments)
+
+    def __setstate__(self, state: object) -> None:
+        self.state = state
+
+    def __setitem__(self, key: object, value: object) -> None:
+        self.items[key] = value
+
     def extend(self, values: object) -> None: ...
+    def add(self, value: object) -> None: ...
 
 
-def _tensor(storage: Storage, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *_: object) -> Tensor:
+def tensor(storage: Storage, offset: int, shape: Sequence[int], strides: Sequence[int], *_: object) -> Tensor:
     if not isinstance(storage, Storage) or any(
         type(size) is not int or size < 0 for size in (offset, *shape, *strides)
     ):
@@ -84,15 +88,15 @@ def _tensor(storage: Storage, offset: int, shape: tuple[int, ...], strides: tupl
     return Tensor(storage, offset, tuple(shape), tuple(strides))
 
 
-def _parameter(tensor: object, *_: object) -> object:
-    return tensor if isinstance(tensor, Tensor) else None
+def _parameter(values: object, *_: object) -> object:
+    return values if isinstance(values, Tensor) else None
 
 
 _BUILDERS: dict[str, Callable[..., object]] = {
     "collections.OrderedDict": _Dict,
     "collections.defaultdict": lambda *_: _Dict(),
-    "torch._utils._rebuild_tensor": _tensor,
-    "torch._utils._rebuild_tensor_v2": _tensor,
+    "torch._utils._rebuild_tensor": tensor,
+    "torch._utils._rebuild_tensor_v2": tensor,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
 }
@@ -110,13 +114,11 @@ class _Unpickler(pickle.Unpickler):
             return STORAGE_TYPES[name]
         if builder := _BUILDERS.get(full):
             return lambda *args: builder(*args)
-        if _INERT.fullmatch(full):
-            return type("Inert", (_Inert,), {})
-        raise ForbiddenNameError(full)
+        return type("Record", (Record,), {"name": full})
 
-    def persistent_load(self, pid: Any) -> Storage:
-        if pid[0] == "module":  # The legacy format's way of saving a whole nn.Module.
-            raise ForbiddenNameError("torch.nn.Module")
+    def persistent_load(self, pid: Any) -> Any:
+        if pid[0] == "module":  # The legacy format keeps a module's source beside its class.
+            return pid[1]
         _, dtype, key, _device, _count, *rest = pid
         if dtype not in STORAGE_TYPES.values() or not isinstance(key, (str, int)):
             raise pickle.UnpicklingError("a storage has no known type")
@@ -125,7 +127,7 @@ class _Unpickler(pickle.Unpickler):
         return Storage(str(key), dtype, int(view[1]) if view else 0)
 
 
-def load(file: io.BytesIO) -> tuple[Any, dict[str, str]]:
+def load(file: Any) -> tuple[Any, dict[str, str]]:
     """Return the next pickle in `file`, and the type of each storage that it refers to."""
     start = file.tell()
     _dry_run(file)
@@ -135,7 +137,7 @@ def load(file: io.BytesIO) -> tuple[Any, dict[str, str]]:
     return unpickler.load(), unpickler.storages
 
 
-def _dry_run(file: io.BytesIO) -> None:
+def _dry_run(file: Any) -> None:
     """Refuse a pickle that would exhaust the unpickler.
 
     The unpickler allocates whatever length or memo index a file declares, and hashes tuples however they nest.
@@ -149,7 +151,7 @@ def _dry_run(file: io.BytesIO) -> None:
         name = opcode.name
         taken = opcode.stack_before
         if name.startswith("EXT"):  # These reach names without passing through find_class.
-            raise ForbiddenNameError("a pickle extension code")
+            raise pickle.UnpicklingError("it uses a pickle extension code")
         if name.endswith("PUT") or name == "MEMOIZE":
             if isinstance(argument, int) and argument > count + 1:
                 raise pickle.UnpicklingError("a memo index is out of range")

@@ -90,9 +90,7 @@ def _show(report: ExportReport) -> None:
     if report.repairs:
         fields["repaired"] = ", ".join(report.repairs)
     if report.int8_share is not None:
-        fields["int8"] = (
-            f"{report.int8_share:.0%} of convolution weights, calibrated on {report.calibration_crops} crops"
-        )
+        fields["int8"] = f"{report.int8_share:.0%} of the weights, calibrated on {report.calibration_crops} crops"
     if report.parity and report.speed:
         fields["checked"] = f"{report.parity.crops} crops, in batches of {', '.join(map(str, report.batch_sizes))}"
         fields |= parity_fields(report.parity) | {"speed": _speed(report.speed)}

@@ -35,6 +35,8 @@ def _show(found: Inspection) -> None:
     }
     if found.input_size:
         fields["input size"] = f"{found.input_size[0]} x {found.input_size[1]}"
+    if found.assumptions:
+        fields["assumed"] = "\n".join(found.assumptions)
     if found.operators:
         fields |= {
             "parameters": f"{found.parameters:,}",

@@ -5,14 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 from statistics import median
 
-from reidrt.checkpoints.reader import read_weights
-from reidrt.checkpoints.recognition import is_classifier
 from reidrt.exporting.report import Speed
 from reidrt.images import Crop
-from reidrt.loading import LoadedNetwork
+from reidrt.loading import LoadedNetwork, ModelFile
 from reidrt.runtime import Scheduler
 
 _ROUNDS = 7
@@ -38,13 +35,15 @@ def _scheduler(opened: LoadedNetwork) -> Scheduler:
     return opened.scheduler(opened.network.batch.limit(opened.backend.best_batch if opened.backend.accelerated else 1))
 
 
-def size_note(checkpoint: Path, precision: str) -> str:
+def size_note(file: ModelFile, precision: str) -> str:
     """Return what a checkpoint holds that its export does not."""
-    content = checkpoint.read_bytes()
-    weights = read_weights(content, str(checkpoint))
-    classifier = sum(values.nbytes for key, values in weights.items() if is_classifier(key))
-    rest = len(content) - sum(values.nbytes for values in weights.values())
-    dropped = {"the classifier": classifier, "training state and packaging": rest}
+    if file.checkpoint is None:
+        return ""
+    rest = file.origin.size_bytes() - file.checkpoint.tensor_bytes
+    dropped = {
+        "the classifier and other unused tensors": file.checkpoint.unused_bytes,
+        "training state and packaging": rest,
+    }
     parts = [f"{name} ({size / 1e6:.2f} MB)" for name, size in dropped.items() if size >= 5000]
     note = f"It leaves out {' and '.join(parts)}, and folds" if parts else "It folds"
     stored = {"fp16": " Weights take 2 bytes each.", "int8": " Quantised weights take 1 byte each."}.get(precision, "")

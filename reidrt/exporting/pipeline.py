@@ -98,7 +98,7 @@ class Export:
             preprocess=recipe,
             size_bytes=sum(file.stat().st_size for file in self._target.staged_files(self._folder)),
             source_bytes=origin.size_bytes(),
-            size_note=size_note(origin.path, self._precision) if self._file.kind == "checkpoint" else "",
+            size_note=size_note(self._file, self._precision),
             repairs=tuple(repairs),
             int8_share=plan.share if plan else None,
             calibration_crops=len(calibrating),

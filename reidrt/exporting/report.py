@@ -35,7 +35,7 @@ class ExportReport:
         max_batch: The largest batch that the file takes. None means no limit.
         size_note: Why the file is smaller than the checkpoint. Empty for other sources.
         repairs: The nodes that were tied to the source's batch size.
-        int8_share: The share of convolution weights that were quantised.
+        int8_share: The share of the weights of convolutions and transformer layers that were quantised.
         parity, batch_sizes, speed: What the check measured, and at which batch sizes. None and () without it.
     """
 

@@ -1,4 +1,4 @@
-"""Choosing which convolutions go to 8 bits, by measuring what each costs.
+"""Choosing which convolutions and matrix products go to 8 bits, by measuring what each costs.
 
 The quantisers' defaults take every layer, and a re-identification network then loses much of its
 accuracy on any scene but the calibration's. Most of that loss comes from layers with few weights.
@@ -23,7 +23,7 @@ from reidrt.graph.editing import Editor, clone, fixed_batch, replace_items
 from reidrt.graph.running import cycled, in_batches, reference_session, survey, with_outputs
 
 # Layers go back to float, the costliest for their size first, until the rest lose about this much cosine,
-# or until only this share of the convolution weights is left in 8 bits.
+# or until only this share of the weights is left in 8 bits.
 _BUDGET = 0.002
 _MIN_SHARE = 0.55
 _RANGE_CROPS = 48
@@ -37,9 +37,9 @@ class Int8Plan:
     """Iterating over a plan gives its calibration batches."""
 
     layers: tuple[str, ...]
-    """The names of the Conv nodes to quantise."""
+    """The names of the Conv and MatMul nodes to quantise."""
     share: float
-    """Their share of all convolution weights."""
+    """Their share of the weights of all convolutions, and of a transformer's matrix products."""
     images: Array
     """The calibration crops, preprocessed, as NCHW."""
     batch: int
@@ -65,13 +65,18 @@ def plan_int8(model: onnx.ModelProto, images: Array, strangers: Array, name: str
     shapes, _ = survey(model, cycled(images, batch))
     stored = {tensor.name for tensor in graph.initializer}
     convolutions = [node for node in graph.node if node.op_type == "Conv" and node.input[1] in stored]
-    sizes = {node.name: math.prod(shapes[node.input[1]]) for node in convolutions}
+    products = [node for node in graph.node if node.op_type == "MatMul" and node.input[1] in stored]
+    # Those on a sequence of tokens. A dense layer on one vector a crop takes no time worth saving.
+    products = [node for node in products if len(shapes[node.input[0]]) > 2 and len(shapes[node.input[1]]) == 2]
+    layers = [*convolutions, *products]
+    sizes = {node.name: math.prod(shapes[node.input[1]]) for node in layers}
     total = sum(sizes.values())
     if not total:
-        raise ModelError(f"{name} has no convolutions, and only those are quantised. Export it in FP16 or FP32.")
+        raise ModelError(f"{name} has no convolutions or transformer layers to quantise. Export it in FP16 or FP32.")
     # Depthwise layers and channel gates hold little and suffer most, so they compete only where they are the bulk.
     usual = [n for n in convolutions if shapes[n.input[1]][1] > 1 and math.prod(shapes[n.input[0]][2:]) > 1]
-    candidates = usual if sum(sizes[node.name] for node in usual) >= _MIN_SHARE * total else convolutions
+    usual += products
+    candidates = usual if sum(sizes[node.name] for node in usual) >= _MIN_SHARE * total else layers
     spread = images[:: max(1, len(images) // _RANGE_CROPS)]
     trial = np.concatenate([spread[:: max(1, len(spread) // _TRIAL_CROPS)][:_TRIAL_CROPS], strangers])
     costs = _costs(model, candidates, in_batches(spread, batch), in_batches(trial, batch))
@@ -121,7 +126,8 @@ def _with_one_rounded(model: onnx.ModelProto, layer: str, end: str, peaks: dict[
     for node in graph.node:
         if node.name == layer:
             weight = numpy_helper.to_array(next(t for t in graph.initializer if t.name == node.input[1]))
-            step = np.abs(weight).max(axis=tuple(range(1, weight.ndim)), keepdims=True).clip(1e-30) / 127
+            input_axes = (0,) if node.op_type == "MatMul" else tuple(range(1, weight.ndim))
+            step = np.abs(weight).max(axis=input_axes, keepdims=True).clip(1e-30) / 127
             node.input[:2] = (
                 rounded(node.input[0], peaks[node.input[0]]),
                 editor.constant(np.rint(weight / step) * step),

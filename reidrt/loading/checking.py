@@ -23,7 +23,9 @@ def check(plain: LoadedNetwork, running: Running, max_batch: int) -> None:
     if plain.backend.accelerated:  # On the very runners that will serve, which also warms each of them.
         fault = self_check.batch_fault(running.scheduler)
     else:
-        size = max_batch if plain.options.max_batch else plain.network.batch.limit(max(max_batch, _PROBE_BATCH))
+        # A fault in batches that we do not use is still worth a warning, unless finding it costs too much memory.
+        tries_own_size_only = plain.options.max_batch or plain.network.is_large
+        size = max_batch if tries_own_size_only else plain.network.batch.limit(max(max_batch, _PROBE_BATCH))
         fault = _batch_fault(plain, self_check, size) if size > 1 else None
     if fault and plain.network.batch.minimum > 1:
         raise ModelError(

@@ -29,6 +29,7 @@ class ModelInfo:
         max_batch: The largest batch that the runtime is given.
         threads: How many lanes run side by side.
         optimizations: What was done to the file to give the form that serves. Empty if it runs as it is.
+        assumptions: What a checkpoint could not tell, each with the argument that settles it.
     """
 
     source: str
@@ -50,3 +51,4 @@ class ModelInfo:
     max_batch: int
     threads: int
     optimizations: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()

@@ -112,4 +112,5 @@ def _info(plain: LoadedNetwork, running: Running) -> ModelInfo:
         max_batch=running.scheduler.batch.limit(MAX_BATCH),
         threads=running.scheduler.lanes,
         optimizations=serving.optimizations,
+        assumptions=plain.file.assumptions,
     )

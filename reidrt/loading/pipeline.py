@@ -48,7 +48,8 @@ def prepare(file: ModelFile, options: Options) -> LoadedNetwork:
         return opened(choose_backend(file.name, file.format.name, options.backend, options.device))
 
     # A checkpoint names no runtime, so it gets a GPU if one is usable, and else the fastest engine that can run it.
-    for engine in checkpoint_engines(options.backend, options.device) if file.kind == "checkpoint" else ():
+    tries_engines = file.kind == "checkpoint" and not network.is_large
+    for engine in checkpoint_engines(options.backend, options.device) if tries_engines else ():
         if may_choose_gpu(file.format.name, options.device) and by_format().backend.accelerated:
             break
         try:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from reidrt import zoo
 from reidrt.backends import Format, choose_backend, format_named
-from reidrt.checkpoints import checkpoint_as_onnx
+from reidrt.checkpoints import BuiltCheckpoint, checkpoint_as_onnx
 from reidrt.errors import InputError, ModelError, as_model_error
 from reidrt.files import HashedFiles, digest, user_path
 from reidrt.loading.identify import FileKind, identify, kind_of
 from reidrt.loading.options import Options
-from reidrt.network import DEFAULT_SIZE, Description, Metadata, Network, parse_metadata, resolve_network
+from reidrt.network import Description, Metadata, Network, parse_metadata, resolve_network
 
 _log = logging.getLogger(__name__)
 
@@ -51,6 +51,7 @@ class ModelFile:
     description: Description
     metadata: Metadata | None
     architecture: str | None
+    checkpoint: BuiltCheckpoint | None = None
 
     @property
     def name(self) -> str:
@@ -59,6 +60,11 @@ class ModelFile:
     @property
     def path(self) -> Path:
         return self.files.path
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """What a checkpoint could not tell, each with the argument that settles it."""
+        return tuple(self.checkpoint.assumptions) if self.checkpoint else ()
 
     def network(self, size: tuple[int, int] | None = None, output: str | int | None = None) -> Network:
         """Make the choices that the file leaves open."""
@@ -100,14 +106,16 @@ def describe(located: Located, options: Options) -> ModelFile:
     with as_model_error(f"{name} is truncated, damaged or not a model", "Copy, download or export it again."):
         origin = HashedFiles.of(name, located.path)
         if located.kind == "checkpoint":
-            files, architecture = checkpoint_as_onnx(origin, architecture, options.input_size or DEFAULT_SIZE)
-        else:
-            origin = _with_side_files(origin, located)
-            # The hub's cache is made of links, and the runtimes refuse to follow one to a side file.
-            files = file_format.self_contained(origin) if origin.has_links else origin
+            built = checkpoint_as_onnx(origin, architecture, options.input_size)
+            return ModelFile(
+                origin, "checkpoint", built.files, file_format, built.description, None, built.architecture, built
+            )
+        origin = _with_side_files(origin, located)
+        # The hub's cache is made of links, and the runtimes refuse to follow one to a side file.
+        files = file_format.self_contained(origin) if origin.has_links else origin
         description = file_format.describe(files, options.for_backend())
     metadata = parse_metadata(description.metadata, name)
-    architecture = architecture or (metadata.architecture if metadata else None)
+    architecture = metadata.architecture if metadata else None
     return ModelFile(origin, located.kind, files, file_format, description, metadata, architecture)
 
 

@@ -47,7 +47,9 @@ def serving_batch(plain: LoadedNetwork) -> int:
     # Below FP32, the self-check cannot tell a slight dependence on batch mates from rounding. A CPU loses little by
     # running such a model a crop at a time.
     can_check_batches = plain.network.precision == "fp32" or plain.backend.accelerated
-    usual = plain.backend.best_batch if can_check_batches else 1
+    # A large network gains nothing from batches on a CPU: one crop is work enough for each pass over its weights.
+    gains_from_batches = plain.backend.accelerated or not plain.network.is_large
+    usual = plain.backend.best_batch if can_check_batches and gains_from_batches else 1
     return plain.network.batch.limit(min(plain.options.max_batch or usual, MAX_BATCH))
 
 

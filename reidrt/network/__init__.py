@@ -1,5 +1,6 @@
 """What a model file holds, in the same terms for every format: tensors, batch rule, metadata and input scaling."""
 
+from reidrt.network.boxmot import boxmot_record
 from reidrt.network.description import Description, Evidence, ModelStats, batch_rule, fixes_batch, weight_precision
 from reidrt.network.metadata import METADATA_KEY, Metadata, parse_metadata
 from reidrt.network.records import MAX_SIDE, BatchRule, FormatName, Network, Precision, TensorSpec
@@ -31,6 +32,7 @@ __all__ = [
     "TensorSpec",
     "batch_norm",
     "batch_rule",
+    "boxmot_record",
     "fixes_batch",
     "parse_metadata",
     "quantised_range",

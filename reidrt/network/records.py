@@ -10,6 +10,7 @@ from reidrt.files import HashedFiles
 from reidrt.images import Layout
 
 MAX_SIDE = 4096
+_LARGE_BYTES = 200 << 20
 
 Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "unknown"]
 """It is "unknown" only for someone else's engine that does not tell."""
@@ -79,6 +80,11 @@ class Network:
     @property
     def path(self) -> Path:
         return self.files.path
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the copies that an optional conversion makes would take gigabytes."""
+        return self.files.size_bytes() > _LARGE_BYTES
 
     def at(self, path: Path) -> Network:
         """Return the same network, to be read from a copy of its file."""

@@ -31,6 +31,7 @@ class Inspection:
     operators: dict[str, int] = field(default_factory=dict)
     hazards: list[str] = field(default_factory=list)
     obstacle: str | None = None
+    assumptions: tuple[str, ...] = ()
 
 
 def inspect_model(source: str, **settings: Any) -> Inspection:
@@ -48,6 +49,7 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
         description.outputs,
         str(description.batch),
         *recipe,
+        assumptions=file.assumptions,
     )
     try:
         # Listing the outputs is how a user learns which to choose, so having several is no error here.

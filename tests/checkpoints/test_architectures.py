@@ -5,9 +5,8 @@ import pytest
 
 import reidrt
 from reidrt import ModelError
-from reidrt.checkpoints.recognition import build
 from tests.support import seeded, tiny
-from tests.support.torch_files import checkpoint_file, random_weights
+from tests.support.torch_files import built, checkpoint_file, random_weights
 
 REFERENCES = [
     *("osnet_x0_25", "osnet_x0_5", "osnet_x0_75", "osnet_x1_0", "osnet_ibn_x1_0", "osnet_ain_x0_25", "osnet_ain_x1_0"),
@@ -15,16 +14,12 @@ REFERENCES = [
 ]
 
 
-def built(weights, architecture=None):
-    return build(weights, "a.pt", architecture, (256, 128))
-
-
 @pytest.mark.parametrize("name", REFERENCES)
 def test_matches_the_authors_network(name):
     record = seeded.reference(name)
     result = built(seeded.seeded_state_dict(record["shapes"]))
     assert result.architecture == name
-    session = onnxruntime.InferenceSession(result.model.SerializeToString())
+    session = onnxruntime.InferenceSession(bytes(result.content))
     rows, wanted = session.run(None, {"images": seeded.seeded_input()})[0], np.array(record["output"])
     assert (np.linalg.norm(rows - wanted, axis=1) / np.linalg.norm(wanted, axis=1)).max() <= 1e-4
 
@@ -32,8 +27,8 @@ def test_matches_the_authors_network(name):
 @pytest.mark.parametrize("name", ["osnet_ibn_x0_5", "osnet_ain_x0_75", "resnet34", "resnet101", "mobilenetv2_x1_0"])
 def test_a_valid_graph_with_norms_folded_and_an_open_batch(name):
     result = built(random_weights(name))
-    onnx.checker.check_model(result.model, full_check=True)
-    graph = result.model.graph
+    onnx.checker.check_model(bytes(result.content), full_check=True)
+    graph = onnx.load_from_string(bytes(result.content)).graph
     assert result.architecture == name
     assert "BatchNormalization" not in {node.op_type for node in graph.node}
     assert graph.input[0].type.tensor_type.shape.dim[0].dim_param
@@ -48,7 +43,7 @@ def test_resnets_without_a_reference_have_the_published_size(name, count):
 def test_any_classifier_is_dropped_quietly():
     weights = random_weights("osnet_x0_25")
     with_classifier = weights | {"classifier.weight": np.full((4101, 512), np.nan), "classifier.bias": np.ones(7)}
-    assert built(with_classifier).model == built(weights).model
+    assert built(with_classifier).content == built(weights).content
 
 
 @pytest.mark.parametrize(
@@ -77,8 +72,8 @@ def test_each_faulty_tensor_is_named(name, key):
 
 
 def test_renamed_tensors_match_nothing():
-    with pytest.raises(ModelError, match="matches no architecture.*backbone.conv1.weight"):
-        built({f"backbone.{key}": value for key, value in random_weights("resnet18").items()})
+    with pytest.raises(ModelError, match="matches no architecture.*Its tensors are x_"):
+        built({f"x_{key}": value for key, value in random_weights("resnet18").items()})
 
 
 def test_a_named_architecture_is_held_to():
@@ -92,7 +87,7 @@ def test_a_named_architecture_is_held_to():
 def test_denormal_weights_become_zero():
     weights = random_weights("osnet_x0_25")
     weights["conv5.conv.weight"][0] = 1e-40
-    stored = {tensor.name: tensor for tensor in built(weights).model.graph.initializer}
+    stored = {tensor.name: tensor for tensor in onnx.load_from_string(bytes(built(weights).content)).graph.initializer}
     assert not onnx.numpy_helper.to_array(stored["conv5.conv.weight"])[0].any()
 
 
@@ -100,7 +95,7 @@ def test_denormal_weights_become_zero():
 def test_a_resnet_warns_until_its_stride_is_named(tmp_path):
     path, options = checkpoint_file(tmp_path / "osnet_x1_0.pt", "resnet18"), {"input_size": (64, 32)}
     for _ in range(2):  # From the cache too.
-        with pytest.warns(reidrt.ReIDWarning, match="last stride, so 2 is assumed.*resnet18_stride1"):
+        with pytest.warns(reidrt.ReIDWarning, match="assumed: a last stride of 2.*resnet18_stride1"):
             assumed = reidrt.ReIDModel(path, **options)
     assert (assumed.info.architecture, assumed.input_shape) == ("resnet18", (64, 32))
     usual, other = (reidrt.ReIDModel(path, architecture=a, **options) for a in ("resnet18", "resnet18_stride1"))

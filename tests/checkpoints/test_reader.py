@@ -68,10 +68,9 @@ def test_safetensors():
     "name",
     ["os.mkdir", "builtins.eval", "builtins.getattr", "numpy.load", "torch.load", "torch.storage._load_from_bytes"],
 )
-def test_nothing_outside_the_allow_list_runs(tmp_path, style, name):
+def test_nothing_that_a_file_names_runs(tmp_path, style, name):
     call = Call(Name(*name.rsplit(".", 1)), str(tmp_path / "ran"))
-    with pytest.raises(ModelError, match=f"a.pt refers to {name}, which is not on the list"):
-        read_weights(saved({"state_dict": tensors(ARRAYS), "extra": call}, style), "a.pt")
+    assert_read(saved({"state_dict": tensors(ARRAYS), "extra": call}, style))
     assert not (tmp_path / "ran").exists()
 
 
@@ -121,4 +120,4 @@ def test_other_zip_files(entries, message):
 
 def test_no_weights_inside():
     with pytest.raises(ModelError, match="holds the keys epoch, teacher, but no weights"):
-        read_weights(saved({"epoch": 3, "teacher": tensors(ARRAYS)}), "a.pt")
+        read_weights(saved({"epoch": 3, "teacher": {"name": "a"}}), "a.pt")

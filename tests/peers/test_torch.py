@@ -9,6 +9,7 @@ import reidrt
 from reidrt.checkpoints.reader import read_weights
 from reidrt.images.figures import first_views
 from reidrt.loading.sources import locate
+from tests.support import seeded, tiny
 from tests.support.tiny import MEAN, STD, worst_cosine
 
 
@@ -33,10 +34,30 @@ def test_reads_what_torch_saves(tmp_path, zipped, dtype, protocol):
 
 
 @pytest.mark.parametrize("zipped", [True, False])
-def test_a_whole_module_is_refused(tmp_path, zipped):
-    torch.save(torch.nn.Linear(2, 2), tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
-    with pytest.raises(reidrt.ModelError, match=r"refers to torch.nn.*model.state_dict\(\)"):
-        reidrt.ReIDModel(tmp_path / "a.pt")
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_a_whole_module_gives_its_state_dict(tmp_path, zipped, protocol):
+    network = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.BatchNorm2d(4))
+    network.register_buffer("scratch", torch.ones(1), persistent=False)
+    scheduler = torch.optim.lr_scheduler.StepLR(torch.optim.Adam(network.parameters()), 3)
+    root = {"scheduler": scheduler, "model": torch.nn.DataParallel(network)}
+    torch.save(root, tmp_path / "a.pt", pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    weights = read_weights((tmp_path / "a.pt").read_bytes(), "a.pt")
+    assert {k: v.tolist() for k, v in weights.items()} == {k: v.tolist() for k, v in network.state_dict().items()}
+
+
+@pytest.mark.filterwarnings("ignore:.*(sees everyone alike|so this is assumed)")
+@pytest.mark.parametrize("name", ["lmbn_n", "mlfn", "hacnn"])
+def test_boxmots_own_networks_give_the_same_rows(tmp_path, name):
+    from boxmot.reid.core.runtime import ReID
+
+    record = seeded.reference(name)
+    weights = seeded.seeded_state_dict(record["shapes"] | record["unused"])
+    path = tmp_path / f"{name}_market1501.pt"
+    torch.save({key: torch.from_numpy(value) for key, value in weights.items()}, path)
+    frame, boxes = tiny.frame(), np.float32([[5, 5, 40, 90], [60.5, 10, 95, 70], [100, 30, 149, 99]])
+    tiny.assert_rows(
+        reidrt.ReIDModel(path).get_features(boxes, frame), ReID(path).model.get_features(boxes, frame), 1e-5
+    )
 
 
 def test_boxmot_users_get_the_same_vectors(data, reference):

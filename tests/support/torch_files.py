@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 import struct
 import zipfile
 import zlib
@@ -9,10 +10,18 @@ from collections import OrderedDict
 
 import numpy as np
 
-from reidrt.checkpoints.builder import Graph
-from reidrt.checkpoints.recognition import _definitions
+from reidrt.checkpoints.building import build
+from reidrt.checkpoints.reader import Checkpoint
+from reidrt.checkpoints.recognition import best_fits
+from tests.support import seeded
 
-_STORAGES = {"float32": "FloatStorage", "float16": "HalfStorage", "int64": "LongStorage", "uint16": "BFloat16Storage"}
+_STORAGES = {
+    "float32": "FloatStorage",
+    "float16": "HalfStorage",
+    "float64": "DoubleStorage",
+    "int64": "LongStorage",
+    "uint16": "BFloat16Storage",
+}
 
 
 class Name:
@@ -26,8 +35,10 @@ class Name:
 
 
 class Call:
-    def __init__(self, function, *arguments):
-        self.reduced = function, arguments
+    """Pickles as a call, whose result is then given a `state` and `items`."""
+
+    def __init__(self, function, *arguments, state=None, items=None):
+        self.reduced = function, arguments, state, None, iter(items.items()) if items else None
 
     def __reduce__(self):
         return self.reduced
@@ -83,6 +94,7 @@ def saved(root, style="zip"):
     if style == "zip":
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr("archive/data.pkl", body.getvalue())
+            archive.writestr("archive/version", "3")
             for key, values in pickler.storages.items():
                 archive.writestr(f"archive/data/{key}", values.tobytes())
         return file.getvalue()
@@ -97,8 +109,7 @@ def saved(root, style="zip"):
 
 def random_weights(architecture, seed=0):
     """Untrained weights in the shapes that an architecture expects."""
-    graph = Graph()
-    _definitions({})[architecture](graph)
+    graph = best_fits({}, architecture, None)[0].graph
 
     def values(key, shape):
         random = np.random.default_rng([seed, zlib.crc32(key.encode())])
@@ -112,3 +123,45 @@ def random_weights(architecture, seed=0):
 def checkpoint_file(path, architecture="osnet_x0_25", seed=0):
     path.write_bytes(saved(tensors(random_weights(architecture, seed))))
     return path
+
+
+def module_of(arrays):
+    """A whole nn.Module, as torch.save pickles one."""
+    own = {key: value for key, value in arrays.items() if "." not in key}
+    names = dict.fromkeys(key.partition(".")[0] for key in arrays if "." in key)
+    children = {
+        name: module_of({key.removeprefix(f"{name}."): v for key, v in arrays.items() if key.startswith(f"{name}.")})
+        for name in names
+    }
+    state = {"_parameters": tensors(own), "_buffers": tensors({"scratch": np.ones(1)}), "_modules": children}
+    return Call(Name("my_models", "Layer"), state=state | {"_non_persistent_buffers_set": {"scratch"}})
+
+
+def built(weights, architecture=None, size=None):
+    import safetensors.numpy  # Not every environment that uses this file has it.
+
+    content = safetensors.numpy.save({key: np.require(value, requirements="C") for key, value in weights.items()})
+    return build(Checkpoint(io.BytesIO(content), "a.pt"), architecture, size)
+
+
+def family_weights(name):
+    """The seeded tensors of a reference network, and empty stand-ins for those that it does not use."""
+    record = seeded.reference(name)
+    unused = {key: np.zeros([min(side, 1000) for side in shape], "f4") for key, shape in record["unused"].items()}
+    return seeded.seeded_state_dict(record["shapes"]) | unused
+
+
+def family_file(path, name):
+    record = seeded.reference(name)
+    unused = {key: np.zeros(shape, "f4") for key, shape in record["unused"].items()}
+    path.write_bytes(saved(tensors(seeded.seeded_state_dict(record["shapes"]) | unused)))
+    return path
+
+
+def small_vit(name, positions, width=64):
+    """A transformer under a reference's names, with fewer and narrower blocks."""
+    shapes = {}
+    for key, shape in seeded.reference(name)["shapes"].items():
+        if not re.search(r"blocks\.([2-9]|1\d)\.", key):
+            shapes[key] = [positions if n in (129, 211) else n * width // 768 if n >= 768 else n for n in shape]
+    return seeded.seeded_state_dict(shapes)

@@ -48,7 +48,7 @@ def _quantise(model: onnx.ModelProto, plan: Int8Plan) -> onnx.ModelProto:
             after,
             Reader(),
             quant_format=tools.QuantFormat.QDQ,
-            op_types_to_quantize=["Conv"],
+            op_types_to_quantize=["Conv", "MatMul"],
             nodes_to_quantize=list(plan.layers),
             per_channel=True,
             reduce_range=True,  # Sums of full 8-bit products saturate in the integer kernels of CPUs without VNNI.
@@ -57,7 +57,7 @@ def _quantise(model: onnx.ModelProto, plan: Int8Plan) -> onnx.ModelProto:
             extra_options={
                 "ActivationSymmetric": True,
                 "QuantizeBias": False,
-                "OpTypesToExcludeOutputQuantization": ["Conv"],
+                "OpTypesToExcludeOutputQuantization": ["Conv", "MatMul"],
             },
         )
         result = load_onnx(after)

@@ -42,7 +42,8 @@ def _quantise(content: bytes, plan: Int8Plan) -> bytes:
     tools = TFLiteFormat.quantiser.load()
     quantiser = tools.Quantizer(bytearray(content))
     pattern = "|".join(re.escape(scope(layer)) for layer in plan.layers)
-    for kind in (tools.qtyping.TFLOperationName.CONV_2D, tools.qtyping.TFLOperationName.DEPTHWISE_CONV_2D):
+    kinds = tools.qtyping.TFLOperationName
+    for kind in (kinds.CONV_2D, kinds.DEPTHWISE_CONV_2D, kinds.FULLY_CONNECTED):
         quantiser.add_static_config(pattern, kind, activation_num_bits=8, weight_num_bits=8)
     ranges = None
     for part in plan.parts():

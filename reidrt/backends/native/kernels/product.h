@@ -39,7 +39,7 @@ INLINE void tile(const Product *product, int pixel, int block, int pixels, int b
         for (int left = source->channels; left > 0; left -= LANES, group += source->plane) {
             const float *values = (const float *)group + (ptrdiff_t)pixel * pitch;
             const float *end = values + smaller(left, LANES);
-            do {
+            UNROLLED_BY_4 do {
                 Vector factors[MAX_TILE_BLOCKS];
                 UNROLLED for (int b = 0; b < blocks; b++) factors[b] = weights[b * weights_plane];
                 UNROLLED for (int p = 0; p < pixels; p++) {
@@ -50,7 +50,9 @@ INLINE void tile(const Product *product, int pixel, int block, int pixels, int b
                     }
                 }
                 weights++;
-            } while (++values < end);
+            }
+            while (++values < end)
+                ;
         }
     }
 
@@ -89,7 +91,7 @@ INLINE void multiply(const Product *product, int count, int blocks, int pitch) {
         if (left == 1) {
             strip(product, count, block, REGISTERS == 32 ? 16 : 8, 1, pitch);
             block += 1;
-        } else if (left == 2 || left == 4) {
+        } else if (left == 2 || left == 4 || (REGISTERS == 16 && left > 4)) {
             strip(product, count, block, REGISTERS == 32 ? 8 : 6, 2, pitch);
             block += 2;
         } else {

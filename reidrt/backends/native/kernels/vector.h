@@ -9,8 +9,10 @@
 // A loop that the compiler unrolls whole, so that the arrays which it indexes live in registers.
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#define UNROLLED_BY_4
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED_BY_4 _Pragma("GCC unroll 4")
 #endif
 
 // Has a value computed before any later load. Clang would load ahead, and with 16 registers spill a sum to do so.

@@ -81,7 +81,7 @@ def _conv(lowering: Lowering, node: onnx.NodeProto) -> None:
 
 
 def scope(node_name: str) -> str:
-    """Return the name of a convolution's result, by which LiteRT's quantiser is told which layers to take."""
+    """Return the name of a layer's result, by which LiteRT's quantiser is told which layers to take."""
     return f"conv<{node_name}>"
 
 
@@ -141,7 +141,9 @@ def _dense(lowering: Lowering, node: onnx.NodeProto) -> None:
     if bias.size not in (1, len(weight)):
         raise UnsupportedError("its bias differs from row to row")
     inputs = [x, builder.weights(weight), builder.weights(np.broadcast_to(bias.ravel(), len(weight)))]
-    lowering.bind(result, builder.op("FULLY_CONNECTED", inputs, shape, keepNumDims=len(shape) != 2))
+    product = builder.op("FULLY_CONNECTED", inputs, shape, keepNumDims=len(shape) != 2)
+    builder.rename(product, scope(node.name))
+    lowering.bind(result, product)
 
 
 def _resize(lowering: Lowering, node: onnx.NodeProto) -> None:

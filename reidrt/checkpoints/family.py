@@ -1,0 +1,79 @@
+"""What a family of checkpoints states about itself. Each file in families/ makes one or two of these records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from reidrt.checkpoints.builder import Features, Graph
+from reidrt.images import Preprocess
+from reidrt.network import DEFAULT_SIZE
+
+Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
+"""A checkpoint's tensors, by name."""
+
+Words: TypeAlias = Mapping[str, str]
+"""How each choice was made, by its name."""
+
+
+class Choice(NamedTuple):
+    """Something that the tensors cannot tell. A word at the end of `architecture` settles it, as in resnet50_stride1.
+
+    Attributes:
+        pattern: Matches each word that can.
+        default: The word that is assumed.
+        assumption: What the default means. None if it is too safe to mention.
+        other: A word to suggest in its place.
+    """
+
+    name: str
+    pattern: str
+    default: str
+    assumption: str | None
+    other: str
+
+
+def either(name: str, default: str, meanings: Mapping[str, str]) -> Choice:
+    """Make a choice between two words, given what each means."""
+    (other,) = set(meanings) - {default}
+    return Choice(name, "|".join(meanings), default, meanings[default], other)
+
+
+class Architecture(NamedTuple):
+    """One network that a checkpoint may hold. `define` writes it down, and returns its features."""
+
+    name: str
+    define: Callable[[Graph, Words], Features]
+    choices: tuple[Choice, ...] = ()
+    input_size: tuple[int, int] = DEFAULT_SIZE
+    size_is_a_guess: bool = False
+
+
+class Family(NamedTuple):
+    """Networks that share their tensor names and their preprocessing.
+
+    Attributes:
+        landmark: Matches a tensor that each member has. Whatever stands before it in a name is a trainer's prefix.
+        architectures: Lists the members that these tensors could be.
+        ignored: Matches the start of the names that take no part in the features.
+        preprocess: What the authors tested with. None for torchreid's, which is reidrt's default.
+        pixel_tensors: The names under which a file may store the mean and the deviation that replace those.
+    """
+
+    title: str
+    landmark: str
+    architectures: Callable[[Shapes], Iterable[Architecture]]
+    ignored: str = r"classifier\."
+    preprocess: Preprocess | None = None
+    pixel_tensors: tuple[str, ...] = ()
+
+
+def side(shapes: Shapes, key: str, axis: int, default: int) -> int:
+    """Return one side of a tensor, or the default where the checkpoint has no such thing."""
+    shape = shapes.get(key, ())
+    return (shape[axis] if -len(shape) <= axis < len(shape) else 0) or default
+
+
+def count_of(shapes: Shapes, prefix: str) -> int:
+    """Count the numbered layers under a prefix."""
+    return len({key.removeprefix(prefix).partition(".")[0] for key in shapes if key.startswith(prefix)})
