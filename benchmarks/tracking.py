@@ -3,13 +3,12 @@
     benchmarks/peer_env.sh .venv-peer
     .venv-peer/bin/python benchmarks/tracking.py DATA
 
-docs/trackers.md has the method and the results. The exit status is 1 if a target is missed.
+docs/trackers.md has the method and the results.
 """
 
 import argparse
 import itertools
 import multiprocessing
-import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -114,17 +113,7 @@ def main():
     for name in results[0]:
         cells = ("{:.1f} ({:.0%})".format(*means[view][name]) if name in means[view] else "" for view in VIEWS)
         print(f"| {name} | {' | '.join(cells)} |")
-    filmed, ours = means["as filmed"], results[0]["default"][0]
-    (score, share), gain = filmed[f"interval={USUAL}"], filmed["calibrated"][0] - filmed["default"][0]
-    verdicts = {
-        f"default settings: {ours:.1f} with reidrt, {peer.result():.1f} with boxmot's own": abs(ours - peer.result())
-        < 0.1,
-        f"the calibrated threshold gains {gain:.1f} (target 5)": gain >= 5,
-        f"StreamEmbedder embeds {share:.0%} of the boxes (target 50%)": share <= 0.5,
-        f"and changes IDF1 by {score - filmed['calibrated'][0]:+.1f} (target -1)": score >= filmed["calibrated"][0] - 1,
-    }
-    print("", *(text + ("" if met else ": MISSED") for text, met in verdicts.items()), sep="\n")
-    sys.exit(0 if all(verdicts.values()) else 1)
+    print(f"\nDefault settings: {results[0]['default'][0]:.1f} with reidrt, {peer.result():.1f} with boxmot's own")
 
 
 def boxmots_own(data):

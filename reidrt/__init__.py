@@ -18,7 +18,7 @@ from reidrt.model import ReIDModel
 if TYPE_CHECKING:
     from reidrt.exporting import ExportReport, export
     from reidrt.retrieval import CalibrationReport, EvaluationReport, Gallery, Matches, calibrate, distances, evaluate
-    from reidrt.tracking import FeatureExtractor, StreamEmbedder
+    from reidrt.tracking import FeatureExtractor, Linker, LinkResult, StreamEmbedder, link
     from reidrt.verification import VerifyReport, verify
 else:
 
@@ -42,6 +42,8 @@ __all__ = [
     "FeatureExtractor",
     "Gallery",
     "InputError",
+    "LinkResult",
+    "Linker",
     "Matches",
     "ModelError",
     "ModelInfo",
@@ -57,5 +59,6 @@ __all__ = [
     "distances",
     "evaluate",
     "export",
+    "link",
     "verify",
 ]

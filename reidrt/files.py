@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,3 +98,18 @@ def atomic_file(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_spares(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output that is one of the inputs under any name, or a picture in a folder that is an input."""
+    if not os.path.exists(output):  # noqa: PTH110  Path.exists raises for a name that is too long.
+        return
+    import mimetypes  # Slow to import, and loading a model does not need it.
+
+    is_picture = bool((mimetypes.guess_type(output.name)[0] or "").startswith("image/"))
+    for path in inputs:
+        with suppress(OSError):
+            if output.samefile(path):
+                raise InputError(f"Writing {output} would destroy the input {path}. Choose another name.")
+            if is_picture and path.is_dir() and output.resolve().is_relative_to(path.resolve()):
+                raise InputError(f"Writing {output} would destroy one of the pictures in {path}. Choose another name.")

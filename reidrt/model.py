@@ -33,14 +33,16 @@ class ReIDModel:
         backend: "native", "onnxruntime", "openvino", "tflite", "tensorrt" or "opencv". By default the suffix decides,
             and a checkpoint gets the fastest that can run it.
         precision: "fp16" or "bf16" lets a runtime compute in that type. `info.precision` tells if it does.
-        preprocess: A preset's name or a Preprocess. By default what the file points to, else "torchreid".
+        preprocess: A preset's name or a Preprocess. By default what the file points to, else "torchreid"
+            with a warning.
         input_size: (height, width) for a checkpoint, or a graph that leaves it open. Default (256, 128).
         architecture: What a checkpoint's tensors cannot tell, such as "resnet50_stride1".
-        output: The name or position of the features, where the model has several outputs.
+        output: The name or position of the features, where the model has several outputs or signatures.
         max_batch: The most crops that a lane runs at once. By default up to four on a CPU, and 32 on a GPU.
         threads: The most cores to use. By default, all that the process may.
         cuda_graphs: Have TensorRT replay a CUDA graph for each of a few batch sizes.
         allow_host_code: Load a TensorRT engine even if that runs native code from the file.
+        flatten: Join an output of several vectors a crop, such as (N, C, parts), into one.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class ReIDModel:
         threads: int | None = None,
         cuda_graphs: bool = False,
         allow_host_code: bool = False,
+        flatten: bool = False,
     ) -> None:
         options = Options(
             device=device,
@@ -71,6 +74,7 @@ class ReIDModel:
             threads=threads,
             cuda_graphs=cuda_graphs,
             allow_host_code=allow_host_code,
+            flatten=flatten,
         )
         self.loaded = load(weights, options)
         """The running model, for reidrt's other parts. It is not part of the public API."""
@@ -94,8 +98,8 @@ class ReIDModel:
         """Embed crops: one row a crop, as (N, D) float32.
 
         Args:
-            crops: An (N, H, W, 3) array; a list or iterator of arrays of any sizes, paths or PIL images;
-                or a single one of these.
+            crops: An (N, H, W, 3) array; a list or iterator of arrays of any sizes, paths, PIL images or the
+                bytes of image files; or a single one of these.
             color: The channel order of arrays, "bgr" or "rgb". Files and PIL images know their own.
             normalize: False returns the network's raw features.
         """

@@ -61,7 +61,7 @@ def tiny_onnx(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def model(tiny_onnx, _private_cache):
-    with reidrt.ReIDModel(tiny_onnx) as loaded:
+    with reidrt.ReIDModel(tiny_onnx, preprocess="torchreid") as loaded:
         yield loaded
 
 

@@ -14,9 +14,12 @@ def test_embed_frame(tiny_onnx, tmp_path):
 
 def test_two_cameras(tiny_onnx, tmp_path):
     media.video_file(tmp_path / "a.avi", [tiny.frame()] * 3)
-    people = [(0, 0, 30, 60), (50, 20, 80, 80), (110, 30, 140, 90)]
-    media.detection_file(tmp_path / "a.txt", [1, 1], people[:2])
-    media.detection_file(tmp_path / "b.txt", [2, 3], people[1:])
-    files = "a.avi", "a.txt", "a.avi", "b.txt", "--gallery", "g", "--threshold", "0.05"
-    first, again = (python(ROOT / "examples/two_cameras.py", tiny_onnx, *files, cwd=tmp_path).stdout for _ in range(2))
-    assert first == again and re.fullmatch(r"Camera A saw 2 ids and camera B 2. Both saw: \[\d\]\n", first)
+    people = ["0,0,30,60", "50,20,30,60", "110,30,30,60"]
+    for name, seen in (("a.txt", people[:2]), ("b.txt", people[1:])):
+        (tmp_path / name).write_text(
+            "".join(f"{n},{track},{box},1\n" for n in (1, 2) for track, box in enumerate(seen))
+        )
+    files = "a.avi", "a.txt", "a.avi", "b.txt", "--gallery", "g"
+    *_, second, third = (python(ROOT / "examples/two_cameras.py", tiny_onnx, *files, cwd=tmp_path) for _ in range(3))
+    assert second.stdout == third.stdout, third.stderr
+    assert re.fullmatch(r"Camera A saw 2 ids and camera B 2. Both saw: \[\d\]\n", third.stdout)

@@ -25,7 +25,8 @@ def test_signatures():
     model = reidrt.ReIDModel
     assert parameters(model) == (
         "(weights, *, device='auto', backend=None, precision=None, preprocess=None, input_size=None, "
-        "architecture=None, output=None, max_batch=None, threads=None, cuda_graphs=False, allow_host_code=False)"
+        "architecture=None, output=None, max_batch=None, threads=None, cuda_graphs=False, allow_host_code=False, "
+        "flatten=False)"
     )
     assert parameters(model.embed) == "(crops, *, color='bgr', normalize=True)"
     assert parameters(model.embed_boxes) == f"(frame, boxes, {box_options})"
@@ -41,7 +42,8 @@ def test_signatures():
 def test_export_and_verify_signatures():
     assert parameters(reidrt.export) == (
         "(source, target, *, precision='fp32', batch='dynamic', calibration=None, output=None, preprocess=None, "
-        "input_size=None, architecture=None, overwrite=False, check=True, device='auto', max_batch=None)"
+        "input_size=None, architecture=None, overwrite=False, check=True, device='auto', max_batch=None, "
+        "accepts=None, flatten=False)"
     )
     assert parameters(reidrt.verify) == "(model, *, against=None, images=None, **options)"
 
@@ -50,9 +52,12 @@ def test_retrieval_signatures():
     gallery = reidrt.Gallery
     assert parameters(gallery) == "(model, *, max_size=None, max_age=None)"
     assert parameters(gallery.add) == "(labels, embeddings, *, valid=None, camera=None, time=None)"
-    assert parameters(gallery.search) == "(embeddings, *, k=5, valid=None)"
-    assert parameters(gallery.identify) == "(embeddings, *, threshold, valid=None, camera=None, time=None, views=1)"
-    assert parameters(gallery.load) == "(path, model, *, check=True)"
+    assert parameters(gallery.search) == "(embeddings, *, k=5, valid=None, camera=None, since=None, until=None)"
+    assert (
+        parameters(gallery.identify)
+        == "(embeddings, *, threshold, valid=None, camera=None, time=None, views=1, exclude=None)"
+    )
+    assert parameters(gallery.load) == "(path, model=None, *, check=True)"
     assert [parameters(call) for call in (gallery.remove, gallery.expire, gallery.save)] == [
         "(labels)",
         "(before)",
@@ -62,7 +67,11 @@ def test_retrieval_signatures():
 
 
 def test_tracking_signatures():
-    assert parameters(reidrt.calibrate) == "(model, source, *, boxes=None, false_match_rate=0.01, progress=None)"
+    assert (
+        parameters(reidrt.calibrate)
+        == "(model, source, *, boxes=None, false_match_rate=0.01, progress=None, find_preprocess=False, "
+        "box_format=None, first_frame=None, count_frames=False)"
+    )
     assert (
         parameters(reidrt.StreamEmbedder) == "(model, *, interval=4, box_format='xyxy', color='bgr', on_invalid='warn')"
     )
@@ -76,9 +85,20 @@ def test_tracking_signatures():
 def test_public_names():
     assert reidrt.__all__ == [
         *("BackendUnavailableError", "CalibrationReport", "EvaluationReport", "ExportReport", "FeatureExtractor"),
-        *("Gallery", "InputError", "Matches", "ModelError", "ModelInfo", "ParityError", "Preprocess", "ReIDError"),
+        *(
+            "Gallery",
+            "InputError",
+            "LinkResult",
+            "Linker",
+            "Matches",
+            "ModelError",
+            "ModelInfo",
+            "ParityError",
+            "Preprocess",
+            "ReIDError",
+        ),
         *("ReIDModel", "ReIDWarning", "StreamEmbedder", "VerifyReport", "__version__", "calibrate", "distances"),
-        *("evaluate", "export", "verify"),
+        *("evaluate", "export", "link", "verify"),
     ]
 
 

@@ -1,5 +1,6 @@
 """Trained weights and other people's exports, against the authors' own network."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -8,6 +9,8 @@ import pytest
 
 import reidrt
 from tests.support.tiny import worst_cosine
+
+pytestmark = pytest.mark.filterwarnings("error::reidrt.ReIDWarning")
 
 
 def embed(path, reference, **options):
@@ -31,7 +34,7 @@ def people(data):
     ]
 
 
-@pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "opencv"])
+@pytest.mark.parametrize("backend", ["native", "onnxruntime", "openvino", "opencv"])
 @pytest.mark.parametrize("weights", ["msmt17", "market1501"])
 def test_checkpoints_match_the_authors_network(data, reference, backend, weights):
     model = reidrt.ReIDModel(data / f"checkpoints/osnet_x0_25_{weights}.pt", backend=backend)
@@ -82,6 +85,7 @@ def test_recipe_is_found_and_people_are_recognised(data, people, file, preset, s
     assert reidrt.distances(first, last).argmin(axis=1).tolist() == list(range(12))
 
 
+@pytest.mark.filterwarnings("ignore:The preprocessing of")  # Whatever its name says, it is no OSNet.
 def test_untrained_weights_warn(data):
     with pytest.warns(reidrt.ReIDWarning, match="sees everyone alike"):
         reidrt.ReIDModel(data / "models/untrained/osnet_x0_25.onnx")
@@ -101,3 +105,16 @@ def test_a_quantised_row_does_not_depend_on_the_cores_that_it_got(data, referenc
         frame, boxes = reference["frame"], reference["boxes"][:8]
         alone = np.concatenate([model.embed_boxes(frame, box) for box in boxes])
         assert np.array_equal(alone, model.embed_boxes(frame, boxes))
+
+
+def test_a_tflite_input_that_is_quantised_for_minus_one_to_one(data):
+    assert str(reidrt.ReIDModel(data / "models/st_osnet_int8.tflite").info.preprocess) == "signed"
+
+
+@pytest.mark.slow
+def test_footage_shows_which_preprocessing_is_right(data):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Under the wrong recipe it hardly tells people apart.
+        model = reidrt.ReIDModel(data / "checkpoints/osnet_x0_25_msmt17.pt", preprocess="openvino-zoo")
+        report = reidrt.calibrate(model, data / "pets09/vtest.avi", boxes=data / "pets09/det.txt", find_preprocess=True)
+    assert str(report.best_preprocess) == "torchreid" and len(report.preprocess_scores) == 8

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import sys
 import threading
 import weakref
@@ -109,3 +110,33 @@ def test_a_full_disk_loses_no_file(tiny_onnx, tmp_path, monkeypatch, capsys, fil
 def test_a_missing_libgl_gets_its_remedy(tmp_path):
     (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
     assert "opencv-python-headless" in python("-m", "reidrt", "--help", cwd=tmp_path).stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+def test_exit_while_a_daemon_thread_embeds(tiny_onnx, backend):
+    code = """if True:
+        import sys, threading, time, numpy, reidrt
+        model = reidrt.ReIDModel(sys.argv[1], backend=sys.argv[2], preprocess="torchreid")
+        def embed():
+            while True:
+                model.embed(numpy.ones((64, 900, 400, 3), "u1"))
+        threading.Thread(target=embed, daemon=True).start()
+        time.sleep(0.2)"""
+    done = python("-c", code, tiny_onnx, backend)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_no_interrupt_keeps_a_model_from_closing(tiny_onnx):
+    before, crops, random = set(threading.enumerate()), tiny.crops(5), np.random.default_rng(0)
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with reidrt.ReIDModel(tiny_onnx) as model:
+            for _ in range(1000):
+                with pytest.raises(KeyboardInterrupt):
+                    signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0002, 0.002))
+                    while True:
+                        model.embed(crops)
+            tiny.assert_rows(model.embed(crops), tiny.expected(crops))
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+    assert set(threading.enumerate()) <= before

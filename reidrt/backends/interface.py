@@ -157,6 +157,14 @@ class Format(ABC):
         """Return the model in a form that any runtime of this format can open, wherever its side files lie."""
         return source
 
+    def runnable(self, source: HashedFiles, output: str | int | None) -> HashedFiles:
+        """Return the model itself, or the one graph in it that `output` picks, or a mended copy of it."""
+        return source
+
+    def own_output(self, source: HashedFiles, output: str | int | None) -> str | int | None:
+        """Return what is left of `output` to choose among the outputs of what `runnable` gave."""
+        return output
+
     @abstractmethod
     def describe(self, source: HashedFiles, options: BackendOptions) -> Description: ...
 

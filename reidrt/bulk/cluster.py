@@ -19,6 +19,8 @@ from reidrt.model import ReIDModel
 from reidrt.retrieval import Embedded
 from reidrt.zoo import hub_file
 
+_MAX_RETRIES = 3
+
 
 class Cluster:
     """An actor takes a GPU for an engine or a CUDA device, and `threads` cores, by default one."""
@@ -61,16 +63,20 @@ class Cluster:
         context = data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-        items = [{"part": pickle.dumps(part)} for part in parts]
+        unfinished = {part.number: part for part in parts}
+        items = [{"part": pickle.dumps(part)} for part in unfinished.values()]
         results = data.from_items(items, override_num_blocks=len(items)).map(
             _Actor,
             fn_constructor_args=(self._source, self._settings, reader, self.fingerprint),
             compute=data.ActorPoolStrategy(size=min(self._actors, len(items))),
+            max_task_retries=_MAX_RETRIES,  # Ray's own default is for ever, also for a part that kills each worker.
             **self._needs,
         )
-        with _as_our_errors():
+        with _as_our_errors(unfinished):
             for row in results.iter_rows():
-                yield _unwrapped(pickle.loads(bytes(row["result"])))
+                result = _unwrapped(pickle.loads(bytes(row["result"])))
+                unfinished.pop(result[0], None)
+                yield result
 
 
 class _Actor:
@@ -117,13 +123,15 @@ def _unwrapped(result: Any) -> Any:
 
 
 @contextmanager
-def _as_our_errors() -> Iterator[None]:
+def _as_our_errors(unfinished: dict[int, Part] | None = None) -> Iterator[None]:
     try:
         yield
     except ReIDError:
         raise
     except Exception as error:
+        places = next(iter(unfinished.values())).places if unfinished else None
+        where = "" if places is None else f" with the part that holds rows {places.min()} to {places.max()} undone"
         raise BackendUnavailableError(
-            f"The Ray job failed: {reason(error)}. Check that every node has this version of reidrt and a runtime, "
-            "and run the command again to resume."
+            f"The Ray job failed{where}: {reason(error)}. Check that every node has this version of reidrt and a "
+            "runtime, and run the command again to resume."
         ) from error

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.datasets import Detections, Footage, images_at, is_image, open_footage, read_detections
+from reidrt.datasets import Detections, Footage, Reading, images_at, is_image, open_footage, read_detections
 from reidrt.errors import InputError
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Embedded, embed_footage
@@ -71,7 +71,8 @@ class FootagePlan:
         self._first = detections.first_frame
         self.count = len(detections.frames)
         self.reader = Reader(source.absolute(), self._footage)
-        self.key = _key(self._footage.files(), detections.frames.tobytes() + detections.boxes.tobytes())
+        rows = detections.frames.tobytes() + detections.boxes.tobytes()
+        self.key = _key(self._footage.files(), rows + repr((self._first, detections.reading)).encode())
 
     def parts(self) -> Iterator[Part]:
         group: list[tuple[int, Array]] = []
@@ -97,19 +98,22 @@ class FootagePlan:
 Plan = CropPlan | FootagePlan
 
 
-def make_plan(source: Path, boxes: Path | None) -> Plan:
+def make_plan(source: Path, boxes: Path | None, reading: Reading | None = None) -> Plan:
     if boxes is not None:
-        return FootagePlan(source, read_detections(boxes))
+        return FootagePlan(source, read_detections(boxes, reading))
     if os.path.isfile(source) and not is_image(source.name):  # noqa: PTH113
         raise InputError(f"{source} is neither a folder nor an image. For a video, give its detections with --boxes.")
     return CropPlan(source)
 
 
 def _key(files: Iterable[Path], content: bytes) -> str:
-    """Hash what identifies the input, so that a resumed run cannot mix two."""
+    """Hash what identifies the input, so that a resumed run cannot mix two.
+
+    A copy can have another file's name, size and time of modification, but not its time of creation or change.
+    """
     state = hashlib.sha256(content + bytes([PART_ROWS.bit_length()]))
     for path in files:
-        with suppress(OSError):  # It is reported when its turn comes.
+        with suppress(OSError, RuntimeError):  # It is reported when its turn comes.
             status = path.stat()
-            state.update(os.fsencode(f"{path.name} {status.st_size} {status.st_mtime_ns}"))
+            state.update(os.fsencode(f"{path.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"))
     return state.hexdigest()

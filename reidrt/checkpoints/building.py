@@ -25,7 +25,7 @@ class Built(NamedTuple):
     """A serialised graph.
 
     Attributes:
-        evidence: The recipe that the file or its family states. None for torchreid's.
+        evidence: The recipe that the file or its family states.
         assumptions: What the file cannot tell and the user did not say, each with the argument that settles it.
         unused_bytes, tensor_bytes: The size of the tensors that were left out, and of all in their set.
     """
@@ -109,7 +109,7 @@ def _assumed_choices(fit: Fit) -> list[str]:
     ]
 
 
-def _family_evidence(fit: Fit, weights: Mapping[str, Array]) -> Evidence | None:
+def _family_evidence(fit: Fit, weights: Mapping[str, Array]) -> Evidence:
     family = fit.family
     if family.pixel_tensors and all(key in weights for key in family.pixel_tensors):
         # Rounding gives back the decimals that were written, which float32 has blurred.
@@ -118,7 +118,9 @@ def _family_evidence(fit: Fit, weights: Mapping[str, Array]) -> Evidence | None:
         return Evidence(recipe, f"it is a {family.title} checkpoint, which stores its mean and deviation")
     if family.preprocess:
         return Evidence(family.preprocess, f"it is what {family.title}'s authors test with")
-    return None
+    return Evidence(
+        PRESETS["torchreid"], f"it is a {family.title} checkpoint, and those are trained that way", "default"
+    )
 
 
 def _size_bytes(tensor: Tensor | Array) -> int:

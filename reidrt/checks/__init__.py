@@ -3,7 +3,7 @@
 from reidrt.checks.fingerprint import Fingerprint
 from reidrt.checks.parity import Parity, compare
 from reidrt.checks.selfcheck import SelfCheck, rows_one_by_one, scattered
-from reidrt.checks.similarity import cosines, mean_cosine, relative_errors, rows_are_usable
+from reidrt.checks.similarity import cosines, mean_cosine, relative_errors, rows_are_usable, unit_rows
 from reidrt.checks.tolerances import (
     COLLAPSED_COSINE,
     MAX_DRIFT,
@@ -12,6 +12,7 @@ from reidrt.checks.tolerances import (
     MAX_TENSOR_ERROR,
     MIN_COSINE,
     MIN_RESUME_COSINE,
+    MIN_SAME_RECIPE_COSINE,
     coarser,
 )
 
@@ -23,6 +24,7 @@ __all__ = [
     "MAX_TENSOR_ERROR",
     "MIN_COSINE",
     "MIN_RESUME_COSINE",
+    "MIN_SAME_RECIPE_COSINE",
     "Fingerprint",
     "Parity",
     "SelfCheck",
@@ -34,4 +36,5 @@ __all__ = [
     "rows_are_usable",
     "rows_one_by_one",
     "scattered",
+    "unit_rows",
 ]

@@ -15,15 +15,23 @@ from reidrt.images import figures
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A model's embeddings of the drawn figures. They hold across runtimes and differ across weights and recipes."""
+    """A model's embeddings of the drawn figures. They hold across runtimes and differ across weights and recipes.
+
+    The figures have the usual input size, so they hide how crops are resized. `resizing` says that, where it is known.
+    """
 
     model: str
     quantised: bool
     rows: Rows
+    resizing: str | None = None
+
+    def resizes_like(self, other: Fingerprint) -> bool:
+        return self.resizing == other.resizing or None in (self.resizing, other.resizing)
 
     def likeness(self, other: Fingerprint) -> float:
-        """Return the mean cosine, figure for figure."""
-        return float(cosines(self.rows, other.rows).mean()) if self.rows.shape == other.rows.shape else 0.0
+        """Return the mean cosine, figure for figure. Zero if the two cannot give the same rows."""
+        can_agree = self.rows.shape == other.rows.shape and self.resizes_like(other)
+        return float(cosines(self.rows, other.rows).mean()) if can_agree else 0.0
 
     def min_likeness(self, other: Fingerprint) -> float:
         """Return the likeness that the same weights reach."""
@@ -35,6 +43,7 @@ class Fingerprint:
             "model": self.model,
             "quantised": self.quantised,
             "rows": self.rows.tolist(),
+            "resizing": self.resizing,
         }
 
     @classmethod
@@ -46,4 +55,4 @@ class Fingerprint:
             or not rows_are_usable(rows)
         ):
             raise ValueError("its fingerprint is unusable")
-        return cls(str(fields["model"]), bool(fields["quantised"]), rows)
+        return cls(str(fields["model"]), bool(fields["quantised"]), rows, fields.get("resizing"))

@@ -21,12 +21,13 @@ from reidrt.cli.embed import embed
 from reidrt.cli.evaluate import evaluate
 from reidrt.cli.export import export
 from reidrt.cli.inspect import inspect
+from reidrt.cli.link import link
 from reidrt.cli.match import match
 from reidrt.cli.verify import verify
 from reidrt.errors import ParityError, ReIDError, ReIDWarning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, bench, export, verify, inspect, embed, match, calibrate, doctor):
+for command in (demo, bench, export, verify, inspect, embed, link, match, calibrate, doctor):
     app.command()(command)
 app.command("eval")(evaluate)
 

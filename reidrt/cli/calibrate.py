@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from reidrt.cli import options
-from reidrt.cli.console import counting, show, show_fields, show_json
+from reidrt.cli.console import counting, show, show_fields, show_json, table
+from reidrt.images import Preprocess
 from reidrt.model import ReIDModel
 from reidrt.retrieval import calibration
 
@@ -23,19 +24,39 @@ def calibrate(
     ],
     boxes: options.Boxes = None,
     false_match_rate: Annotated[float, typer.Option(help="For the strict threshold, from 0 to 1.")] = 0.01,
+    find_preprocess: Annotated[
+        bool, typer.Option("--find-preprocess", help="Also rank the usual colour orders and scalings.")
+    ] = False,
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Plot the two kinds of distances.")] = None,
+    box_format: options.BoxFormat = None,
+    first_frame: options.FirstFrame = None,
+    count_frames: options.CountFrames = False,
     as_json: options.Json = False,
 ) -> None:
     """Find the distance that means "the same person". Footage needs no labels."""
     options.check_picture(picture)
-    with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
+    options.check_outputs([picture], [model, source, boxes])
+    with ReIDModel(model, **settings) as embedder, counting("Embedding crops") as progress:
         report = calibration.calibrate(
-            embedder, source, boxes=boxes, false_match_rate=false_match_rate, progress=progress
+            embedder,
+            source,
+            boxes=boxes,
+            false_match_rate=false_match_rate,
+            progress=progress,
+            find_preprocess=find_preprocess,
+            box_format=box_format,
+            first_frame=first_frame,
+            count_frames=count_frames,
         )
     if as_json:
-        show_json({name: value for name, value in asdict(report).items() if name != "histogram"})
+        fields = {name: value for name, value in asdict(report).items() if name != "histogram"}
+        if best := fields["best_preprocess"]:
+            fields["best_preprocess"] = {key: best[key] for key in ("color", "mean", "std")}
+        show_json(fields)
     else:
         _show(report)
+        if find_preprocess:
+            _show_recipes(report, embedder.info.preprocess)
     if picture:
         from reidrt.cli.pictures import scores as pictures
 
@@ -57,5 +78,19 @@ def _show(report: calibration.CalibrationReport) -> None:
             "strict": strict,
         }
     )
-    show("Settings")
+    show("Settings. Try one against the tracker's default: it helps on some footage, and harms on other.")
     show_fields(report.settings)
+
+
+def _show_recipes(report: calibration.CalibrationReport, used: Preprocess) -> None:
+    show("Preprocessing, by how far it sets one person's pairs apart from different people's, in standard deviations")
+    rows = [[options.flags_for(score.preprocess), f"{score.separation:.2f}"] for score in report.preprocess_scores]
+    show(table(["flags", "separation"], rows))
+    best = report.best_preprocess
+    lead = f"leads by {report.preprocess_margin or 0:.0%}"
+    if best is None:
+        show(f"It cannot tell: the first {lead}, which is not enough on these pictures. Try more people.")
+    elif best == used:
+        show(f"The preprocessing in use is the best, and {lead}: {options.flags_for(best)}")
+    else:
+        show(f"Use {options.flags_for(best)}, which {lead}. Then calibrate again: the threshold above is for '{used}'.")

@@ -44,6 +44,7 @@ def demo(
     from reidrt.cli.pictures import distances as pictures
 
     options.check_picture(picture)
+    options.check_outputs([picture], [model, images])
     samples = _drawn() if images is None else _from_folder(images)
     subject = "drawn figures (not photographs)" if images is None else f"the crops in {images}"
     with ReIDModel(model or options.default_model(), **settings) as embedder:

@@ -13,6 +13,7 @@ import typer
 from reidrt.bulk import job, make_plan, writer_for
 from reidrt.cli import options
 from reidrt.cli.console import counting, show, show_json
+from reidrt.datasets import Reading
 from reidrt.errors import warn
 from reidrt.model import ReIDModel
 
@@ -27,11 +28,15 @@ def embed(
     out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT", help="A .npz or .parquet file.")],
     boxes: options.Boxes = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, or 'local'.")] = None,
+    box_format: options.BoxFormat = None,
+    first_frame: options.FirstFrame = None,
+    count_frames: options.CountFrames = False,
     as_json: options.Json = False,
 ) -> None:
     """Embed a folder of crops, or the detections on a video. A run that was stopped resumes."""
+    options.check_outputs([out], [model, source, boxes])
     writer_for(out)
-    plan = make_plan(source, boxes)
+    plan = make_plan(source, boxes, Reading(box_format, first_frame, count_frames))
     with ExitStack() as stack:
         workers: job.Workers
         if ray is None:

@@ -18,7 +18,7 @@ from reidrt.retrieval import evaluation
 def evaluate(
     settings: dict[str, Any],
     model: options.Model,
-    dataset: Annotated[Path, typer.Argument(help="Market-1501's layout, or one folder a person.")],
+    dataset: Annotated[Path, typer.Argument(help="A known data set, or one folder a person or a camera.")],
     metric: Annotated[str, typer.Option(help="cosine or euclidean.")] = "cosine",
     raw: Annotated[bool, typer.Option("--raw", help="Compare the features without normalising them.")] = False,
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Plot the CMC curve and the distances.")] = None,
@@ -26,12 +26,14 @@ def evaluate(
 ) -> None:
     """Score a model by rank-1, 5, 10 and mAP under the Market-1501 protocol."""
     options.check_picture(picture)
+    options.check_outputs([picture], [model, dataset])
     with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
         report = evaluation.evaluate(embedder, dataset, metric=metric, normalize=not raw, progress=progress)
     if as_json:
         show_json({name: value for name, value in asdict(report).items() if name != "histogram"})
     else:
         show(f"{report.model} on {dataset}, preprocessing {embedder.info.preprocess}")
+        show(f"Layout '{report.layout}': {report.people} people, {report.cameras or 'unknown'} cameras")
         show(f"{report.queries} queries, {report.gallery} gallery images, {metric} distance{' on raw features' * raw}")
         scores = report.rank1, report.rank5, report.rank10, report.map
         show(table(["rank-1", "rank-5", "rank-10", "mAP"], [[f"{score:.2f}" for score in scores]], labels=0))

@@ -16,7 +16,7 @@ from reidrt.backends import readers_of
 from reidrt.cli import options
 from reidrt.cli.console import show, show_fields, show_json
 from reidrt.cli.verify import parity_fields
-from reidrt.errors import InputError, ReIDWarning
+from reidrt.errors import InputError, ReIDWarning, warn
 from reidrt.exporting import ExportReport, Speed
 from reidrt.exporting import export as export_model
 from reidrt.loading import Options, kind_of
@@ -33,6 +33,9 @@ def export(
     calibration: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Person crops. INT8 needs 32 or more.")
     ] = None,
+    accepts: Annotated[
+        str | None, typer.Option(metavar="PRESET", help="What the host will feed it. The graph does the rest.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the target if it exists.")] = False,
     no_check: Annotated[bool, typer.Option("--no-check", help="Skip the comparison with the source.")] = False,
     as_json: options.Json = False,
@@ -43,6 +46,8 @@ def export(
     """
     running = {name: settings.pop(name) for name in ("backend", "threads", "cuda_graphs", "allow_host_code")}
     _check_runtime(target, Options(**running))
+    if running["cuda_graphs"]:
+        warn("--cuda-graphs is no part of a file. Pass it to the command that runs the engine.")
     with _hushed():
         report = export_model(
             source,
@@ -51,6 +56,7 @@ def export(
             batch=int(batch) if batch.isascii() and batch.isdigit() else batch,
             max_batch=max_batch,
             calibration=calibration,
+            accepts=accepts,
             overwrite=overwrite,
             check=not no_check,
             **settings,
@@ -84,7 +90,8 @@ def _show(report: ExportReport) -> None:
     limit = f" up to {report.max_batch}" if report.max_batch not in (None, report.batch) else ""
     fields = {
         "format": f"{report.format}, {report.precision}, batch {report.batch}{limit}",
-        "input": f"{report.input_size[0]} x {report.input_size[1]}, preprocessing {report.preprocess}",
+        "input": f"{report.input_size[0]} x {report.input_size[1]}, preprocessing {report.preprocess}"
+        + " (assumed)" * report.preprocess_assumed,
         "size": f"{report.size_bytes / 1e6:.2f} MB, from {report.source_bytes / 1e6:.2f} MB. {report.size_note}",
     }
     if report.repairs:

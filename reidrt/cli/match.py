@@ -32,6 +32,8 @@ def match(
 ) -> None:
     """Rank a gallery's crops by their distance to each query."""
     options.check_picture(picture)
+    is_resaving = save_gallery and save_gallery.absolute() == gallery.absolute() and not is_image(gallery.name)
+    options.check_outputs([picture, None if is_resaving else save_gallery], [model, query, gallery])
     query_root, queries = images_at(query)
     saved = gallery.is_file() and not is_image(gallery.name)
     gallery_root, crops = (None, []) if saved else images_at(gallery)

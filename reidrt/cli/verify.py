@@ -42,7 +42,8 @@ def parity_fields(parity: Parity) -> dict[str, str]:
 
 def _show(report: VerifyReport, images: str) -> None:
     show(report.model + (f" against {report.against}" if report.against else ""))
-    fields = {"run on": f"{report.backend}, preprocessing {report.preprocess}, {report.crops} {images}"}
+    recipe = report.preprocess + " (assumed)" * report.preprocess_assumed
+    fields = {"run on": f"{report.backend}, preprocessing {recipe}, {report.crops} {images}"}
     if report.optimizations:
         fields["optimised"] = ", ".join(report.optimizations)
     if report.batch_sizes:

@@ -1,8 +1,9 @@
 """What users have on disk: image folders, labelled sets, detection files and video."""
 
-from reidrt.datasets.detections import Detections, as_detections, read_detections
+from reidrt.datasets.detections import Detections, Reading, as_detections, read_detections, write_with_ids
 from reidrt.datasets.folders import find_images, images_at, is_image, person_in, sample_crops
-from reidrt.datasets.footage import Footage, Unreadable, open_footage
+from reidrt.datasets.footage import Footage, open_footage
+from reidrt.datasets.frame_folder import Unreadable
 from reidrt.datasets.labelled import NOBODY, Dataset, read_dataset
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "Dataset",
     "Detections",
     "Footage",
+    "Reading",
     "Unreadable",
     "as_detections",
     "find_images",
@@ -20,4 +22,5 @@ __all__ = [
     "read_dataset",
     "read_detections",
     "sample_crops",
+    "write_with_ids",
 ]

@@ -1,194 +1,171 @@
-"""MOTChallenge detection files, as programs, people and spreadsheets write them."""
+"""MOTChallenge detections and tracks, from a file or from an array of its rows."""
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import os
-import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from reidrt.arrays import Array, as_numbers
-from reidrt.errors import InputError, reason, warn
+from reidrt.datasets.columns import EXPECTED, Columns, find_columns
+from reidrt.datasets.table import NUMBER, open_table
+from reidrt.errors import InputError, check_choice, warn
 from reidrt.files import user_path
 from reidrt.images import check_units
 
-_EXPECTED = "Each row must be: frame, id, left, top, width, height, and optionally a score and more."
-_DECIMAL_COMMAS = "With decimal commas, separate the columns with semicolons."
 _LAST_FRAME = 2**31 - 1
-_LONGEST_LINE = 1 << 16
-_MAX_TITLE_LINES = 100
-_NUMBER = re.compile(r"[+-]?(([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]+)?|nan|inf(inity)?)", re.IGNORECASE)
-_COLUMN_NAMES = {
-    "frame": ("frame", "frameid", "frameno", "framenumber", "frameindex", "frameidx"),
-    "left": ("left", "x", "x1", "xmin", "l"),
-    "top": ("top", "y", "y1", "ymin", "t"),
-    "width": ("width", "w"),
-    "height": ("height", "h"),
-    "right": ("right", "x2", "xmax"),
-    "bottom": ("bottom", "y2", "ymax"),
-    "centre": ("cx", "xc", "xcenter", "xcentre", "centerx", "centrex"),
-    "score": ("score", "conf", "confidence"),
-}
+_MIN_PIXELS = 2
+_KITTI_WIDTHS = (17, 18)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says of a detections file, and of how it fits its footage.
+
+    Attributes:
+        first_frame: The number by which the file calls the footage's first frame.
+        count_frames: Count the frames as they come, whatever their names or times.
+    """
+
+    box_format: str | None = None
+    first_frame: int | None = None
+    count_frames: bool = False
+
+    def __post_init__(self) -> None:
+        if self.box_format is not None:
+            check_choice("box_format", self.box_format, ("ltwh", "xyxy", "cxcywh"))
+        first = self.first_frame
+        if first is not None and not (isinstance(first, (int, np.integer)) and 0 <= first <= _LAST_FRAME):
+            raise InputError(f"first_frame must be a frame number, such as 0 or 1, not {first!r}.")
 
 
 @dataclass(frozen=True)
 class Detections:
-    """In the file's order. `boxes` are corners in pixels, and a missing score is NaN."""
+    """In the file's order. `boxes` are corners in pixels, a missing score is NaN, and a missing id -1.
+
+    `first_frame` is the number of the footage's first frame.
+    """
 
     frames: Array
     boxes: Array
     scores: Array
-
-    @property
-    def first_frame(self) -> int:
-        """The number of the footage's first frame."""
-        return min(1, int(self.frames.min()))
+    ids: Array
+    first_frame: int
+    reading: Reading
 
     def by_frame(self) -> Iterator[tuple[int, Array]]:
         """Yield each frame that has boxes, counted from 0, and the rows that belong to it."""
         order = np.argsort(self.frames, kind="stable")
-        first = self.first_frame
         starts = np.flatnonzero(np.diff(self.frames[order], prepend=-1))
-        for start, stop in zip(starts, np.append(starts[1:], len(order)), strict=True):
-            yield int(self.frames[order[start]]) - first, order[start:stop]
+        for start, stop in zip(starts, np.append(starts[1:], len(order)), strict=False):
+            yield int(self.frames[order[start]]) - self.first_frame, order[start:stop]
 
 
-class _Columns(NamedTuple):
-    frame: int = 0
-    box: tuple[int, ...] = (2, 3, 4, 5)
-    score: int | None = 6
-    corners: bool = False
+def read_detections(path: Path, reading: Reading | None = None, *, as_tracks: bool = False) -> Detections:
+    """Read a file. Tracks must have ids, and may be empty."""
+    reading = reading or Reading()
+    if os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises for a name that is too long.
+        raise InputError(f"{path} is a folder, as YOLO's labels are. Join them into one file, in pixels. {EXPECTED}")
+    values = array("d")
+    with open_table(path, EXPECTED) as table:
+        columns = find_columns(table, reading.box_format, path) if table.width else Columns("ltwh")
+        for number, fields in table.rows:
+            values.extend(_values(fields, columns, f"{path}, line {number}", as_tracks))
+    if not values and not (as_tracks and len(table.above) < 2):
+        raise InputError(f"{path} holds no detections. {EXPECTED}")
+    return _checked(np.frombuffer(values).reshape(-1, 7), columns.box_format, reading, path)
 
 
-def read_detections(path: Path) -> Detections:
-    try:
-        with path.open("rb") as probe:
-            wide = probe.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            reader = io.TextIOWrapper(probe, "utf-16" if wide else "utf-8-sig", errors="replace")
-            values, corners = _parse(iter(lambda: reader.readline(_LONGEST_LINE), ""), path)
-    except (OSError, UnicodeError, csv.Error) as error:
-        raise InputError(f"Cannot read the detections {path}: {reason(error)}. Check the file.") from error
-    return _checked(values, corners, path)
-
-
-def as_detections(given: Any) -> Detections:
+def as_detections(given: Any, reading: Reading | None = None, *, as_tracks: bool = False) -> Detections:
     """Read detections from a file, or take them from its rows."""
     if isinstance(given, (str, os.PathLike)):
-        return read_detections(user_path(given))
+        return read_detections(user_path(given), reading, as_tracks=as_tracks)
+    reading = reading or Reading()
     rows = as_numbers(given, "the detections").astype(np.float64)
-    if (
-        rows.ndim != 2
-        or rows.shape[1] < 6
-        or not len(rows)
-        or not np.array_equal(rows[:, 0], np.rint(rows[:, 0].clip(0, _LAST_FRAME)))
-    ):
-        raise InputError(f"The detections, of shape {rows.shape}, are no MOTChallenge rows. {_EXPECTED}")
-    return _checked(np.column_stack([rows[:, [0, 2, 3, 4, 5]], np.full(len(rows), np.nan)]), False, "the detections")
+    if as_tracks and not rows.size:
+        rows = np.empty((0, 6))
+    is_table = rows.ndim == 2 and rows.shape[1] >= 6 and (len(rows) or as_tracks)
+    if not (is_table and np.array_equal(rows[:, 0], np.rint(rows[:, 0].clip(0, _LAST_FRAME)))):
+        raise InputError(f"The detections, of shape {rows.shape}, are no MOTChallenge rows. {EXPECTED}")
+    values = np.column_stack(
+        [rows[:, [0, 2, 3, 4, 5]], np.full(len(rows), np.nan), rows[:, 1] if as_tracks else -np.ones(len(rows))]
+    )
+    return _checked(values, reading.box_format or "ltwh", reading, "the detections")
 
 
-def _checked(values: Array, corners: bool, path: object) -> Detections:
-    """Turn parsed rows into detections with corner boxes, unless their units are wrong."""
-    boxes = values[:, 1:5]
+def write_with_ids(path: Path, reading: Reading, ids: Array, file: BinaryIO) -> None:
+    """Write a tracks file again with other ids. Every other field, and the header, keeps its text."""
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    with open_table(path, EXPECTED) as table:
+        text.writelines(f"{line}\n" for line in table.above)
+        column = find_columns(table, reading.box_format, path).id if table.width else None
+        writer = csv.writer(text, delimiter=table.separator, lineterminator="\n")
+        for (_, fields), person in zip(table.rows, ids.tolist(), strict=True):
+            if column is not None and person >= 0:
+                fields[column] = str(person)
+            writer.writerow(fields)
+    text.detach()
+
+
+def _values(fields: list[str], columns: Columns, where: str, needs_id: bool) -> list[float]:
+    """Read one row as its frame, four box values, score and id."""
+    if len(fields) <= max(columns.frame, *columns.box):
+        raise InputError(f"{where} has {len(fields)} columns. {EXPECTED}")
+    if len(fields) in _KITTI_WIDTHS and fields[2].isalpha() and columns.box[0] == 2:
+        raise InputError(f"{where} is in KITTI's format. Put a header above it that names frame, x1, y1, x2 and y2.")
+    frame, *box = (_number(fields[column], where) for column in (columns.frame, *columns.box))
+    if not (0 <= frame <= _LAST_FRAME and frame.is_integer()):
+        raise InputError(f"{where}: {fields[columns.frame][:40]!r} is no frame number. {EXPECTED}")
+    score = fields[columns.score] if columns.score is not None and columns.score < len(fields) else ""
+    track = fields[columns.id] if needs_id and columns.id is not None else ""
+    return [frame, *box, _number(score, where) if NUMBER.fullmatch(score) else np.nan, _number(track or "-1", where)]
+
+
+def _number(field: str, where: str) -> float:
+    if not NUMBER.fullmatch(field):
+        raise InputError(f"{where}: {field[:40]!r} is not a plain number. Write it like 1234.5.")
+    return float(field.replace(",", "."))
+
+
+def _checked(values: Array, box_format: str, reading: Reading, path: object) -> Detections:
+    """Turn parsed rows into detections with corner boxes, unless they cannot be what they are taken for."""
+    frames = values[:, 0].astype(np.int64)
+    boxes = values[:, 1:5].copy()
+    is_finite = np.isfinite(boxes).all(axis=1)
     try:
-        check_units(boxes[np.isfinite(boxes).all(axis=1)], "ltwh")
+        check_units(boxes[is_finite], "ltwh")
     except InputError:
         raise InputError(
             f"The boxes in {path} look like fractions of the frame (0..1). Scale them to pixels."
         ) from None
-    if not corners:
-        with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
+        if box_format == "cxcywh":
+            boxes[:, :2] -= boxes[:, 2:] / 2
+        if box_format != "xyxy":
             boxes[:, 2:] += boxes[:, :2]
-    found = Detections(values[:, 0].astype(np.int64), boxes, values[:, 5])
-    if found.first_frame == 0:
-        warn(f"There is a frame 0 in {path}, so frames are taken to count from 0. MOTChallenge counts from 1.")
-    return found
+        sides = (boxes[:, 2:] - boxes[:, :2])[is_finite]
+    if len(sides) and (sides.min(axis=1) < _MIN_PIXELS).all():
+        raise InputError(
+            f"Read as {box_format}, every box in {path} is under {_MIN_PIXELS} pixels high or wide. "
+            f"Give its columns a header, or pass another --box-format. {EXPECTED}"
+        )
+    ids = np.where(np.isnan(values[:, 6]) | (values[:, 6] < 0), -1, values[:, 6])
+    if not np.array_equal(ids, np.rint(ids.clip(max=2**53))):
+        raise InputError(f"The ids in {path} are not all whole numbers. {EXPECTED}")
+    return Detections(frames, boxes, values[:, 5], ids.astype(np.int64), _first_frame(frames, reading, path), reading)
 
 
-def _parse(lines: Iterable[str], path: Path) -> tuple[Array, bool]:
-    """Return rows of frame, four box values and score, and whether those are corners."""
-    numbered = ((number, line.strip()) for number, line in enumerate(lines, 1))
-    filled = ((number, line) for number, line in numbered if line.strip(',;|\t "\x1a'))
-    above: list[str] = []
-    for first in filled:
-        if separator := _separator(first[1]):
-            break
-        if re.match(r"[0-9.]+[,;|\t ]+-?[0-9.]+[,;|\t ]+-?[0-9]", first[1]) or len(above) == _MAX_TITLE_LINES:
-            raise InputError(f"{path}, line {first[0]} is no detection: {first[1][:60]!r}. {_EXPECTED}")
-        above.append(first[1])
-    else:
-        raise InputError(f"{path} holds no detections. {_EXPECTED}")
-    count = len(_split(first[1], separator))
-    if not above and count > 10 and re.fullmatch(r"[-0-9, ]+", first[1]) and separator == ",":
-        raise InputError(f"{path}, line {first[0]} has {count} columns, all whole numbers. {_DECIMAL_COMMAS}")
-    columns = _columns(_split(above[-1].lstrip("#"), separator) if above else [], path)
-    values = array("d")
-    for number, line in chain([first], filled):
-        if line.startswith("#") or line in above:
-            continue
-        fields = _split(line, separator)
-        where = f"{path}, line {number}"
-        if len(fields) != count or count <= max(columns.frame, *columns.box):
-            hint = f" {_DECIMAL_COMMAS}" if len(fields) > 6 and separator == "," else ""
-            expected = f", where line {first[0]} has {count}" if len(fields) != count else ""
-            raise InputError(f"{where} has {len(fields)} columns{expected}. {_EXPECTED}{hint}")
-        frame, *box = (_number(fields[column], where) for column in (columns.frame, *columns.box))
-        if not (0 <= frame <= _LAST_FRAME and frame.is_integer()):
-            raise InputError(f"{where}: {fields[columns.frame][:40]!r} is no frame number. {_EXPECTED}")
-        score = fields[columns.score] if columns.score is not None and columns.score < count else ""
-        values.extend([frame, *box, _number(score, where) if _NUMBER.fullmatch(score) else np.nan])
-    if not values:
-        raise InputError(f"{path} holds no detections. {_EXPECTED}")
-    return np.frombuffer(values).reshape(-1, 6), columns.corners
-
-
-def _split(line: str, separator: str) -> list[str]:
-    line = line.replace("\N{MINUS SIGN}", "-")
-    if separator == " ":
-        return line.split()
-    fields = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else line.split(separator)
-    )
-    return [field.strip() for field in fields]
-
-
-def _separator(line: str) -> str:
-    """Find the separator, if this is a row of numbers. Commas come last, since they may be decimal marks."""
-    for separator in ";\t| ,":
-        if sum(bool(_NUMBER.fullmatch(field)) for field in _split(line, separator) if field[-1:] != ",") >= 5:
-            return "" if line.startswith("#") else separator
-    return ""
-
-
-def _columns(header: list[str], path: Path) -> _Columns:
-    """Find the columns by name where a header names them, else by MOTChallenge's order."""
-    names = [re.sub(r"^(bbox|box|bb)", "", re.sub(r"[^a-z0-9]", "", name.lower())) for name in header]
-    # Aliases are in order of trust: MOTChallenge's own header ends in world coordinates called x and y.
-    found = {
-        role: names.index(alias) for role, aliases in _COLUMN_NAMES.items() for alias in aliases[::-1] if alias in names
-    }
-    if "centre" in found:
-        raise InputError(f"The header of {path} says that its boxes are given by their centres. {_EXPECTED}")
-    for far in (("width", "height"), ("right", "bottom")):
-        if {"left", "top", *far} <= set(found):
-            box = tuple(found[role] for role in ("left", "top", *far))
-            if "frame" not in found and 0 in (*box, found.get("score")):
-                raise InputError(f"The header of {path} names no frame column. {_EXPECTED}")
-            return _Columns(found.get("frame", 0), box, found.get("score"), "right" in far)
-    if found.get("frame"):
-        raise InputError(f"The header of {path} is not in MOTChallenge's order, and names no box. {_EXPECTED}")
-    return _Columns()
-
-
-def _number(field: str, where: str) -> float:
-    if not _NUMBER.fullmatch(field):
-        raise InputError(f"{where}: {field[:40]!r} is not a plain number. Write it like 1234.5.")
-    return float(field.replace(",", "."))
+def _first_frame(frames: Array, reading: Reading, path: object) -> int:
+    lowest = int(frames.min(initial=_LAST_FRAME))
+    if reading.first_frame is None and lowest == 0:
+        warn(f"There is a frame 0 in {path}, so frames are taken to count from 0. --first-frame 0 confirms that.")
+    if reading.first_frame is not None and lowest < reading.first_frame:
+        raise InputError(f"There is a frame {lowest} in {path}, before --first-frame {reading.first_frame}. Lower it.")
+    return min(1, lowest) if reading.first_frame is None else int(reading.first_frame)

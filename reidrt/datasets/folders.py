@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from reidrt.errors import InputError, listing, warn
+from reidrt.files import user_path
 from reidrt.images import Crop, as_crop, windows
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".jpe", ".jfif", ".jp2", ".ppm", ".pgm")
@@ -42,9 +43,9 @@ def _pictures_below(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     with os.scandir(folder) as listed:
         entries = sorted((entry for entry in listed if not entry.name.startswith(".")), key=lambda entry: entry.name)
     for entry in entries:
-        if entry.is_dir():
+        if os.path.isdir(entry):  # noqa: PTH112  The entry's own method raises for a link that loops.
             yield from _pictures_below(folder / entry.name, (*above, real))
-        elif entry.name.lower().endswith(_SUFFIXES + _UNREAD_SUFFIXES) and (entry.is_file() or entry.is_symlink()):
+        elif entry.name.lower().endswith(_SUFFIXES + _UNREAD_SUFFIXES) and (entry.is_symlink() or entry.is_file()):
             yield folder / entry.name
 
 
@@ -75,7 +76,7 @@ def person_in(path: Path, folder: Path) -> str | None:
 def sample_crops(images: Any, most: int) -> list[Crop]:
     """Return up to `most` different crops, spread evenly over a folder or over anything that `embed` takes."""
     if isinstance(images, (str, os.PathLike)):
-        images = find_images(Path(images))
+        images = find_images(user_path(images))
     found = [image for window in windows(images) for image in window]
     picks = np.linspace(0, len(found) - 1, min(most, len(found))).round().astype(int).tolist()
     crops = (as_crop(found[index], "bgr", f"Crop {index}") for index in picks)

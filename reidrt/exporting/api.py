@@ -10,7 +10,7 @@ from reidrt.errors import InputError, check_choice
 from reidrt.exporting.report import ExportReport
 from reidrt.exporting.target import Target
 from reidrt.files import user_path
-from reidrt.images import Crop, Preprocess, drawn_crops
+from reidrt.images import Crop, Preprocess, as_preprocess, drawn_crops
 from reidrt.loading import Options, positive
 from reidrt.network import Precision
 from reidrt.runtime import GPU_BATCH
@@ -37,6 +37,8 @@ def export(
     check: bool = True,
     device: str = "auto",
     max_batch: int | None = None,
+    accepts: str | Preprocess | None = None,
+    flatten: bool = False,
 ) -> ExportReport:
     """Write a model as ONNX, OpenVINO, TFLite or TensorRT. The file appears only once it has matched its source.
 
@@ -50,11 +52,13 @@ def export(
         calibration: A folder of person crops, or crops as `embed` takes them. INT8 needs at least 32, and holds
             every fifth out for the check. Other precisions use up to 64 for the check, in place of drawn figures.
         output: The output to keep, or any tensor at which to end the graph.
-        preprocess, input_size, architecture: As for ReIDModel. The recipe and size are stored in the file.
+        preprocess, input_size, architecture, flatten: As for ReIDModel. The recipe and size are stored in the file.
         overwrite: Allow replacing an existing target. It never skips the check.
         check: False skips the comparison with the source.
         device: Where the file is checked, and an engine built. By default the CPU, and for an engine the first GPU.
         max_batch: The largest batch of an engine whose batch is dynamic. Default: 32.
+        accepts: The preprocessing of the host that will run the file. The difference to the model's own colour order
+            and scaling becomes part of the graph.
 
     Raises:
         ParityError: The file does not match its source. An older target is left as it was.
@@ -67,7 +71,9 @@ def export(
         input_size=input_size,
         architecture=architecture,
         output=output,
+        flatten=flatten,
     )
+    host = None if accepts is None else as_preprocess(accepts)
     size = None if isinstance(batch, str) and batch == "dynamic" else positive("batch, unless it is 'dynamic',", batch)
     if size and size > _MAX_BATCH:
         raise InputError(f"batch={size} is above the limit of {_MAX_BATCH}. Use 'dynamic' for any size.")
@@ -82,7 +88,7 @@ def export(
     from reidrt.exporting.pipeline import Export  # It imports onnx, which `import reidrt` must not.
 
     with place.staging() as folder:
-        job = Export(source, options, place, folder, cast("Precision", precision), size, largest)
+        job = Export(source, options, place, folder, cast("Precision", precision), size, largest, host)
         report = job.run(calibrating, checking if check else None)
         place.publish(folder)
     return report

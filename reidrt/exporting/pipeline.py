@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,9 +18,19 @@ from reidrt.exporting.measures import measure_speed, size_note
 from reidrt.exporting.pytorch import TorchSource, is_torch_source
 from reidrt.exporting.report import ExportReport
 from reidrt.exporting.target import Target
-from reidrt.graph import cut_at, fp16_overflow, in_batches, load_onnx, plan_int8, standard_graph, with_batch
-from reidrt.images import Crop, first_views, preprocess_batch
-from reidrt.loading import LoadedNetwork, Located, ModelFile, Options, describe, locate, prepare
+from reidrt.files import check_spares, writing
+from reidrt.graph import (
+    cut_at,
+    fp16_overflow,
+    in_batches,
+    load_onnx,
+    plan_int8,
+    standard_graph,
+    with_batch,
+    with_input_for,
+)
+from reidrt.images import Crop, Preprocess, first_views, preprocess_batch
+from reidrt.loading import LoadedNetwork, Located, ModelFile, Options, describe, locate, own_recipe, prepare
 from reidrt.network import DEFAULT_SIZE, Metadata, Precision
 from reidrt.verification import baseline, with_batches
 
@@ -41,6 +53,7 @@ class Export:
         precision: Precision,
         batch: int | None,
         max_batch: int,
+        host: Preprocess | None,
     ) -> None:
         self._target = target
         self._folder = folder
@@ -50,9 +63,13 @@ class Export:
         if precision == "int8":
             target.format.quantiser.require_installed()  # Now, and not after the calibration.
         self._module = TorchSource(source) if is_torch_source(source) else None
+        if self._module:
+            options = replace(options, input_size=options.input_size or self._module.input_size)
         self._file = self._find(source, options)
+        self._spare_source(source)
         self._source = self._open(options)
         self._name = self._file.name
+        self._recipe = self._stored_recipe(host)
         if target.format.name == "onnx" and target.device != "cpu":  # A device that is not there fails before the work.
             prepare(self._source.file, replace(self._source.options, device=target.device))
         if self._source.network.precision == "int8":
@@ -65,12 +82,12 @@ class Export:
     def run(self, calibrating: Sequence[Crop], checking: Sequence[Crop] | None) -> ExportReport:
         """Write the file into the staging folder, and check it. Without crops for `checking`, nothing is checked."""
         network = self._source.network
-        recipe = self._source.recipe.preprocess
+        recipe = self._recipe
         images = preprocess_batch(first_views(), recipe, network.size)
         expected = self._expected(checking) if checking else None
         staged = self._target.staged(self._folder)
         with as_model_error(f"Cannot export {self._name}", "Try another format, precision or batch size."):
-            standard = standard_graph(network)
+            standard = with_input_for(standard_graph(network), recipe, self._source.recipe.preprocess)
             model, repairs = with_batch(standard, images, self._batch, network)
             plan = None
             if calibrating:
@@ -82,10 +99,11 @@ class Export:
                 if fault := fp16_overflow(standard, batches):
                     raise self._refusal(f"it would give non-finite output wherever it runs in FP16: {fault}")
             _log.info("Writing %s in %s", self._target.path, self._precision)
-            metadata = Metadata(recipe, network.size, self._file.architecture)
+            metadata = Metadata(recipe, network.size, self._file.architecture, self._source.recipe.assumed)
             half = self._precision == "fp16"
             job = ExportJob(self._name, model, images, metadata, half, plan, self._target.device, self._max_batch)
-            self._target.format.write(job, staged)
+            with writing(self._target.path):
+                self._target.format.write(job, staged)
         origin = self._file.origin
         report = ExportReport(
             source=self._name,
@@ -96,6 +114,7 @@ class Export:
             max_batch=self._max_batch if self._target.format.bounds_dynamic_batch and not self._batch else self._batch,
             input_size=network.size,
             preprocess=recipe,
+            preprocess_assumed=self._source.recipe.assumed,
             size_bytes=sum(file.stat().st_size for file in self._target.staged_files(self._folder)),
             source_bytes=origin.size_bytes(),
             size_note=size_note(self._file, self._precision),
@@ -105,11 +124,37 @@ class Export:
         )
         return self._checked(report, job, checking, *expected) if checking and expected else report
 
+    def _spare_source(self, source: Any) -> None:
+        """Refuse a target that would replace a file of the source's. Only the source itself may be replaced."""
+        main, *side_files = self._file.origin.paths()
+        if self._module and isinstance(source, (str, os.PathLike)):
+            main = Path(source)
+        for file in self._target.files:
+            check_spares(file, side_files if file == self._target.path else [main, *side_files])
+
+    def _stored_recipe(self, host: Preprocess | None) -> Preprocess:
+        """Choose what the exported file takes. Warn where an option only relabels it, or cannot be folded in."""
+        used = self._source.recipe.preprocess
+        own = own_recipe(self._source.file)
+        if not own.assumed and not used.scales_like(own.preprocess):
+            warn(
+                f"{self._name} takes the preprocessing '{own.preprocess}' ({own.reason}). `preprocess` only relabels "
+                f"it as '{used}'. For a host that feeds it that, use accepts= (--accepts), which changes the graph."
+            )
+        if host is None:
+            return used
+        if host.letterbox != used.letterbox:
+            how = "padded" if used.letterbox else "stretched"
+            warn(f"{self._name} takes crops that are {how} to size, which no graph can do. Set its host to do that.")
+        return replace(used, color=host.color, mean=host.mean, std=host.std)
+
     def _find(self, source: Any, options: Options) -> ModelFile:
         if self._module:
             path = self._folder / "module.onnx"
             self._module.write_onnx(path, options.input_size or DEFAULT_SIZE)
-            return describe(Located(self._module.name, path, "onnx"), options)
+            file = describe(Located(self._module.name, path, "onnx"), options)
+            evidence = self._module.evidence or file.description.evidence
+            return replace(file, description=replace(file.description, evidence=evidence))
         located = locate(source)
         if located.kind not in ("onnx", "checkpoint"):
             raise InputError(f"Cannot export from {source}. Use the checkpoint or ONNX file that it was made from.")
@@ -118,6 +163,9 @@ class Export:
     def _open(self, options: Options) -> LoadedNetwork:
         file = self._file
         output = options.output
+        if self._module and (numbered := re.fullmatch(r"output_(\d+)", str(output))):  # Whatever else it is called.
+            output = int(numbered[1])
+            options = replace(options, output=output)
         if isinstance(output, str) and output not in (port.name for port in file.description.outputs):
             with as_model_error(f"Cannot cut {file.name} at '{output}'", "Choose another `output`."):
                 model = cut_at(load_onnx(file.path), output, file.name)
@@ -127,6 +175,7 @@ class Export:
             options = replace(options, output=None)
             self._module = None
             file = describe(Located(file.name, path, "onnx"), replace(options, architecture=None))
+            file = replace(file, description=replace(file.description, evidence=self._file.description.evidence))
         return prepare(replace(file, kind="onnx"), options)  # A checkpoint's graph itself, not an engine's form of it.
 
     def _expected(self, crops: Sequence[Crop]) -> tuple[Rows, bool]:
@@ -172,8 +221,10 @@ class Export:
         return replace(report, parity=parity, batch_sizes=found.batch_sizes, speed=measure_speed(exported, fp32, crops))
 
     def _load(self, path: Path) -> LoadedNetwork:
-        options = Options(device=self._target.device)
-        return prepare(describe(Located(self._target.path.name, path, self._target.format.name), options), options)
+        """Open a written file with nothing but what it stores. Whatever is doubtful about it has been said."""
+        options = Options(device=self._target.device, output=0)
+        file = describe(Located(self._target.path.name, path, self._target.format.name), options)
+        return prepare(replace(file, metadata=file.metadata and replace(file.metadata, assumed=False)), options)
 
     def _refusal(self, problem: str) -> ParityError:
         return ParityError(

@@ -13,7 +13,9 @@ import numpy as np
 
 from reidrt.arrays import Array, Rows
 from reidrt.errors import as_model_error
+from reidrt.images import Preprocess
 from reidrt.libraries import Library
+from reidrt.network import Evidence
 
 _TORCH = Library("PyTorch", "torch", ("torch",))
 
@@ -41,6 +43,25 @@ class TorchSource:
             if isinstance(module, (self._torch.nn.DataParallel, self._torch.nn.parallel.DistributedDataParallel)):
                 module = module.module
             self._module = module.cpu().float().eval()
+        self.evidence: Evidence | None = None
+        self.output_names: list[str] = []
+        self.input_size: tuple[int, int] | None = None
+        if isinstance(settings := getattr(module, "pretrained_cfg", None), dict):
+            self._follow_timm(settings)
+
+    def _follow_timm(self, settings: dict[str, Any]) -> None:
+        """Take a timm module's own recipe, and its features in place of its class scores."""
+        if hasattr(self._module, "reset_classifier"):
+            self._module.reset_classifier(0)
+            self._module.eval()
+        if "mean" in settings and "std" in settings:
+            mean, std = ([round(255 * value, 4) for value in settings[key]] for key in ("mean", "std"))
+            resize = "pillow-cubic" if settings.get("interpolation") == "bicubic" else "pillow-linear"
+            self.evidence = Evidence(Preprocess(mean=mean, std=std, resize=resize), "its pretrained_cfg says so")
+        if settings.get("fixed_input_size"):
+            built_for = getattr(getattr(self._module, "patch_embed", None), "img_size", None)
+            height, width = built_for or settings["input_size"][1:]
+            self.input_size = height, width
 
     def write_onnx(self, path: Path, size: tuple[int, int]) -> None:
         """Have PyTorch export the module with a dynamic batch."""
@@ -50,11 +71,8 @@ class TorchSource:
             f"PyTorch cannot export {self.name}", "Check `input_size`, and the module's operators."
         )
         with failing, self._torch.no_grad():
-            count = len(self._outputs(sample[:1]))
-            names = {
-                "input_names": ["images"],
-                "output_names": [f"output_{n}" for n in range(count)] if count > 1 else ["features"],
-            }
+            self.output_names = _output_names(self._module(sample[:1]))
+            names = {"input_names": ["images"], "output_names": self.output_names}
             try:  # The tracing exporter comes first: it is the only one that takes TorchScript.
                 axes = {"images": {0: "batch"}}
                 self._torch.onnx.export(
@@ -76,6 +94,16 @@ class TorchSource:
 
     def _outputs(self, images: Any) -> list[Any]:
         return _tensors(self._module(images))
+
+
+def _output_names(result: Any) -> list[str]:
+    """Name the outputs as a dictionary or a named tuple does, and else by their positions."""
+    fields = result._asdict() if hasattr(result, "_asdict") else result if isinstance(result, dict) else {}
+    names = [str(key) for key, value in fields.items() for _ in _tensors(value)]
+    count = len(_tensors(result))
+    if len({"images", *names}) == count + 1:
+        return names
+    return [f"output_{position}" for position in range(count)] if count > 1 else ["features"]
 
 
 def _tensors(result: Any) -> list[Any]:

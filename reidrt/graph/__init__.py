@@ -4,6 +4,7 @@ A pass takes a model and returns a new one, and leaves its argument as it was. O
 The helpers in `editing` work in place, on a copy that a pass has made.
 """
 
+from reidrt.graph.accepting import with_input_for
 from reidrt.graph.batch import with_batch, with_dynamic_batch
 from reidrt.graph.editing import (
     NEGLIGIBLE,
@@ -28,7 +29,7 @@ from reidrt.graph.interface import cut_at, standard_graph, standard_network
 from reidrt.graph.precision import fp16_overflow, to_fp16
 from reidrt.graph.repair import UnrepairableError
 from reidrt.graph.rewrites import single_crop_graph, without_negligible_weights
-from reidrt.graph.running import cycled, in_batches, survey, with_outputs
+from reidrt.graph.running import cycled, in_batches, reference_session, survey, with_outputs
 from reidrt.graph.sideways import turned_sideways
 
 __all__ = [
@@ -54,6 +55,7 @@ __all__ = [
     "pixel_dependent",
     "plan_int8",
     "pruned",
+    "reference_session",
     "replace_items",
     "single_crop_graph",
     "standard_graph",
@@ -65,6 +67,7 @@ __all__ = [
     "with_batch",
     "with_dynamic_batch",
     "with_gate_nodes",
+    "with_input_for",
     "with_merged_gates",
     "with_only_output",
     "with_outputs",

@@ -91,12 +91,12 @@ def _strip_notes(model: onnx.ModelProto) -> None:
         part.ClearField("metadata_props")
 
 
-def _rename(graph: onnx.GraphProto, old: str, new: str) -> None:
+def rename_tensor(graph: onnx.GraphProto, old: str, new: str) -> None:
     for node in graph.node:
         for names in (node.input, node.output):
             names[:] = [new if name == old else name for name in names]
         for attribute in node.attribute:
-            _rename(attribute.g, old, new)
+            rename_tensor(attribute.g, old, new)
 
 
 def _only_moved_then_cast(graph: onnx.GraphProto, name: str) -> bool:
@@ -121,7 +121,7 @@ def _adapt_input(graph: onnx.GraphProto, network: Network) -> None:
         x = editor.op("QuantizeLinear", x, editor.constant(scale), editor.constant(zero_point))
     elif source.dtype != "float32" and not _only_moved_then_cast(graph, source.name):
         x = editor.op("Cast", x, to=graph.input[0].type.tensor_type.elem_type)
-    _rename(graph, source.name, x)
+    rename_tensor(graph, source.name, x)
     replace_items(graph.node, [*editor.nodes, *graph.node])
 
 
@@ -130,7 +130,7 @@ def _adapt_output(graph: onnx.GraphProto, network: Network, shape: tuple[int, ..
     editor = Editor(graph)
     result = network.output
     x = editor.name("raw")
-    _rename(graph, result.name, x)
+    rename_tensor(graph, result.name, x)
     if result.quantisation:
         scale = np.float32(result.quantisation[0])
         zero_point = np.array(result.quantisation[1], result.dtype)
@@ -140,4 +140,4 @@ def _adapt_output(graph: onnx.GraphProto, network: Network, shape: tuple[int, ..
     if len(shape) != 2:
         x = editor.op("Reshape", x, editor.constant(np.array([-1, np.prod(shape) // batch], np.int64)))
     graph.node.extend(editor.nodes)
-    _rename(graph, x, result.name)
+    rename_tensor(graph, x, result.name)

@@ -1,10 +1,10 @@
 """From frames, boxes and image files to the tensors that a network takes."""
 
 from reidrt.images.boxes import MAX_COMPARED, check_units, continuations, overlaps
-from reidrt.images.crops import Crop, as_crop, read_image, windows
+from reidrt.images.crops import Crop, as_crop, is_turned, read_image, windows
 from reidrt.images.figures import draw, drawn_crops, first_views
 from reidrt.images.frames import COLORS, MAX_PIXELS
-from reidrt.images.preprocess import IMAGENET_MEAN, IMAGENET_STD, PRESETS, Preprocess, as_preprocess
+from reidrt.images.preprocess import IMAGENET_MEAN, IMAGENET_STD, PRESETS, Adjustment, Preprocess, as_preprocess
 from reidrt.images.preprocessor import Layout, Preprocessor, preprocess_batch
 from reidrt.images.resizing import FILTERS
 from reidrt.images.scene import BoxOptions, Scene, scenes_of
@@ -17,6 +17,7 @@ __all__ = [
     "MAX_COMPARED",
     "MAX_PIXELS",
     "PRESETS",
+    "Adjustment",
     "BoxOptions",
     "Crop",
     "Layout",
@@ -30,6 +31,7 @@ __all__ = [
     "draw",
     "drawn_crops",
     "first_views",
+    "is_turned",
     "overlaps",
     "preprocess_batch",
     "read_image",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
 import threading
@@ -16,6 +17,7 @@ import numpy as np
 
 from reidrt.arrays import Pixels, as_numbers
 from reidrt.errors import InputError, reason
+from reidrt.files import user_path
 from reidrt.images.frames import CHANNEL_COUNTS, as_pixels, check_pixel_count
 from reidrt.images.headers import looks_whole
 
@@ -38,24 +40,53 @@ class Crop(NamedTuple):
 
 def windows(crops: Any) -> Iterator[list[Any]]:
     """Split whatever `embed` was given into short lists of single images, still undecoded."""
-    if isinstance(crops, (str, os.PathLike)) or _is_pil(crops):
+    if isinstance(crops, (str, os.PathLike, bytes, bytearray)) or _is_pil(crops):
         crops = [crops]
     elif hasattr(crops, "__array__") and getattr(crops, "ndim", None) != 1:  # One axis: a column of paths.
         crops = _unstack(crops)
-    elif not isinstance(crops, Iterable) or isinstance(crops, (bytes, Mapping, set, frozenset)):
+    elif not isinstance(crops, Iterable) or isinstance(crops, (Mapping, set, frozenset)):
         raise InputError(
             f"Expected crops as a list of arrays, paths or PIL images, or an (N, H, W, 3) array; "
             f"got {type(crops).__name__}."
         )
-    rest = iter(crops)
+    rest = kept_apart(crops)
     while window := list(islice(rest, _WINDOW)):
         yield window
+
+
+def kept_apart(items: Iterable[Any]) -> Iterator[Any]:
+    """Iterate so that no item changes when the next is taken. A reader may fill one buffer again and again."""
+    if type(items) in (list, tuple, np.ndarray):
+        return iter(items)
+    return map(_own_copy, items)
+
+
+def _own_copy(item: Any) -> Any:
+    if hasattr(item, "clone"):  # A PyTorch tensor.
+        return item.clone()
+    if _is_pil(item):
+        with suppress(OSError, ValueError, SyntaxError):  # A damaged one is named when its turn comes.
+            check_pixel_count(item.height, item.width, "An image")
+            return item.copy()
+        return item
+    return copy.deepcopy(item) if isinstance(item, (np.ndarray, list, bytearray)) else item
+
+
+def is_turned(path: Path) -> bool:
+    """Tell whether an image file has an EXIF rotation."""
+    from PIL import Image
+
+    with suppress(Exception), Image.open(path) as image:  # A damaged one is named when it is read.
+        return "exif" in image.info and image.getexif().get(_EXIF_ORIENTATION) in range(2, 9)
+    return False
 
 
 def as_crop(image: Any, color: str, what: str) -> Crop:
     """Decode one image. `color` describes arrays only: files and PIL images know their own order."""
     if isinstance(image, (str, os.PathLike)):
-        return Crop(read_image(Path(image)), "bgr")
+        return Crop(read_image(user_path(image)), "bgr")
+    if isinstance(image, (bytes, bytearray)):
+        return Crop(_decoded(bytes(image), what), "bgr")
     if _is_pil(image):
         return Crop(as_pixels(_from_pil(image, what), what), "rgb")
     return Crop(as_pixels(image, what), color)
@@ -80,13 +111,17 @@ def read_image(path: Path) -> Pixels:
         content = path.read_bytes()  # cv2.imread cannot open every file name.
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the image {path}: {reason(error)}. Check the path and the file.") from error
+    return _decoded(content, str(path))
+
+
+def _decoded(content: bytes, what: str) -> Pixels:
     image = None
-    if looks_whole(content, str(path)):
+    if looks_whole(content, what):
         with suppress(cv2.error):
             image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if image is None:
-        raise InputError(f"Cannot decode {path}: it is empty, damaged or not an image. Replace or remove it.")
-    return as_pixels(image, str(path))
+        raise InputError(f"Cannot decode {what}: it is empty, damaged or not an image. Replace or remove it.")
+    return as_pixels(image, what)
 
 
 def _unstack(crops: object) -> Iterable[Any]:

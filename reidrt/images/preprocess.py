@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reidrt.errors import InputError, check_choice
 from reidrt.images.frames import COLORS
@@ -33,6 +33,8 @@ class Preprocess:
     def __post_init__(self) -> None:
         check_choice("color", self.color, COLORS)
         check_choice("resize", self.resize, FILTERS)
+        if self.letterbox not in (True, False):
+            raise InputError(f"letterbox must be True or False, got {self.letterbox!r}.")
         object.__setattr__(self, "mean", _three_numbers("mean", self.mean))
         object.__setattr__(self, "std", _three_numbers("std", self.std))
         if min(self.std) <= 0:
@@ -43,12 +45,43 @@ class Preprocess:
                 "Multiply both by 255."
             )
 
+    def scales_like(self, other: Preprocess) -> bool:
+        """Tell whether two recipes have the same channel order and values, however they resize."""
+        pairs = zip((*self.mean, *self.std), (*other.mean, *other.std), strict=True)
+        return self.color == other.color and all(math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-3) for a, b in pairs)
+
     def __str__(self) -> str:
         for name, preset in PRESETS.items():
             if self == preset:
                 return name
         mean, std = (" ".join(f"{value:g}" for value in values) for values in (self.mean, self.std))
         return f"{self.color.upper()}, mean {mean}, std {std}, {self.resize}" + ", letterbox" * self.letterbox
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """Changes to whichever recipe a file has, as the command line's flags ask for them."""
+
+    color: str | None = None
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
+    letterbox: bool = False
+
+    @property
+    def sets_scaling(self) -> bool:
+        return self.mean is not None or self.std is not None
+
+    def applied_to(self, recipe: Preprocess) -> Preprocess:
+        """Change a recipe. Under another channel order, its means and deviations stay with their colours."""
+        color = self.color or recipe.color
+        step = 1 if color == recipe.color else -1
+        return replace(
+            recipe,
+            color=color,
+            mean=self.mean or recipe.mean[::step],
+            std=self.std or recipe.std[::step],
+            letterbox=self.letterbox or recipe.letterbox,
+        )
 
 
 def _three_numbers(name: str, values: Sequence[float]) -> tuple[float, ...]:
@@ -69,6 +102,8 @@ PRESETS = {
     "fastreid": Preprocess(resize="cubic"),
     "openvino-zoo": Preprocess(color="bgr"),
     "unit": Preprocess(std=(255, 255, 255)),
+    "signed": Preprocess(mean=(127.5, 127.5, 127.5), std=(127.5, 127.5, 127.5)),
+    "tao": Preprocess(mean=IMAGENET_MEAN, std=(57.63, 57.63, 57.63)),
 }
 
 

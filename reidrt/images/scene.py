@@ -10,7 +10,7 @@ import numpy as np
 from reidrt.errors import InputError, check_choice, listing, warn
 from reidrt.images import oriented
 from reidrt.images.boxes import BOX_FORMATS, as_boxes, locate
-from reidrt.images.crops import BLANK, Crop, as_frame
+from reidrt.images.crops import BLANK, Crop, as_frame, kept_apart
 from reidrt.images.frames import COLORS
 from reidrt.images.masks import cut_masks
 
@@ -99,9 +99,9 @@ def scenes_of(
 ) -> list[Scene]:
     """Pair frames with their boxes and masks."""
     try:
-        frames = iter(frames)
-        boxes_per_frame = iter(boxes_per_frame)
-        masks = None if masks is None else iter(masks)
+        frames = kept_apart(frames)
+        boxes_per_frame = kept_apart(boxes_per_frame)
+        masks = None if masks is None else kept_apart(masks)
     except TypeError as error:
         raise InputError(f"Expected a list of frames and a list of box arrays: {error}.") from None
     frames = list(frames)

@@ -5,7 +5,7 @@ from reidrt.loading.info import ModelInfo
 from reidrt.loading.network import LoadedNetwork
 from reidrt.loading.options import Options, positive
 from reidrt.loading.pipeline import load, open_network, prepare
-from reidrt.loading.recipe import choose_recipe
+from reidrt.loading.recipe import choose_recipe, own_recipe
 from reidrt.loading.sources import Located, ModelFile, describe, locate
 from reidrt.loading.starting import start
 
@@ -22,6 +22,7 @@ __all__ = [
     "load",
     "locate",
     "open_network",
+    "own_recipe",
     "positive",
     "prepare",
     "start",

@@ -22,6 +22,7 @@ class ModelInfo:
         stored_precision: How the graph stores its weights. Most CPUs run an FP16 file in FP32.
         preprocess_source: "argument", "metadata" (stored by `export`), "file" (evidence in it) or "default".
         preprocess_reason: The same in words.
+        preprocess_assumed: Whether nothing confirms the recipe.
         input_shape: (height, width).
         layout: "nchw" or "nhwc".
         output: The name of the output that holds the features.
@@ -52,3 +53,4 @@ class ModelInfo:
     threads: int
     optimizations: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
+    preprocess_assumed: bool = False

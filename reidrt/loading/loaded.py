@@ -85,7 +85,9 @@ class LoadedModel:
     def fingerprint(self) -> Fingerprint:
         crops = first_views()
         rows = self.embed_crops(crops.__getitem__, len(crops), True, "test figure {}".format)
-        return Fingerprint(PurePath(self.info.source).name, self.info.precision in ("int8", "unknown"), rows)
+        recipe = self.info.preprocess
+        resizing = recipe.resize + ", letterbox" * recipe.letterbox
+        return Fingerprint(PurePath(self.info.source).name, self.info.precision in ("int8", "unknown"), rows, resizing)
 
 
 def _info(plain: LoadedNetwork, running: Running) -> ModelInfo:
@@ -103,6 +105,7 @@ def _info(plain: LoadedNetwork, running: Running) -> ModelInfo:
         preprocess=plain.recipe.preprocess,
         preprocess_source=plain.recipe.source,
         preprocess_reason=plain.recipe.reason,
+        preprocess_assumed=plain.recipe.assumed,
         input_shape=network.size,
         layout=network.layout,
         input_dtype=network.input.dtype,

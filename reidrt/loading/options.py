@@ -11,7 +11,7 @@ import numpy as np
 
 from reidrt.backends import BACKENDS, BackendOptions
 from reidrt.errors import InputError, check_choice
-from reidrt.images import Preprocess, as_preprocess
+from reidrt.images import Adjustment, Preprocess, as_preprocess
 from reidrt.network import MAX_SIDE, Precision
 
 _PRECISIONS = ("fp32", "fp16", "bf16")
@@ -22,7 +22,7 @@ class Options:
     device: str = "auto"
     backend: str | None = None
     precision: str | None = None
-    preprocess: str | Preprocess | None = None
+    preprocess: str | Preprocess | Adjustment | None = None
     input_size: tuple[int, int] | None = None
     architecture: str | None = None
     output: str | int | None = None
@@ -30,6 +30,7 @@ class Options:
     threads: int | None = None
     cuda_graphs: bool = False
     allow_host_code: bool = False
+    flatten: bool = False
 
     def __post_init__(self) -> None:
         _check_device(self.device)
@@ -37,7 +38,9 @@ class Options:
             check_choice("backend", self.backend, BACKENDS)
         if self.precision is not None:
             check_choice("precision", self.precision, _PRECISIONS)
-        if self.preprocess is not None:
+        if isinstance(self.preprocess, Adjustment):
+            self.preprocess.applied_to(Preprocess())
+        elif self.preprocess is not None:
             as_preprocess(self.preprocess)
         if self.input_size is not None:
             self.input_size = _size(self.input_size)
@@ -47,7 +50,7 @@ class Options:
             self.max_batch = positive("max_batch", self.max_batch)
         if self.threads is not None:
             self.threads = positive("threads", self.threads)
-        for name in ("cuda_graphs", "allow_host_code"):  # The string "false" must not switch one on.
+        for name in ("cuda_graphs", "allow_host_code", "flatten"):  # The string "false" must not switch one on.
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be True or False, got {getattr(self, name)!r}.")
 

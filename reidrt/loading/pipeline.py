@@ -37,7 +37,7 @@ def load(source: str | os.PathLike[str], options: Options) -> LoadedModel:
 
 def prepare(file: ModelFile, options: Options) -> LoadedNetwork:
     """Open a file in the first of its back ends that can run it, converted if that one needs it."""
-    network = file.network(options.input_size, options.output)
+    network = file.network(options)
     recipe = choose_recipe(file, options.preprocess)
 
     def opened(backend: type[Backend]) -> LoadedNetwork:

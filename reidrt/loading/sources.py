@@ -12,11 +12,11 @@ from typing import NamedTuple
 from reidrt import zoo
 from reidrt.backends import Format, choose_backend, format_named
 from reidrt.checkpoints import BuiltCheckpoint, checkpoint_as_onnx
-from reidrt.errors import InputError, ModelError, as_model_error
+from reidrt.errors import InputError, ModelError, as_model_error, warn
 from reidrt.files import HashedFiles, digest, user_path
 from reidrt.loading.identify import FileKind, identify, kind_of
 from reidrt.loading.options import Options
-from reidrt.network import Description, Metadata, Network, parse_metadata, resolve_network
+from reidrt.network import Description, Metadata, Network, parse_metadata, resolve_network, with_boxmot_side_file
 
 _log = logging.getLogger(__name__)
 
@@ -66,10 +66,13 @@ class ModelFile:
         """What a checkpoint could not tell, each with the argument that settles it."""
         return tuple(self.checkpoint.assumptions) if self.checkpoint else ()
 
-    def network(self, size: tuple[int, int] | None = None, output: str | int | None = None) -> Network:
+    def network(self, options: Options) -> Network:
         """Make the choices that the file leaves open."""
         recorded = self.metadata.input_size if self.metadata else None
-        return resolve_network(self.files, self.format.name, self.description, size, recorded, output)
+        output = self.format.own_output(self.origin, options.output)
+        return resolve_network(
+            self.files, self.format.name, self.description, options.input_size, recorded, output, options.flatten
+        )
 
 
 def locate(source: str | os.PathLike[str]) -> Located:
@@ -113,8 +116,16 @@ def describe(located: Located, options: Options) -> ModelFile:
         origin = _with_side_files(origin, located)
         # The hub's cache is made of links, and the runtimes refuse to follow one to a side file.
         files = file_format.self_contained(origin) if origin.has_links else origin
+        files = file_format.runnable(files, options.output)
         description = file_format.describe(files, options.for_backend())
     metadata = parse_metadata(description.metadata, name)
+    if metadata is None:
+        description = with_boxmot_side_file(description, located.path)
+    if description.in_training_mode:
+        warn(
+            f"{name} was exported in training mode: its batch norms use each batch's own statistics, so its "
+            "embeddings are not those of the trained network. Export it again, after model.eval()."
+        )
     architecture = metadata.architecture if metadata else None
     return ModelFile(origin, located.kind, files, file_format, description, metadata, architecture)
 

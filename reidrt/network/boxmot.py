@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from reidrt.errors import ModelError
+from reidrt.errors import ModelError, as_model_error
 from reidrt.images import PRESETS
-from reidrt.network.description import Evidence
+from reidrt.network.description import Description, Evidence
 from reidrt.network.records import MAX_SIDE
 
 _LETTERBOXES = {"resize": False, "resize_pad": True}
@@ -26,7 +29,19 @@ class BoxmotRecord(NamedTuple):
         if evidence is None:
             return Evidence(replace(PRESETS["torchreid"], letterbox=self.letterbox), why)
         recipe = replace(evidence.recipe, letterbox=self.letterbox)
-        return replace(evidence, recipe=recipe, reason=f"{evidence.reason}; {why}")
+        return replace(evidence, recipe=recipe, reason=f"{evidence.reason}; {why}", source="file")
+
+
+def with_boxmot_side_file(description: Description, path: Path) -> Description:
+    """Add what MODEL.metadata.json says, which lies beside an exported file, or beside its OpenVINO folder."""
+    for owner in (path, path.absolute().parent):
+        side_file = Path(f"{owner}.metadata.json")
+        if os.path.isfile(side_file):  # noqa: PTH113  Path.is_file raises for a name that is too long.
+            with as_model_error(f"Cannot read {side_file}", "Export the model again, or delete that file."):
+                record = boxmot_record(dict(json.loads(side_file.read_bytes())), str(side_file))
+            evidence = record.applied_to(description.evidence)
+            return replace(description, evidence=evidence, recorded_size=record.input_size)
+    return description
 
 
 def boxmot_record(fields: Mapping[str, Any], name: str) -> BoxmotRecord:

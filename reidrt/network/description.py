@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from reidrt.arrays import Array
@@ -12,10 +12,11 @@ from reidrt.network.records import BatchRule, Precision, TensorSpec
 
 @dataclass(frozen=True)
 class Evidence:
-    """A recipe that the file's content points to, and what points to it."""
+    """A recipe that the file's content points to, and what points to it. `source` is for `info.preprocess_source`."""
 
     recipe: Preprocess
     reason: str
+    source: str = "file"
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,21 @@ class Description:
     """How most weights are stored."""
     evidence: Evidence | None = None
     input_range: tuple[float, float] | None = None
-    """The values that a quantiser on the input can represent."""
+    """The values that a quantiser or a clip on the input lets through."""
     metadata: str = ""
     """What `export` stored, still as text."""
     lost_metadata: str | None = None
     """The file in which `export` stored that, where it has gone missing."""
+    has_unexplained_front: bool = False
+    """Whether it changes its input in a way that points to no recipe."""
+    recorded_size: tuple[int, int] | None = None
+    """The input size that another program's notes state."""
+    classifiers: dict[str, str] = field(default_factory=dict)
+    """The outputs that seem to be class scores, each with the tensor that its classifier reads."""
+    in_training_mode: bool = False
+    """Whether its batch norms use each batch's own statistics."""
+    doubts_batch: bool = False
+    """Whether the batch size of its input may have been edited by hand."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Description:
@@ -41,7 +52,8 @@ class Description:
             "inputs": tuple(map(TensorSpec.from_json, data["inputs"])),
             "outputs": tuple(map(TensorSpec.from_json, data["outputs"])),
             "batch": BatchRule(**data["batch"]),
-            "evidence": Evidence(Preprocess(**found["recipe"]), found["reason"]) if found else None,
+            "evidence": Evidence(Preprocess(**found["recipe"]), found["reason"], found["source"]) if found else None,
+            "recorded_size": tuple(data["recorded_size"]) if data["recorded_size"] else None,
             "input_range": tuple(data["input_range"]) if data["input_range"] else None,
         }
         return cls(**data | records)

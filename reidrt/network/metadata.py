@@ -18,6 +18,8 @@ class Metadata:
     preprocess: Preprocess
     input_size: tuple[int, int]
     architecture: str | None = None
+    assumed: bool | None = False
+    """Whether the recipe was only assumed. None if the record does not say."""
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **asdict(self)})
@@ -36,7 +38,8 @@ def parse_metadata(text: str, name: str) -> Metadata | None:
         if not all(type(side) is int and 0 < side <= MAX_SIDE for side in (height, width)):
             raise ValueError("its input size is impossible")
         architecture = record.get("architecture")
-        return Metadata(Preprocess(**recipe), (height, width), str(architecture) if architecture else None)
+        assumed = bool(record["assumed"]) if "assumed" in record else None
+        return Metadata(Preprocess(**recipe), (height, width), str(architecture) if architecture else None, assumed)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise ModelError(
             f"The reidrt metadata in {name} is damaged: {reason(error)}. Export the model again."

@@ -71,6 +71,8 @@ class Network:
     size: tuple[int, int]
     batch: BatchRule
     precision: Precision
+    flatten: bool = False
+    """Whether an output of several vectors a crop is joined into one."""
 
     @property
     def name(self) -> str:

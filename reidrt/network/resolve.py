@@ -21,6 +21,7 @@ def resolve_network(
     size: tuple[int, int] | None,
     recorded: tuple[int, int] | None,
     output: str | int | None,
+    flatten: bool = False,
 ) -> Network:
     """Combine a file's description with the user's choices, or say why that is no embedding network.
 
@@ -38,8 +39,10 @@ def resolve_network(
             f"Output '{result.name}' of {name} is {result.dtype} with no scale, so it holds no usable features. "
             "Choose another `output`, or export the model with a float output."
         )
+    if output is None:
+        _warn_of_class_scores(name, result.name, description)
     stored = source.shape[2:] if layout == "nchw" else source.shape[1:3]
-    size = _size(name, stored, size, recorded)
+    size = _size(name, stored, size, recorded or description.recorded_size)
     if max(size) > MAX_SIDE or description.batch.minimum * size[0] * size[1] > MAX_PIXELS:
         raise ModelError(
             f"{name} takes {description.batch.minimum} crop(s) of {size[0]} x {size[1]} at once, above the limits of "
@@ -55,7 +58,18 @@ def resolve_network(
         size=size,
         batch=description.batch,
         precision=description.precision,
+        flatten=flatten,
     )
+
+
+def _warn_of_class_scores(name: str, output: str, description: Description) -> None:
+    before = description.classifiers.get(output)
+    if before or "logit" in output.lower():
+        cut = f"Its features are the tensor '{before}' before it" if before else "Its features come before that"
+        warn(
+            f"The output '{output}' of {name} seems to be a classifier's scores. {cut}: export the ONNX file with "
+            f"output='{before or 'TENSOR'}' to end it there, or pass output='{output}' to use it as it is."
+        )
 
 
 def _layout(name: str, description: Description) -> Layout:

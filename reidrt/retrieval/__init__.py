@@ -3,7 +3,7 @@
 from reidrt.retrieval.calibration import CalibrationReport, calibrate
 from reidrt.retrieval.distance import distances
 from reidrt.retrieval.embedding import Embedded, embed_footage, prefetch
-from reidrt.retrieval.evaluation import EvaluationReport, Progress, evaluate
+from reidrt.retrieval.evaluation import EvaluationReport, Progress, evaluate, opened
 from reidrt.retrieval.gallery.gallery import Gallery, Matches
 from reidrt.retrieval.metrics import Histogram
 
@@ -19,5 +19,6 @@ __all__ = [
     "distances",
     "embed_footage",
     "evaluate",
+    "opened",
     "prefetch",
 ]

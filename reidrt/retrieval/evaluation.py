@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from reidrt.arrays import Rows
-from reidrt.datasets import Dataset, read_dataset
+from reidrt.datasets import NOBODY, Dataset, read_dataset
 from reidrt.errors import InputError, check_choice, warn
 from reidrt.files import user_path
 from reidrt.model import ReIDModel
@@ -32,7 +32,9 @@ class EvaluationReport:
     """Scores are in percent.
 
     Attributes:
-        layout: "market" where file names give people and cameras, and "folders" for one folder a person.
+        layout: "market" where file names give people and cameras, as in Market-1501, DukeMTMC, VeRi-776 and
+            CUHK03-NP; "msmt17"; "folders" for one folder a person; or "cameras" where folders name the cameras.
+        people, cameras: How many there are. `cameras` is None where the layout does not tell.
         queries: How many were scored. `skipped` more had no true match in the gallery.
         cmc: The share of queries with a true match among their first 1, 2, ... 50.
     """
@@ -52,6 +54,8 @@ class EvaluationReport:
     scoring_seconds: float
     cmc: tuple[float, ...] = field(repr=False)
     histogram: Histogram = field(repr=False)
+    people: int = 0
+    cameras: int | None = None
 
 
 def evaluate(
@@ -67,7 +71,7 @@ def evaluate(
     >>> evaluate(model, "Market-1501-v15.09.15").map
 
     Args:
-        dataset: A folder with query/ and bounding_box_test/ or gallery/, or with one folder a person.
+        dataset: One of the field's data sets as it unpacks, or one folder a person, or one folder a camera.
         metric: "cosine" or "euclidean".
         normalize: False compares the raw features, as published Euclidean scores do.
         progress: Is called now and then with the number of images done, and their total.
@@ -80,8 +84,12 @@ def evaluate(
         rows = embed_all(embedder, labelled.paths, normalize, progress)
     embedded = time.perf_counter()
     scores = score(rows, labelled, metric)
-    if skipped := len(labelled.queries) - len(scores.first_ranks):
-        warn(f"{skipped} of the {len(labelled.queries)} queries have no true match in the gallery, and are not scored.")
+    asked = len(labelled.queries) + labelled.distractor_queries
+    if skipped := asked - len(scores.first_ranks):
+        nobody = f" {labelled.distractor_queries} show person 0, which marks a distractor." * bool(
+            labelled.distractor_queries
+        )
+        warn(f"{skipped} of the {asked} queries have no true match in the gallery, and are not scored.{nobody}")
     cmc = tuple(100 * float(np.mean(scores.first_ranks <= rank)) for rank in range(1, _CMC_RANKS + 1))
     return EvaluationReport(
         rank1=cmc[0],
@@ -98,6 +106,8 @@ def evaluate(
         embedding_seconds=embedded - start,
         scoring_seconds=time.perf_counter() - embedded,
         cmc=cmc,
+        people=len(set(labelled.people.tolist()) - {NOBODY}),
+        cameras=None if labelled.layout == "folders" else len(set(labelled.cameras.tolist())),
         histogram=scores.histogram,
     )
 
@@ -127,5 +137,5 @@ def _check_matches(dataset: Dataset, name: object) -> None:
     for index in dataset.gallery:
         cameras.setdefault(dataset.people[index], set()).add(dataset.cameras[index])
     if not any(cameras.get(dataset.people[index], set()) - {dataset.cameras[index]} for index in dataset.queries):
-        needed = "from another camera" if dataset.layout == "market" else "to match"
+        needed = "from another camera" if dataset.layout != "folders" else "to match"
         raise InputError(f"No query in {name} has a second picture of its person {needed}. Add some.")

@@ -22,11 +22,15 @@ _WINDOW = 100
 
 @dataclass(frozen=True)
 class Pairs:
-    """(N, 2) rows of the detections. `people` is the number of chains behind the `same` pairs."""
+    """(N, 2) rows of the detections. `people` is the number of chains behind the `same` pairs.
+
+    `chains` gives each row the first row of its chain.
+    """
 
     same: Array
     different: Array
     people: int
+    chains: Array
 
 
 def find_pairs(detections: Detections) -> Pairs:
@@ -55,7 +59,8 @@ def find_pairs(detections: Detections) -> Pairs:
         for later, later_row in chain[number + 1 : number + 1 + LONGEST_GAP]
         if SHORTEST_GAP <= later - position <= LONGEST_GAP
     ]
-    return Pairs(np.array(same, int).reshape(-1, 2), np.concatenate(different), len({chains[row] for row, _ in same}))
+    people = len({chains[row] for row, _ in same})
+    return Pairs(np.array(same, int).reshape(-1, 2), np.concatenate(different), people, chains)
 
 
 def _chains(frames: dict[int, Array], boxes: Array, step: int) -> Array:

@@ -59,10 +59,13 @@ class Lane:
 
     def _as_rows(self, output: Array, count: int) -> Rows:
         shape = output.shape if output.ndim > 1 else (1, *output.shape)  # A squeezed batch of one.
-        if shape[0] != count or sum(side != 1 for side in shape[1:]) != 1 or not output.size:
+        long_axes = sum(side != 1 for side in shape[1:])
+        if shape[0] != count or not output.size or not (long_axes == 1 or (long_axes and self._network.flatten)):
+            joining = " If these are part features, flatten=True (--flatten) joins them." if long_axes > 1 else ""
             raise ModelError(
                 f"{self._network.name} gives shape {output.shape} from output '{self._network.output.name}' for "
                 f"{count} crop(s), not one vector a crop. Use a re-identification model, or choose another `output`."
+                + joining
             )
         rows = output.reshape(count, -1).astype(np.float32)
         if self._network.output.quantisation:

@@ -13,6 +13,7 @@ from __future__ import annotations
 import math
 import os
 import threading
+import time
 from contextlib import ExitStack
 from queue import SimpleQueue
 
@@ -27,6 +28,7 @@ from reidrt.runtime.protocol import DeviceRunner, Runner, RunnerFactory
 
 # A small network's layers are too short to share among many threads. The value is a guess above 2 cores.
 _MAX_THREADS_A_CROP = 4
+_MAX_EXIT_SECONDS = 60
 
 # What a forked child inherited. Freeing it there would wait for threads that only the parent has.
 _inherited: list[object] = []
@@ -43,7 +45,7 @@ class _Job:
         self._lock = threading.Lock()
         self.rows: Rows | None = None
         self.error: BaseException | None = None
-        self.finished = threading.Event()
+        self.finished: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, Ctrl-C cannot leave it locked.
 
     def run_chunk(self, lane: Lane, chunk: range) -> None:
         rows = lane.run(self._fetch, chunk)
@@ -59,7 +61,7 @@ class _Job:
             if chunk is None:
                 self._tickets -= 1
                 if not self._tickets:
-                    self.finished.set()
+                    self.finished.put(None)
                 return False
         try:
             self.run_chunk(lane, chunk)
@@ -124,7 +126,8 @@ class Scheduler:
             self._owned = owned.pop_all()
         self._callers_turn = threading.Lock()  # For the wide lane, and for the one past the threads' own.
         self._state_lock = threading.RLock()  # Re-entrant: a signal handler or the collector may close us.
-        self._calls = 0
+        self._calls: set[object] = set()
+        self._is_exiting = False
         self._closed = False
         self._process = os.getpid()
         self._queue: SimpleQueue[_Job | None] = SimpleQueue()
@@ -138,21 +141,22 @@ class Scheduler:
     def run(self, fetch: Fetch, count: int) -> Rows:
         """Return the raw rows of crops 0 to `count` - 1, of which there is at least one."""
         self.check_usable()  # Before the lock, which a forked child may have inherited held.
-        with self._state_lock:
-            self.check_usable()
-            self._calls += 1
+        call = object()
         try:
+            with self._state_lock:
+                self.check_usable()
+                self._calls.add(call)
             return self._run(fetch, count)
         finally:
-            with self._state_lock:
-                self._calls -= 1
-            self._stop_if_due()
+            self._calls.discard(call)  # One step, which is right wherever Ctrl-C has struck.
+            if not self._is_exiting:  # Then the main thread does it.
+                self._stop_if_due()
 
     def _run(self, fetch: Fetch, count: int) -> Rows:
         """Share the crops out among the lanes, and run a leftover one on the wide lane."""
         smallest = range(0, count, self.batch.minimum)
         # Other callers would use the idle lanes, so only a call that is alone takes the wide one.
-        may_go_wide = bool(self._wide) and self._calls == 1
+        may_go_wide = bool(self._wide) and len(self._calls) == 1
         has_leftover = may_go_wide and len(smallest) % self.lanes == 1
         leftover = range(smallest[-1] if has_leftover else count, count)
         shared = self._chunks(leftover.start)
@@ -164,7 +168,7 @@ class Scheduler:
                     self._queue.put(job)
                 if not self._work_as_lane(job):
                     self._queue.put(job)
-                job.finished.wait()
+                job.finished.get()
             finally:
                 job.cancel()  # After Ctrl-C, the lanes drop what is left.
             if job.error:
@@ -177,10 +181,10 @@ class Scheduler:
 
     def _work_as_lane(self, job: _Job) -> bool:
         """Use the last ticket on the caller's thread while no other call runs, which saves waking a thread twice."""
-        if len(self._lanes) == self.lanes or self._calls > 1:
+        if len(self._lanes) == self.lanes or len(self._calls) > 1:
             return False
         with self._callers_turn:
-            while self._calls == 1:
+            while len(self._calls) == 1:
                 if not job.advance(self._lanes[-1]):
                     return True
         return False
@@ -206,6 +210,8 @@ class Scheduler:
                 f"{self._name} was loaded before this process forked, and its threads stayed in the parent. "
                 "Load it in the child, pass it there by pickling, or use the 'spawn' start method."
             )
+        if self._is_exiting and threading.current_thread().daemon:
+            raise SystemExit  # It ends the thread without a word.
         if self._closed:
             raise ReIDError(f"{self._name} has been closed. Create a new ReIDModel.")
 
@@ -221,7 +227,14 @@ class Scheduler:
         if self._process != os.getpid():
             _inherited.append(self)
             return
+        self._is_exiting = (
+            threading.current_thread() is threading.main_thread() and not threading.main_thread().is_alive()
+        )
         self._closed = True
+        # A daemon thread that is still inside a runtime when Python ends aborts the process.
+        deadline = time.monotonic() + _MAX_EXIT_SECONDS
+        while self._is_exiting and self._calls and time.monotonic() < deadline:
+            time.sleep(0.005)
         self._stop_if_due()
 
     def _stop_if_due(self) -> None:

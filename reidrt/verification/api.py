@@ -38,6 +38,7 @@ class VerifyReport:
         differences: For two ONNX graphs, how inputs, outputs and operators differ.
         first_divergence: For two ONNX graphs that disagree, the first tensor at which their values part.
         optimizations: What was done to the file to give the form that serves, and that was checked.
+        preprocess_assumed: Whether nothing confirms the recipe. No check of a model alone can show that it is right.
     """
 
     ok: bool
@@ -54,6 +55,7 @@ class VerifyReport:
     differences: tuple[str, ...] = ()
     first_divergence: str | None = None
     optimizations: tuple[str, ...] = ()
+    preprocess_assumed: bool = False
 
 
 def verify(model: Model, *, against: Model | None = None, images: Any = None, **options: Any) -> VerifyReport:
@@ -96,6 +98,7 @@ def verify(model: Model, *, against: Model | None = None, images: Any = None, **
         batch_sizes=found.batch_sizes,
         likeness=None if math.isnan(found.likeness) else found.likeness,
         optimizations=optimizations,
+        preprocess_assumed=opened.recipe.assumed,
         **compared,
     )
 

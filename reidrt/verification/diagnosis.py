@@ -81,7 +81,7 @@ def _variants(opened: LoadedNetwork) -> Iterator[tuple[LoadedNetwork, str]]:
 
 
 def _recipes(used: Preprocess) -> list[Preprocess]:
-    scalings = [used, *PRESETS.values(), Preprocess(mean=(127.5,) * 3, std=(127.5,) * 3)]
+    scalings = [used, *PRESETS.values()]
     found = [replace(used, resize=resize) for resize in FILTERS]
     for scaling in scalings:
         for color in ("rgb", "bgr"):

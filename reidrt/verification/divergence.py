@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -69,7 +70,7 @@ class GraphPair:
 
 def _values(opened: LoadedNetwork, model: onnx.ModelProto, crop: Crop) -> dict[str, Array]:
     """Return one crop's share of each float tensor that leads to the chosen output."""
-    network = opened.file.network(opened.network.size, opened.options.output)
+    network = opened.file.network(replace(opened.options, input_size=opened.network.size))
     source = network.input
     model = with_only_output(model, model.graph.output[network.output_index])
     batch = network.batch.minimum

@@ -25,6 +25,7 @@ class Inspection:
     preprocess: Preprocess
     preprocess_source: str
     preprocess_reason: str
+    preprocess_assumed: bool
     input_size: tuple[int, int] | None = None
     parameters: int | None = None
     multiply_adds: int | None = None
@@ -53,7 +54,7 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
     )
     try:
         # Listing the outputs is how a user learns which to choose, so having several is no error here.
-        network = file.network(options.input_size, options.output or 0)
+        network = file.network(replace(options, output=options.output or (0 if len(description.outputs) > 1 else None)))
         with as_model_error(f"Cannot follow the graph of {file.name}", "Check `input_size`."):
             stats = file.format.statistics(network, preprocess_batch(first_views(), recipe.preprocess, network.size))
     except ModelError as error:

@@ -1,8 +1,10 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
 from reidrt import InputError, ReIDWarning
-from reidrt.datasets.detections import read_detections
+from reidrt.datasets.detections import Reading, read_detections
 
 CLEAN = "2,-1,10.5,20,30,40.25,0.9,-1,-1,-1\n1,-1,1000,2,3,4,0.5,-1,-1,-1\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -27,6 +29,9 @@ def read(tmp_path, content):
         '"2","-1","10,5","20","30","40,25","0,9"\n"1","-1","1000","2","3","4","0,5"\n',
         "2.0e+00,-1,1.05e1,20,30,40.25,9E-1\n1.0,-1,1e3,2,3,4,.5\n",
         "score,x1,y1,x2,y2,frame\n0.9,10.5,20,40.5,60.25,2\n0.5,1000,2,1003,6,1\n",
+        "0,1,2,3,4,5,6,7,8,9\n" + CLEAN,
+        ",0,1,2,3,4,5,6\n0,2,-1,10.5,20,30,40.25,0.9\n1,1,-1,1000,2,3,4,0.5\n",
+        "frame,id,cx,cy,w,h,conf\n# camera 2\n2,1,25.5,40.125,30,40.25,0.9\n1,1,1001.5,4,3,4,0.5\n",
         "2,-1,10.5,20,30,40.25,0.9,person\n1,-1,1000,2,3,4,0.5,person\n",
     ],
 )
@@ -39,7 +44,7 @@ def test_the_same_detections_however_they_are_written(tmp_path, content):
 
 def test_frames_counted_from_0(tmp_path):
     with pytest.warns(ReIDWarning, match="count from 0"):
-        found = read(tmp_path, "0,1,2,3,4,5\n7,1,2,3,4,nan\n")
+        found = read(tmp_path, "0,9,2,3,4,5\n7,1,2,3,4,nan\n")
     assert [position for position, _ in found.by_frame()] == [0, 7] and np.isnan(found.scores).all()
 
 
@@ -57,7 +62,12 @@ def test_frames_counted_from_0(tmp_path):
         ("1.5,1,2,3,4,5\n", "'1.5' is no frame number"),
         ("-1,1,2,3,4,5\n", "'-1' is no frame number"),
         ("1,-1,0.1,0.2,0.3,0.4\n", "fractions of the frame"),
-        ("frame,id,cx,cy,w,h\n1,1,2,3,4,5\n", "centres"),
+        ("frame,id,a,b,c,d\n1,1,2,3,4,5\n", "does not say how its boxes are given.*--box-format"),
+        ("Bild;Nr;links;oben;Breite;Höhe\n1;1;2;3;4;5\n", "--box-format"),
+        ("frame,x,y,w,h\n0,1,2,3,4,5\n", "has 5 columns, and its rows have 6"),
+        ("frame,width,height,x,y,w,h\n1,640,480,2,3,4,5\n", "both 'width' and 'w'"),
+        ("2 100 50 160 210 0.9 0\n", "under 2 pixels.*--box-format"),
+        ("0 1 Pedestrian 0 0 -2.5 10 20 30 40 1 1 1 1 1 1 1\n", "KITTI"),
         ("x1,y1,x2,y2,score\n10,20,30,40,0.9\n", "names no frame column"),
         ("id,frame,a,b,c,d\n7,1,2,3,4,5\n", "not in MOTChallenge's order"),
     ],
@@ -65,3 +75,37 @@ def test_frames_counted_from_0(tmp_path):
 def test_what_is_ambiguous_names_its_line(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+def test_the_box_format_settles_an_unknown_header(tmp_path):
+    (tmp_path / "a").write_text("frame,id,a,b,c,d\n1,1,20,30,40,50\n")
+    assert read_detections(tmp_path / "a", Reading("xyxy")).boxes.tolist() == [[20, 30, 40, 50]]
+
+
+def test_known_boxes_come_back_or_are_refused_under_any_header(tmp_path):
+    random = np.random.default_rng(0)
+    corners, sizes = [100, 50, 160, 210], [100, 50, 60, 160]
+    spellings = [
+        *((names, corners) for names in ("x1 y1 x2 y2", "x0 y0 x1 y1", "XMin YMin XMax YMax", "left top right bottom")),
+        *((names, sizes) for names in ("x y w h", "bb_left bb_top bb_width bb_height", "x1 y1 w h", "u v a c")),
+        *((names, corners) for names in ("startX startY endX endY", "x_tl y_tl x_br y_br")),
+        *((names, [130, 130, 60, 160]) for names in ("cx cy w h", "x_center y_center width height", "mx my w h")),
+    ]
+    accepted = 0
+    for _ in range(600):
+        names, values = spellings[random.integers(len(spellings))]
+        columns = [
+            (random.choice(["frame", "Frame_Num", "frame_id", "img", "step"]), 2),
+            *zip(names.split(), values, strict=True),
+        ]
+        extras = [("track_id", 7), ("score", 0.9), ("class", "person"), ("img_width", 640), ("timestamp", 3), ("", 0)]
+        columns += [extras[index] for index in random.permutation(len(extras))[: random.integers(1, 5)]]
+        columns = [columns[index] for index in random.permutation(len(columns))] if random.random() < 0.7 else columns
+        separator = random.choice([",", ";", "\t", "|", ", "])
+        header, row = (separator.join(map(str, cells)) for cells in zip(*columns, strict=True))
+        text = random.choice(["", "My detections\n"]) + header + random.choice(["\n", "\n# camera 2\n", "\n\n"]) + row
+        with suppress(InputError):
+            found = read(tmp_path, text)
+            assert (found.frames.tolist(), found.boxes.tolist()) == ([2], [corners]), text
+            accepted += 1
+    assert accepted > 200

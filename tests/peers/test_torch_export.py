@@ -59,9 +59,10 @@ def test_a_module_written_for_batch_1_is_repaired(tmp_path):
 
 def test_several_outputs(tmp_path):
     module = torch.nn.DataParallel(Network(finish=lambda x: {"scores": -x, "features": x}))
-    with pytest.raises(reidrt.ModelError, match="has 2 outputs.*output_0.*output_1"):
+    with pytest.raises(reidrt.ModelError, match="has 2 outputs.*'scores'.*'features'"):
         reidrt.export(module, tmp_path / "a.onnx", input_size=tiny.SIZE)
-    assert_exported(module, tmp_path / "a.onnx", output=1)
+    for output in (1, "features", "output_1"):
+        assert_exported(module, tmp_path / "a.onnx", output=output, overwrite=True)
 
 
 def test_the_newer_exporter_takes_over_where_tracing_fails(tmp_path):
@@ -75,3 +76,13 @@ def test_the_module_itself_is_the_reference(tmp_path):
     module = Network(finish=lambda x: x if torch.jit.is_tracing() else -x)
     with pytest.raises(reidrt.ParityError, match="does not match the Network module"):
         reidrt.export(module, tmp_path / "a.onnx", input_size=tiny.SIZE)
+
+
+@pytest.mark.filterwarnings("ignore:.*sees everyone alike")
+def test_a_timm_module_gives_its_own_recipe_and_features(tmp_path):
+    import timm
+
+    module = timm.create_model("vit_tiny_patch16_224", img_size=(64, 32), depth=1)
+    info = reidrt.ReIDModel(reidrt.export(module, tmp_path / "a.onnx").path).info
+    assert (info.embedding_dim, info.input_shape, module.num_classes) == (192, (64, 32), 1000)
+    assert info.preprocess == reidrt.Preprocess(mean=(127.5,) * 3, std=(127.5,) * 3, resize="pillow-cubic")

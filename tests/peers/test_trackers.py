@@ -33,9 +33,7 @@ def clip(tmp_path):
 def example(line, tiny_onnx, clip):
     name, *flags = line.split()
     folder = clip[0].parent
-    done = python(
-        ROOT / "examples" / name, tiny_onnx, *clip, *flags, cwd=folder, YOLO_OFFLINE=1, YOLO_CONFIG_DIR=folder
-    )
+    done = python(ROOT / "examples" / name, tiny_onnx, *clip, *flags, cwd=folder, offline=True, YOLO_CONFIG_DIR=folder)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -96,3 +94,20 @@ def test_oriented_boxes_turn_the_way_that_boxmots_do(model, angle):
     box = np.array([70, 50, 30, 64, angle], np.float32)
     ours = model.for_tracker(box_format="cxcywha").get_features(box, tiny.frame())
     assert tiny.worst_cosine(ours, model.embed([crop_obb(box, tiny.frame())])) > 0.99
+
+
+def test_an_export_that_accepts_unit_is_right_inside_ultralytics(data, reference, tmp_path):
+    code = """if True:
+        import sys, cv2, numpy as np, reidrt
+        from ultralytics.trackers.utils.reid import ReID
+        checkpoint, picture, rows = sys.argv[1:]
+        frame, boxes = cv2.imread(picture), np.load(rows)["boxes"][:8]
+        centres = np.column_stack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2], range(8)])
+        encoder = ReID(str(reidrt.export(checkpoint, "a.onnx", accepts="unit").path), device="cpu")
+        theirs = np.array(encoder(frame, centres))
+        ours = reidrt.ReIDModel(checkpoint).embed(encoder._crop_detections(frame, centres))
+        print(((theirs * ours).sum(axis=1) / np.linalg.norm(theirs, axis=1)).min())"""
+    files = ("checkpoints/osnet_x0_25_msmt17.pt", "mot17-04/img1/000001.jpg", "reference/mot17-04_frame1.npz")
+    done = python("-c", code, *(data / name for name in files), cwd=tmp_path, offline=True, YOLO_CONFIG_DIR=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split()[-1]) >= 0.99

@@ -56,6 +56,7 @@ def test_the_threshold_lies_between_the_two_kinds(model, footage):
     assert reidrt.calibrate(model, footage[0], boxes=footage[1], false_match_rate=0.001).strict_threshold is None
 
 
+@pytest.mark.filterwarnings("ignore:.*run far past")
 def test_too_few_pairs_are_no_threshold(model, footage):
     video, rows = footage
     for few in (rows[rows[:, 0] < 12], rows[rows[:, 1] == 0], rows + np.array([0, 0, 900, 0, 0, 0])):

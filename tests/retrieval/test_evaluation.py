@@ -82,3 +82,44 @@ def test_an_unreadable_image_does_not_change_the_score_silently(model, tmp_path)
     Path(write(tmp_path, {"a/1.png": 0, "a/2.png": 0, "b/1.png": 1}), "b/2.png").write_bytes(b"x")
     with pytest.raises(reidrt.InputError, match="Cannot decode .*2.png"):
         reidrt.evaluate(model, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [
+        ("msmt17", "MSMT17_V1/test/000{p}/000{p}_00{c}_0{c}_0303morning_0001_0.jpg"),
+        ("msmt17", "mask_test_v2/000{p}/000{p}_00{c}_0{c}_0303morning_0001_0.jpg"),
+        ("market", "VeRi/image_{side}/001{p}_c00{c}_00030600_0.jpg"),
+        ("cameras", "cam_{c}/00{p}_45.bmp"),
+        ("cameras", "cam{c}/person00{p}/a.png"),
+    ],
+)
+def test_the_fields_data_sets(model, tmp_path, layout, name):
+    """The first two people swap clothes between the cameras."""
+    names = {(p, c): name.format(p=p, c=c, side=["query", "test"][c - 1]) for p in range(4) for c in (1, 2)}
+    write(tmp_path, {path: 1 - p if c == 2 and p < 2 else p for (p, c), path in names.items()})
+    for camera, part in enumerate(("query", "gallery") * (layout == "msmt17"), 1):
+        lines = [f"{'/'.join(path.split('/')[-2:])} {p}" for (p, c), path in names.items() if c == camera]
+        ((tmp_path / names[0, 1]).parents[2] / f"list_{part}.txt").write_text("\n".join(lines))
+    report = reidrt.evaluate(model, tmp_path)
+    assert (report.layout, report.people, report.cameras, report.queries, report.rank1) == (layout, 4, 2, 4, 50)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["detected/query/0001_c1.png", "labeled/query/0001_c1.png"], "CUHK03-NP's two sets. Pass one"),
+        (["training/a/1.png", "validation/a/1.png"], "not both queries and a gallery"),
+        (["cam1/a.png", "cam2/b.png"], "cannot tell who is in"),
+        ([f"000{n}/000{n}_000_01_0303noon_0001_0.jpg" for n in (0, 1)], "part of MSMT17"),
+    ],
+)
+def test_other_layouts_are_not_taken_for_people(model, tmp_path, names, message):
+    with pytest.raises(reidrt.InputError, match=message):
+        reidrt.evaluate(model, write(tmp_path, dict.fromkeys(names, 0)))
+
+
+def test_queries_of_person_0_are_counted(model, tmp_path):
+    write(tmp_path, {f"{side}/000{p}_c{c}.png": p for p in range(3) for c, side in enumerate(("query", "gallery"))})
+    with pytest.warns(reidrt.ReIDWarning, match="1 show person 0"):
+        assert reidrt.evaluate(model, tmp_path).skipped == 1

@@ -78,7 +78,7 @@ PARSERS = {
         [b"1,-1,10.5,20,30,40,0.9\n2,-1,1e2,2,3,4,1\n", b'frame;x1;y1;x2;y2\r\n"1";2,5;3;40;50\r\n'],
     ),
     "gallery": (
-        lambda content: gallery_file.read(_as_file(content)),
+        lambda content: gallery_file.read(io.BytesIO(content), "a.npz"),
         [(Path(__file__).parents[1] / "fixtures/gallery-v1.npz").read_bytes()],
     ),
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,29 +12,26 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper, inliner, numpy_helper
 
 from reidrt.arrays import Array
+from reidrt.backends.onnxruntime.front import front_runner, neutral_node
 from reidrt.errors import ModelError
 from reidrt.graph import tidy
 from reidrt.images import PRESETS
 from reidrt.network import (
     METADATA_KEY,
+    ULTRALYTICS,
     Description,
     Evidence,
-    Step,
     TensorSpec,
-    batch_norm,
     batch_rule,
-    quantised_range,
-    reversal,
-    scaling_evidence,
-    trace_scaling,
     weight_precision,
+    with_graph_evidence,
 )
 
+_KEEPING_A_CONSTANT = {"Identity", "Cast", "Reshape", "Unsqueeze", "Transpose", "QuantizeLinear", "DequantizeLinear"}
 _QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger", "MatMulInteger", "QLinearMatMul"}
-_PASSING = {"Identity", "Cast", "DequantizeLinear"}
 
 
 def describe_onnx(path: Path) -> Description:
@@ -41,7 +39,9 @@ def describe_onnx(path: Path) -> Description:
     model = onnx.load_model_from_string(path.read_bytes())
     if not model.graph.node or not model.graph.output:
         raise ValueError("it holds no graph")
-    graph = tidy(model).graph
+    model = tidy(inliner.inline_local_functions(model) if model.functions else model)
+    graph = model.graph
+    notes = {entry.key: entry.value for entry in model.metadata_props}
     constants = _Constants(graph, path.parent)
     inputs = tuple(_port(value, graph, constants) for value in graph.input if value.name not in constants.tensors)
     counts: Counter[str] = Counter()
@@ -52,18 +52,48 @@ def describe_onnx(path: Path) -> Description:
         tuple(_port(value, graph, constants) for value in graph.output),
         batch_rule(inputs),
         weight_precision(counts, quantised=any(node.op_type in _QUANTISED for node in graph.node)),
-        metadata=next((entry.value for entry in model.metadata_props if entry.key == METADATA_KEY), ""),
+        metadata=notes.get(METADATA_KEY, ""),
     )
     if len(inputs) != 1:
         return description
-    scaling = trace_scaling(
-        inputs[0].name, inputs[0], (step for node in graph.node for step in _steps(node, constants))
+    description = with_graph_evidence(
+        description,
+        [neutral_node(node, constants.tensors) for node in graph.node],
+        inputs[0].name,
+        {port.name: port.name for port in description.outputs},
+        lambda end, count: front_runner(model, path.parent, str(end), count),
     )
-    found = scaling_evidence(scaling, inputs[0])
+    found = description.evidence
     # Scaling says nothing of the resize filter. The input name that fast-reid's exporter gives does.
     if found and found.recipe == replace(PRESETS["fastreid"], resize="linear") and "batched_inputs" in inputs[0].name:
         found = Evidence(PRESETS["fastreid"], "it is a fast-reid export, which scales 0..255 pixels itself")
-    return replace(description, evidence=found, input_range=scaling.input_range)
+    size = None
+    if notes.get("author") == "Ultralytics":
+        found = found if found and found.source == "file" else ULTRALYTICS
+        sides = re.fullmatch(r"\[(\d{1,4}), (\d{1,4})\]", notes.get("imgsz", ""))
+        size = (int(sides[1]), int(sides[2])) if sides else None
+    return replace(
+        description,
+        evidence=found,
+        recorded_size=size,
+        in_training_mode=any(map(_uses_batch_statistics, graph.node)),
+        doubts_batch=_doubts_batch(graph, constants),
+    )
+
+
+def _uses_batch_statistics(node: onnx.NodeProto) -> bool:
+    is_training = len(node.output) > 1 or any(field.name == "training_mode" and field.i for field in node.attribute)
+    return node.op_type == "BatchNormalization" and is_training
+
+
+def _doubts_batch(graph: onnx.GraphProto, constants: _Constants) -> bool:
+    """Tell whether the input declares a batch of 0, or one above 1 where the rest of the graph still says 1."""
+    declared, *others = (value.type.tensor_type.shape.dim[:1] for value in (*graph.input, *graph.output))
+    if not declared or not declared[0].HasField("dim_value") or declared[0].dim_value in (-1, 1):
+        return False
+    targets = (constants.small(node, 1) for node in graph.node if node.op_type == "Reshape")
+    firsts = [*(dims[0].dim_value for dims in others if dims), *(t[0] for t in targets if t is not None and t.size)]
+    return declared[0].dim_value == 0 or 1 in firsts
 
 
 class _Constants:
@@ -73,7 +103,7 @@ class _Constants:
         self._folder = folder
         self.tensors = {tensor.name: tensor for tensor in graph.initializer}
         for node in graph.node:
-            if node.op_type in ("Identity", "Cast", "Reshape", "Unsqueeze") and node.input[0] in self.tensors:
+            if node.op_type in _KEEPING_A_CONSTANT and node.input[0] in self.tensors:
                 self.tensors[node.output[0]] = self.tensors[node.input[0]]
 
     def small(self, node: onnx.NodeProto, position: int) -> Array | None:
@@ -134,28 +164,3 @@ def external_files(path: Path, model_name: str) -> list[str]:
         if location.anchor or ".." in location.parts:
             raise ModelError(f"{model_name} points to weights outside its folder ({name}). Export it as a single file.")
     return sorted(names)
-
-
-def _steps(node: onnx.NodeProto, constants: _Constants) -> Iterator[Step]:
-    """Translate one operator into the steps that input scaling is traced through."""
-    kind = node.op_type
-    first = node.input[:1]
-    outputs = node.output
-    if kind == "Shape" or (outputs and outputs[0] in constants.tensors):
-        return
-    if kind in _PASSING:
-        yield Step("pass", first, outputs)
-    elif kind in ("Split", "Concat", "Transpose"):
-        yield Step(kind.lower(), node.input if kind == "Concat" else first, outputs)
-    elif kind in ("Mul", "Add") and node.input[0] in constants.tensors:
-        yield Step(kind.lower(), node.input, outputs, constants.small(node, 0))
-    elif kind in ("Mul", "Add", "Div", "Sub", "Gather"):
-        yield Step("pick" if kind == "Gather" else kind.lower(), node.input, outputs, constants.small(node, 1))
-    elif kind == "Slice":
-        yield reversal(first[0], outputs[0], constants.small(node, 4), constants.small(node, 3))
-    elif kind == "QuantizeLinear" and (found := constants.quantisation(node)):
-        yield Step("range", first, outputs, np.array(quantised_range(*found)))
-    elif kind == "BatchNormalization":
-        yield from batch_norm(first[0], outputs[0], constants.small(node, 3), constants.small(node, 4))
-    else:
-        yield Step("other", node.input, outputs)

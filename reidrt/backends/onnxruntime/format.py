@@ -8,6 +8,7 @@ from pathlib import Path
 from reidrt import cache
 from reidrt.arrays import Array
 from reidrt.backends.interface import BackendOptions, ExportJob, Format
+from reidrt.errors import warn
 from reidrt.files import HashedFiles
 from reidrt.libraries import Library
 from reidrt.network import Description, ModelStats, Network
@@ -38,6 +39,25 @@ class OnnxFormat(Format):
         if not source.side_files:
             return source
         return cache.cached_file(source, ("single file",), ".onnx", embed_weights)[0]
+
+    def runnable(self, source: HashedFiles, output: str | int | None) -> HashedFiles:
+        description = self.describe(source, BackendOptions())
+        if not description.doubts_batch:
+            return source
+
+        def mend(path: Path) -> tuple[bytes, int | None]:
+            from reidrt.backends.onnxruntime.mending import with_edited_batch_undone
+
+            return with_edited_batch_undone(path, description.inputs[0])
+
+        mended, declared = cache.cached_file(source, ("edited batch",), ".onnx", mend)
+        if declared is None:
+            return source
+        warn(
+            f"The input of {source.name} declares a batch of {declared}, but the graph was made for a batch of 1: "
+            "it seems to have been edited by hand. It is read as batch 1. `reidrt export` repairs it for any size."
+        )
+        return mended
 
     def describe(self, source: HashedFiles, options: BackendOptions) -> Description:
         def find(path: Path) -> object:

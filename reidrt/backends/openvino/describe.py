@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,30 +14,30 @@ from xml.etree import ElementTree
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.backends.openvino.core import read_model, weights_file
+from reidrt.backends.openvino.core import OPENVINO, read_model, shared_core, weights_file
 from reidrt.errors import ModelError
 from reidrt.images import PRESETS
 from reidrt.network import (
     METADATA_KEY,
+    ULTRALYTICS,
     BatchRule,
     Description,
     Evidence,
     InputScaling,
-    Step,
+    Node,
     TensorSpec,
-    batch_norm,
-    reversal,
+    probe_shape,
     scaling_evidence,
-    trace_scaling,
     weight_precision,
+    with_graph_evidence,
 )
 
 _OLDEST_IR = 10
 _ZOO_MODEL = re.compile(r"(person|face)-reidentification-retail-\d+|vehicle-reid-\d+")
 _DTYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "bf16": "bfloat16"}
 _DTYPES |= {"u8": "uint8", "i8": "int8", "u16": "uint16", "i16": "int16", "i32": "int32"}
-_KINDS = {"Multiply": "mul", "Divide": "div", "Add": "add", "Subtract": "sub", "Gather": "pick"}
-_KINDS |= {"Convert": "pass", "Transpose": "transpose", "Split": "split", "VariadicSplit": "split", "Concat": "concat"}
+_LAYERS = ("Convolution", "GroupConvolution", "MatMul")
+_PASSING = ("Convert", "Reshape", "Squeeze", "FakeQuantize", "Result")
 
 
 def describe_ir(path: Path) -> Description:
@@ -63,12 +63,17 @@ def describe_ir(path: Path) -> Description:
     source = model.inputs[0]
     port = description.inputs[0]
     size = source.get_partial_shape()[0]
-    scaling = trace_scaling(_key(source), port, (step for node in nodes for step in _steps(node)))
-    return replace(
-        description,
-        batch=BatchRule(max(1, size.min_length), size.max_length if size.max_length > 0 else None),
-        evidence=_evidence(model, scaling, port),
-        input_range=scaling.input_range,
+    tensors = {_key(tensor): tensor for node in nodes for tensor in node.outputs()}
+    return with_graph_evidence(
+        replace(
+            description, batch=BatchRule(max(1, size.min_length), size.max_length if size.max_length > 0 else None)
+        ),
+        _neutral_nodes(nodes),
+        _key(source),
+        {_key(tensor): found.name for tensor, found in zip(model.outputs, description.outputs, strict=True)},
+        lambda end, _: _front_runner(model, tensors[end], port),
+        lambda key: _port(tensors[key]).name,
+        lambda scaling: _stated(model, path, scaling or InputScaling(), port),
     )
 
 
@@ -106,7 +111,7 @@ def _port(tensor: Any) -> TensorSpec:
     return TensorSpec(name, sides, _dtype(tensor))
 
 
-def _key(tensor: Any) -> tuple[str, int]:
+def _key(tensor: Any) -> Hashable:
     return tensor.get_node().get_name(), tensor.get_index()
 
 
@@ -121,30 +126,43 @@ def small_constant(tensor: Any) -> Array | None:
     return None
 
 
-def _steps(node: Any) -> Iterator[Step]:
-    """Translate one operator into the steps that input scaling is traced through."""
-    kind = node.get_type_name()
-    sources = node.input_values()
-    inputs = [_key(source) for source in sources]
-    outputs = [_key(output) for output in node.outputs()]
+def _neutral_nodes(nodes: list[Any]) -> list[Node]:
+    """Translate the operators that depend on the input."""
+    live: set[Hashable] = set()
+    found = []
+    for node in nodes:
+        kind = node.get_type_name()
+        inputs = [key for key in map(_key, node.input_values()) if key in live]
+        if not inputs and kind != "Parameter":
+            continue
+        outputs = list(map(_key, node.outputs()))
+        live.update(outputs)
+        if kind in _LAYERS and len(inputs) == 1:
+            weights = node.input_value(1)
+            sides = [side.min_length for side in weights.get_partial_shape()]
+            if kind == "GroupConvolution":
+                sides[:2] = [sides[0] * sides[1]]
+            elif kind == "MatMul" and not node.get_attributes()["transpose_b"]:
+                sides.reverse()
+            names = f"{node.get_friendly_name()} {weights.get_node().get_friendly_name()}"
+            found.append(Node("dense" if kind == "MatMul" else "conv", inputs, outputs, tuple(sides), names))
+        else:
+            is_passing = kind in _PASSING or (kind in ("Add", "Multiply") and len(inputs) == 1)
+            found.append(Node("shape" if kind == "ShapeOf" else "pass" if is_passing else "other", inputs, outputs))
+    return found
 
-    def constant(position: int) -> Array | None:
-        return small_constant(sources[position]) if position < len(sources) else None
 
-    if kind == "FakeQuantize" and (low := constant(1)) is not None and (high := constant(2)) is not None:
-        yield Step("range", inputs, outputs, np.array([low.min(), high.max()]))
-    elif kind == "BatchNormInference":
-        yield from batch_norm(inputs[0], outputs[0], constant(3), constant(4))
-    elif kind in ("Slice", "StridedSlice"):
-        yield reversal(inputs[0], outputs[0], constant(3), constant(4))
-    elif kind in ("Multiply", "Add") and constant(0) is not None:
-        yield Step(_KINDS[kind], inputs, outputs, constant(0))
-    elif kind != "ShapeOf":
-        yield Step(_KINDS.get(kind, "other"), inputs, outputs, constant(1))
+def _front_runner(model: Any, end: Any, port: TensorSpec) -> Callable[[Array], Array]:
+    front = OPENVINO.load().Model([end], model.get_parameters()).clone()
+    if None in port.shape:
+        front.reshape(list(probe_shape(port) or ()))
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1", "ENABLE_CPU_PINNING": "NO"}
+    request = shared_core().compile_model(front, "CPU", settings).create_infer_request()
+    return lambda images: np.asarray(request.infer(images)[0])
 
 
-def _evidence(model: Any, scaling: InputScaling, port: TensorSpec) -> Evidence | None:
-    """Find the recipe that an IR's conversion record, or else its first layers, point to."""
+def _stated(model: Any, path: Path, scaling: InputScaling, port: TensorSpec) -> Evidence | None:
+    """Find the recipe that an IR's conversion record points to, or Ultralytics' notes beside it."""
 
     def recorded(key: str) -> str:
         place = ["conversion_parameters", key]
@@ -156,12 +174,18 @@ def _evidence(model: Any, scaling: InputScaling, port: TensorSpec) -> Evidence |
     mean = _numbers(recorded("mean_values"), 0)
     scale = _numbers(recorded("scale_values") or recorded("scale"), 1)
     reverses = recorded("reverse_input_channels") == "True"
-    told = InputScaling(np.column_stack([[2, 1, 0] if reverses else [0, 1, 2], 1 / scale, -mean / scale]))
+    order = [2, 1, 0] if reverses else [0, 1, 2]  # The values are for the channels after the swap.
+    told = InputScaling(1 / scale[order], -mean[order] / scale[order], tuple(order))
     if (told.rescales or (reverses and not scaling.rescales)) and (found := scaling_evidence(told, port)):
         return replace(found, reason=f"by its conversion record, {found.reason}")
     if reverses and not scaling.reverses:
-        scaling = replace(scaling, channels=np.column_stack([told.channels[:, 0], scaling.channels[:, 1:]]))
-    return scaling_evidence(scaling, port)
+        return scaling_evidence(scaling._replace(order=told.order), port)
+    notes = path.with_name("metadata.yaml")
+    return (
+        ULTRALYTICS
+        if not scaling.rescales and notes.is_file() and b"author: Ultralytics" in notes.read_bytes()
+        else None
+    )
 
 
 def _numbers(text: str, default: float) -> Array:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from reidrt.backends.interface import BackendOptions
 from reidrt.backends.tensorrt import toolkit
 from reidrt.errors import ModelError, warn
-from reidrt.images import PRESETS, Preprocess
-from reidrt.network import METADATA_KEY, BatchRule, Description, Evidence, Metadata, Precision, TensorSpec
+from reidrt.images import Preprocess
+from reidrt.network import METADATA_KEY, ULTRALYTICS, BatchRule, Description, Evidence, Metadata, Precision, TensorSpec
 
 _DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16"}
 _LONGEST_RECORD = 1 << 20
@@ -71,8 +71,7 @@ def describe_engine(name: str, path: Path, options: BackendOptions) -> Descripti
     if prefix is not None:
         settings = prefix["args"] if isinstance(prefix.get("args"), dict) else {}
         stated: Precision | None = "int8" if settings.get("int8") else "fp16" if settings.get("half") else None
-        evidence = Evidence(PRESETS["unit"], "it has Ultralytics' header, and their models take RGB in 0..1")
-        return replace(found, precision=stated or found.precision, evidence=found.evidence or evidence)
+        return replace(found, precision=stated or found.precision, evidence=found.evidence or ULTRALYTICS)
     return found
 
 

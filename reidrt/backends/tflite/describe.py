@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
+import io
 import math
+import zipfile
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.backends.tflite.interpreter import interpreter_module
-from reidrt.backends.tflite.reader import read_metadata, read_operators
+from reidrt.backends.tflite.reader import Operator, cut_short, read_metadata, read_operators
 from reidrt.network import (
     METADATA_KEY,
+    ULTRALYTICS,
     Description,
-    Step,
+    Node,
     TensorSpec,
     batch_rule,
-    quantised_range,
-    reversal,
-    scaling_evidence,
-    trace_scaling,
+    probe_shape,
     weight_precision,
+    with_graph_evidence,
 )
 
-_KINDS = {"MUL": "mul", "DIV": "div", "ADD": "add", "SUB": "sub", "GATHER": "pick", "CONCATENATION": "concat"}
-_KINDS |= {"CAST": "pass", "TRANSPOSE": "transpose", "DEQUANTIZE": "pass", "SPLIT": "split", "SPLIT_V": "split"}
+_PASSING = ("CAST", "RESHAPE", "SQUEEZE", "QUANTIZE", "DEQUANTIZE")
 
 
 def describe_tflite(path: Path) -> Description:
@@ -49,8 +49,43 @@ def describe_tflite(path: Path) -> Description:
     )
     if len(inputs) != 1:
         return description
-    scaling = trace_scaling(sources[0]["index"], inputs[0], graph.steps())
-    return replace(description, evidence=scaling_evidence(scaling, inputs[0]), input_range=scaling.input_range)
+    outputs = graph.interpreter.get_output_details()
+    return with_graph_evidence(
+        description,
+        list(map(graph.neutral_node, graph.operators)),
+        sources[0]["index"],
+        {details["index"]: details["name"] for details in outputs},
+        lambda end, count: _front_runner(cut_short(content, count, cast(int, end))),
+        lambda index: str(graph.tensors[index]["name"]),
+        lambda scaling: ULTRALYTICS if _is_from_ultralytics(content) and not (scaling and scaling.rescales) else None,
+    )
+
+
+def _is_from_ultralytics(content: bytes) -> bool:
+    """Look for their notes, in a zip archive at the end of the file."""
+    with (
+        suppress(zipfile.BadZipFile, KeyError),
+        zipfile.ZipFile(io.BytesIO(content)) as archive,
+        archive.open("metadata.json") as notes,
+    ):
+        return b'"author": "Ultralytics"' in notes.read(1 << 16)
+    return False
+
+
+def _front_runner(content: bytes) -> Callable[[Array], Array]:
+    interpreter = interpreter_module().Interpreter(model_content=content, num_threads=1)
+    (source,) = interpreter.get_input_details()
+    (result,) = interpreter.get_output_details()
+    interpreter.resize_tensor_input(source["index"], probe_shape(_port(source)))
+    interpreter.allocate_tensors()
+    scale, zero_point = _port(result).quantisation or (1, 0)
+
+    def run(images: Array) -> Array:
+        interpreter.set_tensor(source["index"], images)
+        interpreter.invoke()
+        return np.asarray((interpreter.get_tensor(result["index"]).astype(np.float64) - zero_point) * scale)
+
+    return run
 
 
 def _port(details: dict[str, Any]) -> TensorSpec:
@@ -74,20 +109,17 @@ class FileGraph:
         used = {index for op in self.operators for index in op.inputs if index in self.tensors}
         self.constants = used - set(self._makers) - {details["index"] for details in interpreter.get_input_details()}
 
-    def steps(self) -> Iterator[Step]:
-        for op in self.operators:
-            kind, inputs, outputs = op
-            if kind == "QUANTIZE" and (port := _port(self.tensors[outputs[0]])).quantisation:
-                yield Step("range", inputs, outputs, np.array(quantised_range(port.dtype, *port.quantisation)))
-            elif kind == "REVERSE_V2":
-                yield Step("reverse", inputs, outputs, self.small_constant(inputs[1]))
-            elif kind == "STRIDED_SLICE":
-                yield reversal(inputs[0], outputs[0], self.small_constant(inputs[3]))
-            elif kind != "SHAPE":
-                value = self.small_constant(inputs[1]) if kind in _KINDS and len(inputs) > 1 else None
-                if value is None and kind in ("MUL", "ADD"):
-                    value = self.small_constant(inputs[0])
-                yield Step(_KINDS.get(kind, "other"), inputs, outputs, value)
+    def neutral_node(self, op: Operator) -> Node:
+        kind, inputs, outputs = op
+        if kind not in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
+            is_passing = kind in _PASSING or (kind == "ADD" and not self.constants.isdisjoint(inputs))
+            return Node("shape" if kind == "SHAPE" else "pass" if is_passing else "other", inputs, outputs)
+        weights = self.tensors[inputs[1]]
+        sides = weights["shape"].tolist()
+        if kind == "FULLY_CONNECTED":
+            return Node("dense", inputs, outputs, tuple(sides), weights["name"])
+        axes = (0, 3, 1, 2) if kind == "CONV_2D" else (3, 0, 1, 2)
+        return Node("conv", inputs, outputs, tuple(sides[axis] for axis in axes), weights["name"])
 
     def small_constant(self, index: int) -> Array | None:
         """Return the real values of a small constant, whether it is stored in FP32, FP16 or 8 bits."""

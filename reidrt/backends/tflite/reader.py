@@ -1,4 +1,4 @@
-"""Reading what the interpreter does not show of a TFLite file: its operators and its metadata.
+"""Reading what the interpreter does not show of a TFLite file: its operators, signatures and metadata.
 
 tflite-runtime ships no schema, so this follows the flatbuffer by hand. The slot numbers are those of schema.fbs.
 Call it only on content that an interpreter has accepted, which verifies the offsets.
@@ -15,6 +15,10 @@ _MODEL_OPERATOR_CODES = 1
 _MODEL_SUBGRAPHS = 2
 _MODEL_BUFFERS = 4
 _MODEL_METADATA = 6
+_MODEL_SIGNATURES = 7
+_SIGNATURE_KEY = 2
+_SIGNATURE_SUBGRAPH = 4
+_SUBGRAPH_OUTPUTS = 2
 _SUBGRAPH_OPERATORS = 3
 _OPERATOR_CODE_INDEX = 0
 _OPERATOR_INPUTS = 1
@@ -48,13 +52,13 @@ class _Table(NamedTuple):
         return self._number(kind, field) if field else 0
 
     def tables(self, slot: int) -> list[_Table]:
-        return [_Table(self.content, self._follow(position)) for position in self._vector(slot, 4)]
+        return [_Table(self.content, self._follow(position)) for position in self.vector(slot, 4)]
 
     def integers(self, slot: int) -> list[int]:
-        return [self._number("i", position) for position in self._vector(slot, 4)]
+        return [self._number("i", position) for position in self.vector(slot, 4)]
 
     def text(self, slot: int) -> str:
-        span = self._vector(slot, 1)
+        span = self.vector(slot, 1)
         return self.content[span.start : span.stop].decode(errors="replace")
 
     def _number(self, kind: str, position: int) -> int:
@@ -70,7 +74,7 @@ class _Table(NamedTuple):
         offset = self._number("H", layout + place) if place < self._number("H", layout) else 0
         return self.position + offset if offset else None
 
-    def _vector(self, slot: int, item_bytes: int) -> range:
+    def vector(self, slot: int, item_bytes: int) -> range:
         """Return the positions of a vector's items."""
         field = self._field(slot)
         if field is None:
@@ -98,6 +102,38 @@ def read_metadata(content: bytes, key: str) -> str:
         if entry.text(_METADATA_NAME) == key:
             return model.tables(_MODEL_BUFFERS)[entry.scalar(_METADATA_BUFFER, "I")].text(_BUFFER_DATA)
     return ""
+
+
+def read_signatures(content: bytes) -> dict[str, int]:
+    """Return each signature's subgraph."""
+    signatures = _Table.root(content).tables(_MODEL_SIGNATURES)
+    return {found.text(_SIGNATURE_KEY): found.scalar(_SIGNATURE_SUBGRAPH, "I") for found in signatures}
+
+
+def with_main_subgraph(content: bytes, index: int) -> bytes:
+    """Make one subgraph the first, which is the one that an interpreter runs."""
+    model = _Table.root(content)
+    edited = _without_signatures(content)
+    first_slot = model.vector(_MODEL_SUBGRAPHS, 4).start
+    struct.pack_into("<I", edited, first_slot, model.tables(_MODEL_SUBGRAPHS)[index].position - first_slot)
+    return bytes(edited)
+
+
+def cut_short(content: bytes, operators: int, output: int) -> bytes:
+    """End the main subgraph after so many operators, with one tensor as its output."""
+    graph = _Table.root(content).tables(_MODEL_SUBGRAPHS)[0]
+    edited = _without_signatures(content)
+    # A vector's length stands just before its items.
+    struct.pack_into("<I", edited, graph.vector(_SUBGRAPH_OPERATORS, 4).start - 4, operators)
+    struct.pack_into("<Ii", edited, graph.vector(_SUBGRAPH_OUTPUTS, 4).start - 4, 1, output)
+    return bytes(edited)
+
+
+def _without_signatures(content: bytes) -> bytearray:
+    edited = bytearray(content)
+    if signatures := _Table.root(content).vector(_MODEL_SIGNATURES, 4):
+        struct.pack_into("<I", edited, signatures.start - 4, 0)
+    return edited
 
 
 def _kind(code: _Table) -> str:

@@ -4,69 +4,56 @@ from __future__ import annotations
 
 import math
 import zipfile
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from reidrt.checks import Fingerprint
 from reidrt.errors import InputError, reason
-from reidrt.files import atomic_file, writing
 from reidrt.retrieval import npz
+from reidrt.retrieval.gallery.contents import Contents
 from reidrt.retrieval.gallery.store import BLOCK, TAGS, Store
 
 _FORMAT = "reidrt-gallery"
 _VERSION = 1
 
 
-@dataclass
-class State:
-    """What a gallery keeps besides its rows. `clock` is the latest time that it was given, if any."""
-
-    max_size: int | None = None
-    max_age: float | None = None
-    next_label: int = 1
-    clock: float | None = None
-
-
-def write(path: Path, fingerprint: Fingerprint, state: State, store: Store) -> None:
-    header = {"format": _FORMAT, "version": _VERSION, "fingerprint": fingerprint.to_json(), **asdict(state)}
-    # Through a link, so that the link stays one.
-    with writing(path), atomic_file(path.resolve()) as file, zipfile.ZipFile(file, "w") as archive:
+def write(file: BinaryIO, fingerprint: Fingerprint, contents: Contents) -> None:
+    settings = {name: value for name, value in vars(contents).items() if name != "store"}
+    header = {"format": _FORMAT, "version": _VERSION, "fingerprint": fingerprint.to_json(), **settings}
+    store = contents.store
+    wanted = contents.unexpired()
+    count = store.count_of(wanted)
+    with zipfile.ZipFile(file, "w") as archive:
         npz.write_json(archive, "header", header)
         for name in ("label", "camera"):
-            npz.write_json(archive, name, store.column(name).tolist())
+            npz.write_json(archive, name, store.column(name, wanted).tolist())
         for name in ("time", "used"):
-            npz.write_array(archive, name, "<f8", (store.count,), [store.column(name)])
+            npz.write_array(archive, name, "<f8", (count,), [store.column(name, wanted)])
         npz.write_array(
-            archive, "embeddings", "<f4", (store.count, store.width), (rows for rows, _ in store.contents())
+            archive, "embeddings", "<f4", (count, store.width), (rows for rows, _ in store.contents(wanted))
         )
 
 
-def read(path: Path) -> tuple[Fingerprint, State, Store]:
-    """Read and check a gallery file."""
+def read(file: BinaryIO, path: object) -> tuple[Fingerprint, Contents]:
+    """Read and check a gallery file. `path` is what messages call it."""
     try:
-        file = path.open("rb")
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot open the gallery {path}: {reason(error)}. Check the path.") from error
-    try:
-        with file, zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(file) as archive:
             header = npz.read_json(archive, "header")
             if header["format"] != _FORMAT:
                 raise InputError(f"{path} is not a gallery, but a '{header['format']}' file. Pass a saved Gallery.")
             if header["version"] != _VERSION:
                 raise InputError(f"{path} is a gallery of version {header['version']}, not {_VERSION}. Update reidrt.")
             fingerprint = Fingerprint.from_json(header["fingerprint"])
-            return fingerprint, _state(header), _store(archive, fingerprint.rows.shape[1])
+            return fingerprint, _contents(header, _store(archive, fingerprint.rows.shape[1]))
     except (InputError, MemoryError):
         raise
     except Exception as error:  # zipfile, NumPy and json share no narrower base class.
         raise InputError(f"{path} is damaged or not a gallery: {reason(error)}. Restore it from a copy.") from error
 
 
-def _state(header: dict[str, Any]) -> State:
-    state = State(header["max_size"], header["max_age"], header["next_label"], header["clock"])
+def _contents(header: dict[str, Any], store: Store) -> Contents:
+    state = Contents(store, header["max_size"], header["max_age"], header["next_label"], header["clock"])
     limits = [limit for limit in (state.max_size, state.max_age) if limit is not None]
     if (
         type(state.next_label) is not int

@@ -1,0 +1,108 @@
+"""Which columns of a detections file hold what. A header is used whole, or refused."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from reidrt.datasets.table import SEPARATORS, Table, is_pandas_header, split
+from reidrt.errors import InputError
+
+EXPECTED = "Each row must be: frame, id, left, top, width, height, and optionally a score and more."
+
+_NAMES = {
+    "frame": r"frame(id|no|nr|num|number|index|idx)?",
+    "id": r"(track|tracker|object|obj|person|target)?id(entity)?|track",
+    "score": r"(detection|det)?(score|conf|confidence)",
+}
+# The names of a box's four columns, most telling first. MOTChallenge's own header ends in world coordinates, x and y.
+_BOXES = (
+    ("xyxy", ("x0", "y0", "x1", "y1")),
+    ("xyxy", ("left|x1|xmin|l", "top|y1|ymin|t", "right|x2|xmax|r", "bottom|y2|ymax|b")),
+    ("ltwh", ("left|x1|x0|xmin|l", "top|y1|y0|ymin|t", "width|w", "height|h")),
+    ("cxcywh", ("cx|xc|xcent(er|re)|cent(er|re)x", "cy|yc|ycent(er|re)|cent(er|re)y", "width|w", "height|h")),
+    (None, ("x", "y", "x2", "y2")),
+    (None, ("x", "y", "width|w", "height|h")),
+)
+_KNOWN = re.compile("|".join([*_NAMES.values(), *(name for _, names in _BOXES for name in names)]))
+_BY_POSITION = "or pass --box-format (ltwh, xyxy or cxcywh) if its columns are frame, id and then the box"
+
+
+class Columns(NamedTuple):
+    box_format: str
+    frame: int = 0
+    id: int | None = 1
+    box: tuple[int, ...] = (2, 3, 4, 5)
+    score: int | None = 6
+
+
+def find_columns(table: Table, box_format: str | None, path: Path) -> Columns:
+    """Find the columns by name where there is a header, and else by MOTChallenge's order."""
+    in_order = Columns(box_format or "ltwh")
+    names = _header(table)
+    if names is None:
+        return in_order
+    if is_pandas_header(names):
+        return in_order if names[0] else Columns(in_order.box_format, 1, 2, (3, 4, 5, 6), 7)
+
+    def refusal(fault: str, remedy: str) -> InputError:
+        return InputError(f"The header of {path} {fault}. {remedy}. {EXPECTED}")
+
+    def position(pattern: str) -> int | None:
+        found = [index for index, name in enumerate(names) if re.fullmatch(pattern, name)]
+        if len(found) > 1:
+            raise refusal(f"has both '{names[found[0]]}' and '{names[found[1]]}'", "Rename the one that is not meant")
+        return found[0] if found else None
+
+    frame = position(_NAMES["frame"])
+    track, score = (
+        next((n for n, name in enumerate(names) if re.fullmatch(_NAMES[role], name)), None) for role in ("id", "score")
+    )
+    if "trackid" in names:
+        track = names.index("trackid")
+    complete = (box for box in _BOXES if all(any(re.fullmatch(p, name) for name in names) for p in box[1]))
+    stated, patterns = next(complete, (None, ()))
+    box = tuple(position(pattern) or 0 for pattern in patterns)
+    if not box:
+        if frame or track == 0:
+            raise refusal("is not in MOTChallenge's order, and names no box", "Name them left, top, width and height")
+        if not box_format:
+            raise refusal(
+                "does not say how its boxes are given", f"Name them left, top, width and height, {_BY_POSITION}"
+            )
+        return in_order
+    if stated and box_format not in (None, stated):
+        raise refusal(f"names {stated} boxes, and not {box_format}", "Leave --box-format out")
+    is_in_order = (track, box) == (1, in_order.box)
+    if frame is None and not (is_in_order and re.fullmatch(r"f|fn|fid|(image|img)(id|no|index|idx)?", names[0])):
+        raise refusal("names no frame column", "Call it 'frame'")
+    # One name too few is what a table with row names has, whose columns are then all shifted.
+    if len(names) != table.width and not (is_in_order and len(names) < table.width - 1):
+        raise refusal(f"has {len(names)} columns, and its rows have {table.width}", "Give each column one name")
+    usual = "xyxy" if "x2" in patterns else "ltwh"
+    return Columns(stated or box_format or usual, frame or 0, track, box, score)
+
+
+def _header(table: Table) -> list[str] | None:
+    """Return the names in the line above the data that is most like a header, if any is."""
+    best = None
+    most = 0
+    for line in table.above:
+        for separator in dict.fromkeys(table.separator + SEPARATORS):
+            fields = split(line.lstrip("#").strip(" "), separator)
+            if is_pandas_header(fields):
+                return fields
+            names = [re.sub(r"^(bbox|box|bb)", "", re.sub(r"[\W_]", "", field.lower())) for field in fields]
+            known = sum(bool(_KNOWN.fullmatch(name)) for name in names)
+            has_a_name_each = (
+                separator == table.separator and sum(map(bool, names)) >= table.width - 1 and line[0] != "#"
+            )
+            likeness = known + has_a_name_each if known >= 3 or has_a_name_each else 0
+            if likeness > most:
+                best = names
+                most = likeness
+    if best is not None and len(best) != table.width:  # Either may end in a separator.
+        while best and not best[-1]:
+            best.pop()
+    return best

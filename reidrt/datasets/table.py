@@ -1,0 +1,106 @@
+"""Text tables of numbers as programs, people and spreadsheets write them: with any separator, titles and comments."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from reidrt.errors import InputError, reason
+
+NUMBER = re.compile(r"[+-]?(([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]+)?|nan|inf(inity)?)", re.IGNORECASE)
+SEPARATORS = ";\t| ,"  # Commas come last, since they may be decimal marks.
+
+_LONGEST_LINE = 1 << 16
+_MAX_TITLE_LINES = 100
+_MIN_NUMBERS = 5
+_DECIMAL_COMMAS = "With decimal commas, separate the columns with semicolons."
+
+
+class Table(NamedTuple):
+    """`above` are the lines before the data. `rows` gives each line's number and fields, of which there are `width`."""
+
+    above: list[str]
+    separator: str
+    width: int
+    rows: Iterator[tuple[int, list[str]]]
+
+
+@contextmanager
+def open_table(path: Path, expected: str) -> Iterator[Table]:
+    """Open a table. `expected` says in messages what a row should be."""
+    try:
+        with path.open("rb") as file:
+            is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+            reader = io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors="replace")
+            yield _table(iter(lambda: reader.readline(_LONGEST_LINE), ""), path, expected)
+    except (OSError, UnicodeError, csv.Error) as error:
+        raise InputError(f"Cannot read the detections {path}: {reason(error)}. Check the file.") from error
+
+
+def split(line: str, separator: str) -> list[str]:
+    line = line.replace("\N{MINUS SIGN}", "-")
+    if separator == " ":
+        return line.split()
+    is_quoted = '"' in line
+    fields = (
+        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if is_quoted else line.split(separator)
+    )
+    return [field.strip() for field in fields]
+
+
+def _table(lines: Iterator[str], path: Path, expected: str) -> Table:
+    numbered = ((number, line.strip(" \r\n")) for number, line in enumerate(lines, 1))
+    filled = ((number, line) for number, line in numbered if line.strip(',;|\t "\x1a'))
+    above: list[str] = []
+    for first_number, first_line in filled:
+        if (separator := _separator(first_line)) and not _counts_columns(split(first_line, separator), above):
+            break
+        is_short_row = re.match(r"[0-9.]+[,;|\t ]+-?[0-9.]+[,;|\t ]+-?[0-9]", first_line) and not separator
+        if is_short_row or len(above) == _MAX_TITLE_LINES:
+            raise InputError(f"{path}, line {first_number} is no detection: {first_line[:60]!r}. {expected}")
+        above.append(first_line)
+    else:
+        return Table(above, ",", 0, iter([]))
+    width = len(split(first_line, separator))
+    if not above and width > 10 and re.fullmatch(r"[-0-9, ]+", first_line) and separator == ",":
+        raise InputError(f"{path}, line {first_number} has {width} columns, all whole numbers. {_DECIMAL_COMMAS}")
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        for number, line in chain([(first_number, first_line)], filled):
+            if line.startswith("#") or line in above:
+                continue
+            fields = split(line, separator)
+            if len(fields) != width:
+                hint = f" {_DECIMAL_COMMAS}" if len(fields) > 6 and separator == "," else ""
+                raise InputError(
+                    f"{path}, line {number} has {len(fields)} columns, where line {first_number} has {width}. "
+                    f"{expected}{hint}"
+                )
+            yield number, fields
+
+    return Table(above, separator, width, rows())
+
+
+def _separator(line: str) -> str | None:
+    """Find the separator, if this is a row of numbers."""
+    for separator in () if line.startswith("#") else SEPARATORS:
+        if sum(bool(NUMBER.fullmatch(field)) for field in split(line, separator) if field[-1:] != ",") >= _MIN_NUMBERS:
+            return separator
+    return None
+
+
+def _counts_columns(fields: list[str], above: list[str]) -> bool:
+    return not above and is_pandas_header(fields)
+
+
+def is_pandas_header(fields: list[str]) -> bool:
+    """Tell whether fields are 0, 1, 2 and so on, perhaps after an empty one for the index."""
+    numbers = fields[1:] if fields[:1] == [""] else fields
+    return len(numbers) >= _MIN_NUMBERS and numbers == list(map(str, range(len(numbers))))

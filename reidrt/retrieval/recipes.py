@@ -1,0 +1,116 @@
+"""Measuring which preprocessing a model wants, by how well each one separates people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.checks import MIN_SAME_RECIPE_COSINE, cosines, rows_are_usable, unit_rows
+from reidrt.errors import InputError
+from reidrt.images import COLORS, PRESETS, Adjustment, Crop, Preprocess
+from reidrt.model import ReIDModel
+from reidrt.retrieval.evaluation import Progress
+
+MAX_CROPS = 400
+
+# `tao` is left out: it is too near to `torchreid` for any footage to tell them apart.
+_SCALINGS = ("torchreid", "unit", "signed", "fastreid")
+# The best must lead by this share of its separation, and in this share of the samples of people.
+_MIN_MARGIN = 0.05
+_MIN_WINS = 0.9
+_RESAMPLES = 200
+_MIN_SEPARATION = 1.0
+
+
+@dataclass(frozen=True)
+class RecipeScore:
+    """`separation` is d': the gap between the two kinds of pairs' mean distances, in standard deviations."""
+
+    preprocess: Preprocess
+    separation: float
+
+
+class Sample(NamedTuple):
+    """Crops, (N, 2) positions of pairs among them, and for each crop who it is or which chain it belongs to."""
+
+    crops: Sequence[Crop]
+    same: Array
+    different: Array
+    people: Array
+
+
+class Ranking(NamedTuple):
+    """`margin` is the best's lead over the next, as a share of its own separation."""
+
+    scores: tuple[RecipeScore, ...] = ()
+    margin: float | None = None
+    best: Preprocess | None = None
+
+
+def rank_recipes(model: ReIDModel, sample: Sample, progress: Progress | None) -> Ranking:
+    """Embed the sample under each plausible recipe. There is no best on a near tie, or if none separates people."""
+    recipes = list(_candidates(model.info.preprocess))
+    found: dict[Preprocess, Array] = {}
+    for number, recipe in enumerate(recipes):
+        if progress:
+            progress(number * len(sample.crops), len(recipes) * len(sample.crops))
+        rows = _rows_under(model, recipe, sample.crops)
+        # A network that normalises each crop for itself gives the same rows under several.
+        if rows is not None and all(cosines(rows, other).mean() < MIN_SAME_RECIPE_COSINE for other in found.values()):
+            found[recipe] = rows
+    weights = _resampled_weights(sample.people)
+    separations = {recipe: _separations(rows, sample, weights) for recipe, rows in found.items()}
+    ranked = sorted(separations, key=lambda recipe: -separations[recipe][0])
+    scores = tuple(RecipeScore(recipe, float(separations[recipe][0])) for recipe in ranked)
+    if len(scores) < 2 or scores[0].separation <= 0:
+        return Ranking(scores)
+    margin = 1 - scores[1].separation / scores[0].separation
+    wins = np.mean(separations[ranked[0]] > separations[ranked[1]])
+    is_clear = margin >= _MIN_MARGIN and wins >= _MIN_WINS and scores[0].separation >= _MIN_SEPARATION
+    return Ranking(scores, margin, ranked[0] if is_clear else None)
+
+
+def _candidates(current: Preprocess) -> Iterator[Preprocess]:
+    """Yield each usual scaling in both colour orders, with the model's own resizing. Its own recipe comes first."""
+    usual = [replace(PRESETS[name], resize=current.resize, letterbox=current.letterbox) for name in _SCALINGS]
+    is_like_torchreid = Adjustment(color="rgb").applied_to(current).scales_like(PRESETS["tao"])
+    recipes = [current, *usual[is_like_torchreid:]]
+    colors = sorted(COLORS, key=lambda color: color != current.color)
+    yield from dict.fromkeys(Adjustment(color=color).applied_to(recipe) for recipe in recipes for color in colors)
+
+
+def _rows_under(model: ReIDModel, recipe: Preprocess, crops: Sequence[Crop]) -> Array | None:
+    """Embed crops under a recipe. None if the input cannot hold its values, or the network overflows on them."""
+    serving = model.loaded.serving
+    variant = replace(serving, recipe=serving.recipe._replace(preprocess=recipe))
+    try:
+        with closing(variant.scheduler(model.info.max_batch, model.info.threads)) as scheduler:
+            rows = scheduler.run(crops.__getitem__, len(crops))
+    except InputError:
+        return None
+    return unit_rows(rows) if rows_are_usable(rows) else None
+
+
+def _resampled_weights(people: Array) -> Array:
+    """Count each crop once, and then in each resample as often as its person is drawn."""
+    names, members = np.unique(people, return_inverse=True)
+    drawn = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES)
+    return np.vstack([np.ones(len(names)), drawn])[:, members]
+
+
+def _separations(rows: Array, sample: Sample, weights: Array) -> Array:
+    """Compute d' under each row of weights."""
+    distances = 1 - rows @ rows.T
+    moments = []
+    for first, second in (sample.same.T, sample.different.T):
+        values = distances[first, second]
+        shares = weights[:, first] / weights[:, first].sum(axis=1, keepdims=True).clip(1e-12)
+        mean = shares @ values
+        moments.append((mean, (shares @ values**2 - mean**2).clip(1e-18)))
+    (same_mean, same_variance), (different_mean, different_variance) = moments
+    return np.asarray((different_mean - same_mean) / np.sqrt((same_variance + different_variance) / 2))

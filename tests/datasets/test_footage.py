@@ -1,0 +1,125 @@
+"""Box i meets frame i."""
+
+import struct
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from reidrt import InputError, ReIDWarning
+from reidrt.datasets import Reading, as_detections, open_footage
+from tests.support import media, tiny
+
+
+def on_frames(numbers, box=(1, 1, 9, 9), **reading):
+    return as_detections([(number, -1, *box) for number in numbers], Reading(**reading))
+
+
+def names_for(folder, names, numbers, **reading):
+    for name in names:
+        media.image_file(folder / name, tiny.frame())
+    detections = on_frames(numbers, **reading)
+    footage = open_footage(folder, detections)
+    return [footage.name(position) for position, _ in detections.by_frame()]
+
+
+@pytest.mark.parametrize(
+    ("names", "reading", "wanted"),
+    [
+        (["f1.png", "f2.png", "f10.png"], {}, "f2.png"),
+        (["2_cam7.png", "3_cam7.png"], {}, "2_cam7.png"),
+        (["a.png", "b.png", "c.png"], {}, "b.png"),
+        (["0.png", "1.png", "2.png"], {"first_frame": 0}, "2.png"),
+        (["0.png", "1.png", "2.png"], {"first_frame": 1}, "1.png"),
+        (["2.png", "7.png", "backdrop.png"], {"count_frames": True}, "7.png"),
+    ],
+)
+def test_which_image_is_frame_2(tmp_path, names, reading, wanted):
+    assert names_for(tmp_path, names, [2], **reading) == [wanted]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["1.png", "2.png", "backdrop.png"], "backdrop.png .* not numbered like"),
+        (["1.png", "2.png", "2 (1).png"], r"2 \(1\).png .* not numbered like"),
+        (["1.png", "2.png", "2.jpg"], "2.jpg and 2.png .* same number"),
+        (["1.png", "3.png", "4.png"], "missing from .* is frame 2"),
+    ],
+)
+def test_the_odd_file_is_named(tmp_path, names, message):
+    with pytest.raises(InputError, match=f"{message}.*--count-frames"):
+        names_for(tmp_path, names, [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["1700000000.png", "1700000040.png"], "counted in order"), (["0.png", "1.png"], "--first-frame 0")],
+)
+def test_what_is_assumed_is_said(tmp_path, names, message):
+    with pytest.warns(ReIDWarning, match=message):
+        assert names_for(tmp_path, names, [1, 2]) == names
+
+
+def test_boxes_far_past_the_frame_warn(tmp_path):
+    media.image_file(tmp_path / "1.png", tiny.frame())
+    with pytest.warns(ReIDWarning, match="run far past the 150 x 100 frames.*--box-format xyxy"):
+        open_footage(tmp_path, on_frames([1], box=(100, 50, 130, 95)))
+
+
+def write_video(path, codec, count=100):
+    """Each frame's brightness is twice its position."""
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 25, (160, 96))
+    grain = np.random.default_rng(0).integers(0, 20, (count, 96, 160, 3), np.uint8)
+    for position in range(count):
+        writer.write(grain[position] + np.uint8(2 * position))
+    writer.release()
+    return path
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.ts", "mp4v"), ("a.mkv", "MJPG"), ("a.avi", "MJPG"), ("a.avi", "mp4v")])
+def test_no_box_meets_a_later_frame_of_a_damaged_video(tmp_path, name, codec):
+    path = write_video(tmp_path / name, codec)
+    whole = open_footage(path, on_frames([1])).frame(80)
+    content = bytearray(path.read_bytes())
+    start, length = len(content) * 4 // 10, len(content) // 12
+    content[start : start + length] = bytes(length)
+    path.write_bytes(content)
+    try:
+        frame = open_footage(path, on_frames([81])).frame(80)
+    except InputError as error:
+        assert "lost frames" in str(error) or "past the end" in str(error)
+    else:
+        assert abs(frame.mean() - whole.mean()) < 1
+
+
+def test_a_turned_video_is_upright_and_that_is_said(tmp_path):
+    path = write_video(tmp_path / "a.mp4", "mp4v", 3)
+    plain = open_footage(path, on_frames([1])).frame(0)
+    content = path.read_bytes()
+    matrix = content.index(b"tkhd") + 44
+    quarter_turn = struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30)
+    path.write_bytes(content[:matrix] + quarter_turn + content[matrix + 36 :])
+    with pytest.warns(ReIDWarning, match="turned by 90 degrees"):
+        assert np.array_equal(open_footage(path, on_frames([1])).frame(0), np.rot90(plain, -1))
+
+
+def test_a_frame_with_an_exif_rotation_is_said(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(tiny.frame()).save(tmp_path / "1.jpg", exif=exif)
+    with pytest.warns(ReIDWarning, match="1.jpg .* EXIF rotation"):
+        assert open_footage(tmp_path, on_frames([1])).frame(0).shape == (150, 100, 3)
+
+
+def test_an_iterator_may_reuse_its_buffer(model):
+    def reusing(items):
+        buffer = np.empty_like(items[0])
+        for item in items:
+            buffer[:] = item
+            yield buffer
+
+    frames, boxes = [tiny.frame(seed) for seed in range(4)], np.arange(4)[:, None, None] + [[0, 0, 40, 80]]
+    assert np.array_equal(model.embed(reusing(frames)), model.embed(frames))
+    assert np.array_equal(model.embed_frames(reusing(frames), reusing(boxes)), model.embed_frames(frames, boxes))
