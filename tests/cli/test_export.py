@@ -45,7 +45,7 @@ def test_exit_status(run, tiny_onnx, tmp_path):
         ["c.xml", "--backend", "tflite"],
     ):
         result = run("export", tiny_onnx, *arguments)
-        assert (result.status, result.out) == (2, "") and result.err.startswith("Error: ")
+        assert (result.status, result.out) == (2, "") and result.err.splitlines()[-1].startswith("Error: ")
     assert run("verify", "absent.onnx").status == run("inspect", "absent.onnx").status == 2
 
 

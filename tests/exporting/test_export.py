@@ -220,7 +220,7 @@ def test_the_report_says_why_the_file_is_smaller(tmp_path):
     state = {"state_dict": torch_files.tensors(weights), "optimizer": torch_files.tensors({"m": np.ones(10**6, F)})}
     (tmp_path / "a.pt").write_bytes(torch_files.saved(state))
     report = export(tmp_path / "a.pt", tmp_path / "b.onnx", input_size=(64, 32))
-    assert "classifier (2.05 MB) and training state and packaging (4." in report.size_note
+    assert "classifier and other unused tensors (2.05 MB) and training state and packaging (4." in report.size_note
     assert ReIDModel(report.path).info.architecture == "osnet_x0_25"
 
 
@@ -237,7 +237,15 @@ def with_metadata(folder, text):
 def test_metadata_of_version_1_is_read_and_written(tmp_path):
     source = with_metadata(tmp_path, json.dumps(json.loads(VERSION_1) | {"added later": 1}))
     tiny.assert_rows(ReIDModel(source)(tiny.crops(3)), tiny.expected(tiny.crops(3)))
-    assert onnx.load(export(source, tmp_path / "b.onnx").path).metadata_props[0].value == VERSION_1
+    written = onnx.load(export(source, tmp_path / "b.onnx").path).metadata_props[0].value
+    assert json.loads(written) == json.loads(VERSION_1) | {"assumed": False}
+
+
+def test_metadata_that_says_assumed_is_read_and_written(tmp_path):
+    record = (Path(__file__).parents[1] / "fixtures/metadata-v1-assumed.json").read_text().strip()
+    with pytest.warns(reidrt.ReIDWarning, match="assumed"):
+        report = export(with_metadata(tmp_path, record), tmp_path / "b.onnx")
+    assert report.preprocess_assumed and onnx.load(report.path).metadata_props[0].value == record
 
 
 @pytest.mark.parametrize(

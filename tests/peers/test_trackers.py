@@ -73,8 +73,8 @@ def test_the_manuals_blocks_run(tmp_path, monkeypatch):
     monkeypatch.setenv("YOLO_OFFLINE", "1")
     monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
     names, blocks = manual.furnish(tmp_path, monkeypatch), manual.blocks(ROOT / "docs/trackers.md", "python")
-    hosted = list(filter(manual.TRACKERS.search, blocks))
-    assert len(hosted) == 4
+    hosted = list(filter(manual.TRACKERS.search, blocks + manual.blocks(ROOT / "docs/models.md", "python")))
+    assert len(hosted) == 5
     for block in hosted:
         manual.run_python(block, names)
 

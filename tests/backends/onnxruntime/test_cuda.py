@@ -50,8 +50,9 @@ def test_each_session_sees_one_shape_whatever_the_crowd(gpu_build, tiny_onnx, de
         assert (model.info.device, model.info.max_batch) == (f"cuda:{index}", 32)
         for count in (1, 2, 7, 9, 31, 33, 70):
             tiny.assert_rows(model.embed(tiny.crops(count)), tiny.expected(tiny.crops(count)))
-    assert [session.shapes for session in gpu_build.sessions] == [{1}, {1}, {8}, {32}]
-    for session in gpu_build.sessions:
+    on_gpu = [session for session in gpu_build.sessions if session.cuda]  # The graph's front is probed on the CPU.
+    assert [session.shapes for session in on_gpu] == [{1}, {1}, {8}, {32}]
+    for session in on_gpu:
         assert session.cuda == {"device_id": index, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
 
 

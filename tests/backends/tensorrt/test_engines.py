@@ -122,7 +122,7 @@ def test_a_record_of_version_1_is_read_and_written(stand_ins, tiny_onnx, tmp_pat
     path = reidrt.export(tiny_onnx, tmp_path / "a.engine", preprocess="fastreid", precision="fp16").path
     record = json.loads((Path(__file__).parents[2] / "fixtures/engine-v1.json").read_text())
     record["engine"]["sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()  # No plan outlives its TensorRT.
-    assert json.loads((tmp_path / "a.engine.json").read_text()) == record
+    assert json.loads((tmp_path / "a.engine.json").read_text()) == record | {"assumed": False}
     (tmp_path / "a.engine.json").write_text(json.dumps(record))
     info = ReIDModel(path).info
     assert (str(info.preprocess), info.preprocess_source, info.precision) == ("fastreid", "metadata", "fp16")
