@@ -88,7 +88,7 @@ def test_recipe_is_found_and_people_are_recognised(data, people, file, preset, s
 @pytest.mark.filterwarnings("ignore:The preprocessing of")  # Whatever its name says, it is no OSNet.
 def test_untrained_weights_warn(data):
     with pytest.warns(reidrt.ReIDWarning, match="sees everyone alike"):
-        reidrt.ReIDModel(data / "models/untrained/osnet_x0_25.onnx")
+        reidrt.ReIDModel(data / "models/untrained/osnet_x0_25.onnx", preprocess="torchreid")
 
 
 @pytest.mark.parametrize(
@@ -117,4 +117,4 @@ def test_footage_shows_which_preprocessing_is_right(data):
         warnings.simplefilter("ignore")  # Under the wrong recipe it hardly tells people apart.
         model = reidrt.ReIDModel(data / "checkpoints/osnet_x0_25_msmt17.pt", preprocess="openvino-zoo")
         report = reidrt.calibrate(model, data / "pets09/vtest.avi", boxes=data / "pets09/det.txt", find_preprocess=True)
-    assert str(report.best_preprocess) == "torchreid" and len(report.preprocess_scores) == 8
+    assert str(report.best_scaling) == "torchreid" and len(report.preprocess_scores) == 8

@@ -88,7 +88,10 @@ def _show_recipes(report: calibration.CalibrationReport, used: Preprocess) -> No
     show(table(["flags", "separation"], rows))
     best = report.best_preprocess
     lead = f"leads by {report.preprocess_margin or 0:.0%}"
-    if best is None:
+    if best is None and report.best_scaling:
+        show(f"The scaling of {options.flags_for(report.best_scaling)} leads by {report.scaling_margin or 0:.0%}.")
+        show(f"It cannot tell the colour order: that one {lead} only. Take it from how the model was trained.")
+    elif best is None:
         show(f"It cannot tell: the first {lead}, which is not enough on these pictures. Try more people.")
     elif best == used:
         show(f"The preprocessing in use is the best, and {lead}: {options.flags_for(best)}")

@@ -47,6 +47,7 @@ class CalibrationReport:
         settings: For each tracker, the argument to paste.
         best_preprocess: With `find_preprocess`, the recipe that separates people best. None where it cannot tell.
         preprocess_margin: Its lead over the next, as a share of its own separation.
+        best_scaling, scaling_margin: The same among scalings, whatever the colour order, which is harder to tell.
         preprocess_scores: Every recipe that was tried, the best first.
     """
 
@@ -65,6 +66,8 @@ class CalibrationReport:
     best_preprocess: Preprocess | None = None
     preprocess_margin: float | None = None
     preprocess_scores: tuple[RecipeScore, ...] = field(default=(), repr=False)
+    best_scaling: Preprocess | None = None
+    scaling_margin: float | None = None
 
 
 class _Measured(NamedTuple):
@@ -143,6 +146,8 @@ def calibrate(
         best_preprocess=ranking.best,
         preprocess_margin=ranking.margin,
         preprocess_scores=ranking.scores,
+        best_scaling=ranking.best_scaling,
+        scaling_margin=ranking.scaling_margin,
         settings=_settings(threshold),
         histogram=Histogram(
             tuple(edges.tolist()), *(tuple(np.histogram(d, edges)[0].tolist()) for d in (same, different))

@@ -45,11 +45,16 @@ class Sample(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """`margin` is the best's lead over the next, as a share of its own separation."""
+    """`margin` is the best's lead over the next, as a share of its own separation.
+
+    Colour orders often tie where scalings do not, so the lead over any other scaling is judged by itself.
+    """
 
     scores: tuple[RecipeScore, ...] = ()
     margin: float | None = None
     best: Preprocess | None = None
+    best_scaling: Preprocess | None = None
+    scaling_margin: float | None = None
 
 
 def rank_recipes(model: ReIDModel, sample: Sample, progress: Progress | None) -> Ranking:
@@ -69,10 +74,19 @@ def rank_recipes(model: ReIDModel, sample: Sample, progress: Progress | None) ->
     scores = tuple(RecipeScore(recipe, float(separations[recipe][0])) for recipe in ranked)
     if len(scores) < 2 or scores[0].separation <= 0:
         return Ranking(scores)
-    margin = 1 - scores[1].separation / scores[0].separation
-    wins = np.mean(separations[ranked[0]] > separations[ranked[1]])
-    is_clear = margin >= _MIN_MARGIN and wins >= _MIN_WINS and scores[0].separation >= _MIN_SEPARATION
-    return Ranking(scores, margin, ranked[0] if is_clear else None)
+
+    def lead_over(rival: Preprocess) -> tuple[float, bool]:
+        margin = 1 - float(separations[rival][0]) / scores[0].separation
+        wins = np.mean(separations[ranked[0]] > separations[rival])
+        return margin, margin >= _MIN_MARGIN and wins >= _MIN_WINS and scores[0].separation >= _MIN_SEPARATION
+
+    margin, is_clear = lead_over(ranked[1])
+    as_rgb = Adjustment(color="rgb").applied_to
+    other_scaling = next((recipe for recipe in ranked if as_rgb(recipe) != as_rgb(ranked[0])), ranked[1])
+    scaling_margin, scaling_is_clear = lead_over(other_scaling)
+    return Ranking(
+        scores, margin, ranked[0] if is_clear else None, ranked[0] if scaling_is_clear else None, scaling_margin
+    )
 
 
 def _candidates(current: Preprocess) -> Iterator[Preprocess]:
