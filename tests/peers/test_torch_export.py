@@ -80,6 +80,12 @@ def test_the_module_itself_is_the_reference(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*sees everyone alike")
 def test_a_timm_module_gives_its_own_recipe_and_features(tmp_path):
+    # timm imports torchvision, whose compiled operators do not load beside another build of PyTorch. None is called.
+    try:
+        import torchvision  # noqa: F401
+    except RuntimeError:
+        for name in ("nms", "qnms"):
+            torch.library.define(f"torchvision::{name}", "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
     import timm
 
     module = timm.create_model("vit_tiny_patch16_224", img_size=(64, 32), depth=1)

@@ -117,7 +117,7 @@ class Gallery:
             contents.stamp(tags, latest)
             whole = [label for label in tags["label"].tolist() if isinstance(label, int)]
             contents.next_label = max(contents.next_label, max(whole, default=0) + 1)
-            wanted = np.flatnonzero(mask)
+            (wanted,) = mask.nonzero()
             for start in range(0, len(wanted), BLOCK):
                 part = wanted[start : start + BLOCK]
                 contents.append(rows[part] / lengths[part, None], tags[start : start + BLOCK])

@@ -18,15 +18,16 @@ Label: TypeAlias = str | int
 
 def tags_of(labels: Any, camera: Any, time: Any, mask: Mask) -> Array:
     """Return the valid rows' tags. What is given for an invalid row is not looked at."""
+    count = int(np.count_nonzero(mask))
 
     def each(name: str, values: Any) -> list[Any]:
         if is_single(values):
-            return [values] * int(mask.sum())
+            return [values] * count
         if isinstance(values, (Set, Mapping)) or len(values := list(values)) != len(mask):
             raise InputError(f"There are {len(mask)} embeddings, so {name} must be one value or a list of {len(mask)}.")
         return [value for value, is_valid in zip(values, mask, strict=True) if is_valid]
 
-    tags = np.empty(int(mask.sum()), TAGS)
+    tags = np.empty(count, TAGS)
     tags["label"] = [as_label("A label", label) for label in each("labels", labels)]
     tags["camera"] = [None if name is None else as_label("A camera", name) for name in each("camera", camera)]
     if time is not None:
