@@ -38,10 +38,12 @@ def load(source: str | os.PathLike[str], options: Options) -> LoadedModel:
 def prepare(file: ModelFile, options: Options) -> LoadedNetwork:
     """Open a file in the first of its back ends that can run it, converted if that one needs it."""
     network = file.network(options)
-    recipe = choose_recipe(file, options.preprocess)
+    # It may warn, so it waits until there is a back end: a file that cannot run gets one message.
+    recipe = functools.cache(lambda: choose_recipe(file, options.preprocess))
 
     def opened(backend: type[Backend]) -> LoadedNetwork:
-        return LoadedNetwork(file, options, recipe, open_backend(backend, network, options.for_backend()))
+        instance = open_backend(backend, network, options.for_backend())
+        return LoadedNetwork(file, options, recipe(), instance)
 
     @functools.cache
     def by_format() -> LoadedNetwork:
