@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import sys
 import warnings
@@ -26,10 +27,16 @@ from reidrt.cli.match import match
 from reidrt.cli.verify import verify
 from reidrt.errors import ParityError, ReIDError, ReIDWarning
 
+
+def _summary(command: object) -> str:
+    """Return the docstring's whole first line, which the list of commands would else cut short."""
+    return (command.__doc__ or "").partition("\n")[0]
+
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, bench, export, verify, inspect, embed, link, match, calibrate, doctor):
-    app.command()(command)
-app.command("eval")(evaluate)
+    app.command(short_help=_summary(command))(command)
+app.command("eval", short_help=_summary(evaluate))(evaluate)
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,6 +53,8 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it has a code page that lacks most names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with _plain_messages():
         try:
             app(arguments, prog_name="reidrt")

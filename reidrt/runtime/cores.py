@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import os
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 _CGROUP = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
@@ -16,9 +18,22 @@ def usable_cores() -> int:
 
 
 def _quota() -> int | None:
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
+    """Return the tightest quota of the process's own group and those above it, such as systemd's CPUQuota."""
+    groups = [PurePosixPath("/")]
+    with suppress(OSError):
+        for line in _MEMBERSHIP.read_text(errors="surrogateescape").splitlines():
+            own = PurePosixPath(line.split(":", 2)[-1])
+            groups += [own, *own.parents]
+    quotas = (_quota_of(str(group).lstrip("/")) for group in set(groups))
+    return min(filter(None, quotas), default=None)
+
+
+def _quota_of(group: str) -> int | None:
+    version_2 = [_CGROUP / group / "cpu.max"]
+    version_1 = [_CGROUP / "cpu" / group / name for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    for files in (version_2, version_1):
         try:
-            quota, period = (int(word) for file in files for word in (_CGROUP / file).read_text().split())
+            quota, period = (int(word) for file in files for word in file.read_text().split())
         except (OSError, ValueError):  # No such controller, or the quota is "max".
             continue
         if quota > 0:

@@ -217,6 +217,16 @@ def test_container_quota(tmp_path, monkeypatch, text, quota):
     assert cores._quota() == quota
 
 
+def test_the_quota_of_a_service(tmp_path, monkeypatch):
+    (tmp_path / "system.slice/a.service").mkdir(parents=True)
+    (tmp_path / "system.slice/cpu.max").write_text("300000 100000")
+    (tmp_path / "system.slice/a.service/cpu.max").write_text("500000 100000")
+    (tmp_path / "membership").write_text("0::/system.slice/a.service\n")
+    monkeypatch.setattr(cores, "_CGROUP", tmp_path)
+    monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
+    assert cores._quota() == 3
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork on this system")
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "tflite"])
 def test_a_forked_child_is_told_why_and_does_not_hang(tmp_path, backend):

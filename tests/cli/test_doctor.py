@@ -1,0 +1,28 @@
+"""`reidrt doctor` on a broken installation, and what all commands share."""
+
+import re
+
+from tests.support.command import reidrt_command
+from tests.support.processes import python
+
+
+def test_it_survives_a_runtime_that_crashes_and_names_conflicts(tmp_path, monkeypatch, capsys):
+    (tmp_path / "openvino.py").write_text("import os; os._exit(134)")
+    (tmp_path / "onnxruntime_gpu-1.0.dist-info").mkdir()
+    (tmp_path / "onnxruntime_gpu-1.0.dist-info/METADATA").write_text("Name: onnxruntime-gpu\nVersion: 1.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    found = reidrt_command(capsys, "doctor", "--json").json()
+    assert "crashed as it loaded" in found["backends"]["openvino"]["reason"] and found["backends"]["tflite"]["usable"]
+    assert any("pip uninstall onnxruntime onnxruntime-gpu" in conflict for conflict in found["conflicts"])
+
+
+def test_help_cuts_no_description_short(capsys):
+    listed = reidrt_command(capsys, "--help").out.partition("Commands:")[2]
+    assert "Market-1501" in listed and not re.search(r"\.\.\.$", listed, re.MULTILINE)
+
+
+def test_a_name_outside_the_code_page_is_spelled_out(tiny_onnx, tmp_path):
+    path = tmp_path / "\u6a21\u578b.onnx"
+    path.write_bytes(tiny_onnx.read_bytes())
+    done = python("-m", "reidrt", "inspect", path, PYTHONIOENCODING="cp1252")
+    assert done.returncode == 0 and r"\u6a21\u578b.onnx" in done.stdout
