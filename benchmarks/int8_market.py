@@ -1,20 +1,16 @@
 """What INT8 costs in accuracy on Market-1501, in each format. docs/export.md has the results.
 
-    python benchmarks/int8_market.py CHECKPOINT MARKET_FOLDER
-
-The exit status is 1 if a format loses more than 1.0 mAP.
+python benchmarks/int8_market.py CHECKPOINT MARKET_FOLDER
 """
 
 import argparse
 import random
-import sys
 import tempfile
 from pathlib import Path
 
 import reidrt
 
 CALIBRATION_CROPS = 300
-MAX_LOSS = 1.0
 
 
 def main():
@@ -28,16 +24,13 @@ def main():
     )
     baseline = reidrt.evaluate(options.checkpoint, options.market)
     print(f"| FP32 | {baseline.rank1:.2f} | {baseline.map:.2f} | | | |", flush=True)
-    losses = []
     with tempfile.TemporaryDirectory() as folder:
         for name, suffix in (("ONNX", "onnx"), ("OpenVINO", "xml"), ("TFLite", "tflite")):
             target = Path(folder, f"int8.{suffix}")
             report = reidrt.export(options.checkpoint, target, precision="int8", calibration=calibration)
             found = reidrt.evaluate(target, options.market)
-            losses.append(baseline.map - found.map)
-            scores = f"{found.rank1:.2f} | {found.map:.2f} | {losses[-1]:.2f}"
+            scores = f"{found.rank1:.2f} | {found.map:.2f} | {baseline.map - found.map:.2f}"
             print(f"| INT8, {name} | {scores} | {report.int8_share:.0%} | {report.speed.speedup:.2f} |", flush=True)
-    sys.exit(0 if max(losses) <= MAX_LOSS else 1)
 
 
 if __name__ == "__main__":

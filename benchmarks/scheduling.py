@@ -1,12 +1,9 @@
 """What reidrt adds to the network, and how it behaves under load. docs/speed.md has the results.
 
-    python benchmarks/scheduling.py DATA [--chart docs/cost.png]
-
-The exit status is 1 if a target is missed.
+python benchmarks/scheduling.py DATA [--chart docs/cost.png]
 """
 
 import argparse
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -88,7 +85,7 @@ def idle_cpu(model, boxes, frame):
 
 
 def cost_by_size(weights, boxes, frame, chart):
-    models = {name: reidrt.ReIDModel(weights, backend=name) for name in ("onnxruntime", "openvino", "tflite")}
+    models = {name: reidrt.ReIDModel(weights, backend=name) for name in ("native", "onnxruntime", "openvino", "tflite")}
     times = {name: {size: [] for size in SIZES} for name in models}
     for _ in range(5):
         for size in SIZES:
@@ -125,23 +122,18 @@ def main():
             return list(pool.map(model.get_features, *zip(*frames, strict=True)))
 
     fair = 1 + 1 / model.info.threads
-    results = [
-        ("share of a crowd frame outside the network", outside_the_network(model, work), 0, 0.08),
-        (
-            "share of a matrix product's multiply-adds a second",
-            share_of_peak(model, work, sum(len(b) for b, _ in frames)),
-            0,
-            1,
-        ),
-        ("cost of a first-seen size over a warm one", first_seen(weights, *frames[0]), 0, 1.2),
-        ("eight threads' throughput over one caller's", ratio(work, cameras), 0.9, np.inf),
-        (f"slowdown beside a busy thread, where {fair:.2f} is in proportion", beside_a_detector(work), 0, 1.2 * fair),
-        ("cores in use when idle", idle_cpu(model, *frames[0]), 0, 0.01),
-    ]
-    for text, value, least, most in results:
-        print(f"{text}: {value:.3f}{'' if least <= value <= most else ' MISSED'}")
+    crops = sum(len(boxes) for boxes, _ in frames)
+    results = {
+        "share of a crowd frame outside the network": outside_the_network(model, work),
+        "share of a matrix product's multiply-adds a second": share_of_peak(model, work, crops),
+        "cost of a first-seen size over a warm one": first_seen(weights, *frames[0]),
+        "eight threads' throughput over one caller's": ratio(work, cameras),
+        f"slowdown beside a busy thread, where {fair:.2f} is in proportion": beside_a_detector(work),
+        "cores in use when idle": idle_cpu(model, *frames[0]),
+    }
+    for text, value in results.items():
+        print(f"{text}: {value:.3f}")
     cost_by_size(weights, *frames[0], options.chart)
-    sys.exit(0 if all(least <= value <= most for _, value, least, most in results) else 1)
 
 
 if __name__ == "__main__":

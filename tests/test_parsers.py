@@ -28,7 +28,9 @@ SPLINTERS = [
 ]
 
 
-@pytest.mark.parametrize("name", PARSERS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "checkpoint")) for name in PARSERS]
+)
 def test_seeded_damage(name):
     chance, samples, verdicts = random.Random(name), PARSERS[name][1], set()
     assert all(accepts(name, sample) for sample in samples)

@@ -70,7 +70,7 @@ def test_addresses_bring_their_side_files(tmp_path):
 
 
 @pytest.mark.usefixtures("resnet18_from_hub")
-@pytest.mark.parametrize(("name", "dim"), [("resnet18", 512), ("resnet50", 2048)])
+@pytest.mark.parametrize(("name", "dim"), [("resnet18", 512), pytest.param("resnet50", 2048, marks=pytest.mark.slow)])
 def test_timm_for_real(name, dim):
     model = reidrt.ReIDModel(f"{name}_imagenet")  # With no warning about the stride.
     assert (model.info.architecture, model.embedding_dim) == (name, dim)

@@ -77,7 +77,7 @@ def rank_recipes(model: ReIDModel, sample: Sample, progress: Progress | None) ->
 
     def lead_over(rival: Preprocess) -> tuple[float, bool]:
         margin = 1 - float(separations[rival][0]) / scores[0].separation
-        wins = np.mean(separations[ranked[0]] > separations[rival])
+        wins = float(np.mean(separations[ranked[0]] > separations[rival]))
         return margin, margin >= _MIN_MARGIN and wins >= _MIN_WINS and scores[0].separation >= _MIN_SEPARATION
 
     margin, is_clear = lead_over(ranked[1])

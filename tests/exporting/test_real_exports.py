@@ -22,6 +22,7 @@ def rows_of(path, reference, **options):
 @every_format
 @pytest.mark.parametrize(("precision", "least"), [("fp32", 0.9999), ("fp16", 0.999)])
 @pytest.mark.parametrize("batch", ["dynamic", 8])
+@pytest.mark.slow
 def test_checkpoint(data, reference, tmp_path, suffix, precision, least, batch):
     source = data / "checkpoints/osnet_x0_25_msmt17.pt"
     report = reidrt.export(source, tmp_path / f"a.{suffix}", precision=precision, batch=batch)

@@ -153,7 +153,7 @@ def family_weights(name):
 
 def family_file(path, name):
     record = seeded.reference(name)
-    unused = {key: np.zeros(shape, "f4") for key, shape in record["unused"].items()}
+    unused = {key: np.zeros(shape, "f4") for key, shape in record.get("unused", {}).items()}
     path.write_bytes(saved(tensors(seeded.seeded_state_dict(record["shapes"]) | unused)))
     return path
 
