@@ -2,75 +2,83 @@
 
 #include "step.h"
 
-enum { SIDE = 3, WEIGHTS_A_BLOCK = 1 + SIDE * SIDE };
+enum { SIDE = 3, WEIGHTS_A_BLOCK = 1 + SIDE * SIDE, TILE_PIXELS = 8 };
 
 // The three input rows under one output row, and their weights.
 typedef struct {
     const Vector *rows[SIDE];
-    Vector taps[SIDE][SIDE];
-    Vector bias;
+    const Vector *taps[SIDE];
+    const Vector *bias;
+    int width;
 } Window;
 
-// Adds input column x, under one column of the taps, to a sum.
-INLINE Vector add_column(const Window *window, int x, int tap, Vector sum) {
-    UNROLLED for (int i = 0; i < SIDE; i++) sum = multiply_add(window->rows[i][x], window->taps[i][tap], sum);
-    return sum;
-}
-
-// Each input column is loaded once. It ends one output, and adds to the next two.
-INLINE void every_column(const Window *window, int width, Vector *output, int activation) {
-    Vector current = add_column(window, 0, 1, window->bias);
-    Vector next = add_column(window, 0, 0, window->bias);
-    for (int x = 1; x < width; x++) {
-        const Vector finished = add_column(window, x, 2, current);
-        current = add_column(window, x, 1, next);
-        next = add_column(window, x, 0, window->bias);
-        output[x - 1] = activated(finished, activation);
+// Computes `pixels` outputs from x on. Their sums do not wait for each other. `pixels` and `stride` must be constants.
+INLINE void tile(const Window *window, int x, int pixels, int stride, int activation, Vector *output) {
+    const int last = pixels - 1;
+    Vector sums[TILE_PIXELS];
+    UNROLLED for (int p = 0; p < pixels; p++) sums[p] = *window->bias;
+    if (x > 0) {
+        UNROLLED for (int i = 0; i < SIDE; i++) {
+            sums[0] = multiply_add(window->rows[i][x * stride - 1], window->taps[i][0], sums[0]);
+        }
     }
-    output[width - 1] = activated(current, activation);
-}
-
-INLINE void every_other_column(const Window *window, int width, Vector *output, int activation) {
-    for (int x = 0; x < width; x += 2) {
-        Vector sum = add_column(window, x, 1, window->bias);
-        if (x > 0) sum = add_column(window, x - 1, 0, sum);
-        if (x + 1 < width) sum = add_column(window, x + 1, 2, sum);
-        output[x / 2] = activated(sum, activation);
+    if ((x + last) * stride + 1 < window->width) {
+        UNROLLED for (int i = 0; i < SIDE; i++) {
+            sums[last] = multiply_add(window->rows[i][(x + last) * stride + 1], window->taps[i][2], sums[last]);
+        }
     }
+    UNROLLED for (int i = 0; i < SIDE; i++) {
+        const Vector *row = window->rows[i] + x * stride;
+        const Vector *taps = window->taps[i];
+        UNROLLED for (int p = 0; p <= last; p++) {
+            if (p > 0) sums[p - 1] = multiply_add(row[(p - 1) * stride + 1], taps[2], sums[p - 1]);
+            sums[p] = multiply_add(row[p * stride], taps[1], sums[p]);
+            if (p < last) sums[p + 1] = multiply_add(row[(p + 1) * stride - 1], taps[0], sums[p + 1]);
+        }
+    }
+    UNROLLED for (int p = 0; p < pixels; p++) output[x + p] = activated(sums[p], activation);
 }
 
 INLINE void convolve(const Memory *memory, const Step *step, int first, int last, int stride, int activation) {
+    static const Vector no_taps[SIDE];
     const Map input = step->inputs[0];
     const Map output = step->output;
     const Memory at = *memory;
     for (int block = 0; block < blocks_of(&output); block++) {
         const Vector *weights = at.weights + step->weights + (ptrdiff_t)block * WEIGHTS_A_BLOCK;
         for (int y = first; y < last; y++) {
-            static const Vector no_taps[SIDE];
-            Window window;
-            window.bias = weights[0];
-            UNROLLED for (int i = 0; i < SIDE; i++) {
-                // A row of padding is a real row under taps of zero.
-                const int wanted = y * stride - 1 + i;
-                const int row = clamped(wanted, 0, input.height - 1);
-                const Vector *taps = row == wanted ? weights + 1 + (ptrdiff_t)i * SIDE : no_taps;
-                window.rows[i] = row_of(&at, &input, block, row);
-                UNROLLED for (int tap = 0; tap < SIDE; tap++) window.taps[i][tap] = taps[tap];
+            // A row of padding is the middle row again, under taps of zero.
+            const int middle = y * stride;
+            const int has_above = middle > 0;
+            const int has_below = middle + 1 < input.height;
+            const Window window = {
+                .rows = {row_of(&at, &input, block, middle - has_above), row_of(&at, &input, block, middle),
+                         row_of(&at, &input, block, middle + has_below)},
+                .taps = {has_above ? weights + 1 : no_taps, weights + 1 + SIDE,
+                         has_below ? weights + 1 + SIDE + SIDE : no_taps},
+                .bias = weights,
+                .width = input.width,
+            };
+            Vector *row = row_of(&at, &output, block, y);
+            int x = 0;
+            for (; x + TILE_PIXELS <= output.width; x += TILE_PIXELS)
+                tile(&window, x, TILE_PIXELS, stride, activation, row);
+            if (x + 4 <= output.width) {
+                tile(&window, x, 4, stride, activation, row);
+                x += 4;
             }
-            if (stride == 1) {
-                every_column(&window, input.width, row_of(&at, &output, block, y), activation);
-            } else {
-                every_other_column(&window, input.width, row_of(&at, &output, block, y), activation);
-            }
+            for (; x < output.width; x++) tile(&window, x, 1, stride, activation, row);
         }
     }
 }
 
 // Convolves input 0. Each block's weights are its bias and nine taps.
 void depthwise(const Memory *memory, const Step *step, int first, int last) {
-    if (step->stride_height == 1 && step->activation == RELU) {  // OSNet's case gets a loop with no branches.
+    if (step->stride_height == 2) {
+        convolve(memory, step, first, last, 2, step->activation);
+    } else if (step->activation == RELU) {  // OSNet's case has no branch on its activation.
         convolve(memory, step, first, last, 1, RELU);
     } else {
-        convolve(memory, step, first, last, step->stride_height, step->activation);
+        convolve(memory, step, first, last, 1, step->activation);
     }
 }

@@ -89,8 +89,27 @@ void max_pool(const Memory *memory, const Step *step, int first, int last) {
     }
 }
 
+// Averages whole rows, or a whole column of such averages. Either is one run in memory. They make up a global mean.
+static void mean_of_runs(const Memory *memory, const Step *step, int first, int last) {
+    const Map input = step->inputs[0];
+    const Map output = step->output;
+    const Memory at = *memory;
+    const int count = step->window_height * input.width;
+    const float scale = 1 / (float)count;
+    for (int block = 0; block < blocks_of(&input); block++) {
+        for (int y = first; y < last; y++) {
+            const Vector *run = row_of(&at, &input, block, y * step->stride_height);
+            *row_of(&at, &output, block, y) = merged_run(run, count, false) * scale;
+        }
+    }
+}
+
 void mean_pool(const Memory *memory, const Step *step, int first, int last) {
-    if (step->window_height == 2 && step->window_width == 2) {
+    const Map *input = &step->inputs[0];
+    const bool rows_adjoin = step->window_height == 1 || input->row_mask < 0;
+    if (step->window_width == input->width && step->padding == 0 && rows_adjoin) {
+        mean_of_runs(memory, step, first, last);
+    } else if (step->window_height == 2 && step->window_width == 2) {
         pool_small(memory, step, first, last, 2, false);
     } else {
         pool_any(memory, step, first, last, false);

@@ -3,7 +3,8 @@
 
 #include "step.h"
 
-// Where a run of pixels has its values. They come LANES channels at a time, and those groups lie `plane` vectors apart.
+// Where a run of pixels has its values. In a map they come LANES channels at a time, and those groups lie `plane`
+// vectors apart. In the stem's rows, whose pitch is not LANES, all of a pixel's values are one group.
 typedef struct {
     const Vector *start;
     ptrdiff_t plane;
@@ -21,12 +22,28 @@ typedef struct {
     int activation;
 } Product;
 
-enum { MAX_TILE_PIXELS = 16, MAX_TILE_BLOCKS = 3 };
+enum { MAX_TILE_PIXELS = 16, MAX_TILE_BLOCKS = 4 };
+
+typedef Vector Sums[MAX_TILE_BLOCKS][MAX_TILE_PIXELS];
+
+// Adds one source channel to a tile's sums.
+INLINE void add_channel(Sums sums, const float *values, const Vector *weights, ptrdiff_t weights_plane, int pixels,
+                        int blocks, int pitch) {
+    Vector factors[MAX_TILE_BLOCKS];
+    UNROLLED for (int b = 0; b < blocks; b++) factors[b] = weights[b * weights_plane];
+    UNROLLED for (int p = 0; p < pixels; p++) {
+        const Vector value = splat(values[(ptrdiff_t)p * pitch]);
+        UNROLLED for (int b = 0; b < blocks; b++) {
+            sums[b][p] = multiply_add(factors[b], value, sums[b][p]);
+            IN_ORDER(sums[b][p]);
+        }
+    }
+}
 
 // Computes `pixels` x `blocks` output vectors in registers. Those two and `pitch`, the floats from one source pixel
 // to the next, must be constants.
 INLINE void tile(const Product *product, int pixel, int block, int pixels, int blocks, int pitch) {
-    Vector sums[MAX_TILE_BLOCKS][MAX_TILE_PIXELS];
+    Sums sums;
     const ptrdiff_t weights_plane = product->weights_plane;
     const Vector *weights = product->weights + block * weights_plane;
     UNROLLED for (int b = 0; b < blocks; b++) {
@@ -34,25 +51,24 @@ INLINE void tile(const Product *product, int pixel, int block, int pixels, int b
     }
     weights++;
 
+    // A small tile takes several channels a turn, to pay for the loop. A large one is faster while its code is short.
+    const int turn = blocks == 1 ? 4 : 1 + (pixels * blocks < 24);
     for (const Source *source = product->sources; source < product->sources + 2; source++) {
+        const int group_channels = pitch == LANES ? LANES : source->channels;
         const Vector *group = source->start;
-        for (int left = source->channels; left > 0; left -= LANES, group += source->plane) {
+        for (int left = source->channels; left > 0; left -= group_channels, group += source->plane) {
             const float *values = (const float *)group + (ptrdiff_t)pixel * pitch;
-            const float *end = values + smaller(left, LANES);
-            UNROLLED_BY_4 do {
-                Vector factors[MAX_TILE_BLOCKS];
-                UNROLLED for (int b = 0; b < blocks; b++) factors[b] = weights[b * weights_plane];
-                UNROLLED for (int p = 0; p < pixels; p++) {
-                    const Vector value = splat(values[(ptrdiff_t)p * pitch]);
-                    UNROLLED for (int b = 0; b < blocks; b++) {
-                        sums[b][p] = multiply_add(factors[b], value, sums[b][p]);
-                        IN_ORDER(sums[b][p]);
-                    }
+            const float *end = values + smaller(left, group_channels);
+            const float *end_of_turns = end - (unsigned)smaller(left, group_channels) % turn;
+            ROLLED for (; values < end_of_turns; values += turn, weights += turn) {
+                OPAQUE(values);
+                UNROLLED for (int i = 0; i < turn; i++) {
+                    add_channel(sums, values + i, weights + i, weights_plane, pixels, blocks, pitch);
                 }
-                weights++;
             }
-            while (++values < end)
-                ;
+            ROLLED for (; turn > 1 && values < end; values++, weights++) {
+                add_channel(sums, values, weights, weights_plane, pixels, blocks, pitch);
+            }
         }
     }
 
@@ -76,8 +92,8 @@ INLINE void tile(const Product *product, int pixel, int block, int pixels, int b
 // Covers a run of pixels with tiles of `widest` pixels, and its end with narrower ones.
 INLINE void strip(const Product *product, int count, int block, int widest, int blocks, int pitch) {
     int pixel = 0;
-    // Two left over would run one by one. With one wide tile fewer, they make up tiles of four.
-    const int wide_end = count % widest == 2 ? count - widest : count;
+    // Two left over would run one by one. With one tile of six fewer, they make up tiles of four.
+    const int wide_end = widest == 6 && count % widest == 2 ? count - widest : count;
     for (; pixel + widest <= wide_end; pixel += widest) tile(product, pixel, block, widest, blocks, pitch);
     for (; pixel + 4 <= count; pixel += 4) tile(product, pixel, block, 4, blocks, pitch);
     for (; pixel < count; pixel++) tile(product, pixel, block, 1, blocks, pitch);
@@ -91,7 +107,10 @@ INLINE void multiply(const Product *product, int count, int blocks, int pitch) {
         if (left == 1) {
             strip(product, count, block, REGISTERS == 32 ? 16 : 8, 1, pitch);
             block += 1;
-        } else if (left == 2 || left == 4 || (REGISTERS == 16 && left > 4)) {
+        } else if (REGISTERS == 32 && left % 3 != 0 && left % 4 != 1 && left > 3) {
+            strip(product, count, block, 6, 4, pitch);
+            block += 4;
+        } else if (left == 2 || (REGISTERS == 16 && left > 3)) {
             strip(product, count, block, REGISTERS == 32 ? 8 : 6, 2, pitch);
             block += 2;
         } else {

@@ -6,14 +6,18 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-// A loop that the compiler unrolls whole, so that the arrays which it indexes live in registers.
+// A loop that the compiler unrolls whole, so that the arrays which it indexes live in registers, and one that it
+// leaves.
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
-#define UNROLLED_BY_4
+#define ROLLED _Pragma("clang loop unroll(disable)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
-#define UNROLLED_BY_4 _Pragma("GCC unroll 4")
+#define ROLLED _Pragma("GCC unroll 1")
 #endif
+
+// Hides where a pointer points. GCC would keep values from one turn of a loop for the next, on the stack.
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 // Has a value computed before any later load. Clang would load ahead, and with 16 registers spill a sum to do so.
 #if defined(__clang__) && defined(__AVX2__) && !defined(__AVX512F__)
