@@ -7,6 +7,7 @@ Linux only. REIDRT_MAX_ISA=avx2 and ONEDNN_MAX_CPU_ISA=AVX2 hold the native engi
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -149,6 +150,7 @@ def main():
     data = options.data.resolve()
     checkpoint = (options.large or data / "checkpoints/osnet_x0_25_msmt17.pt").resolve()
     os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
+    compileall.compile_dir(Path(reidrt.__file__).parent, quiet=1)  # As pip has done for boxmot.
     with tempfile.TemporaryDirectory() as folder:
         field = entrants(checkpoint, options.peer.absolute() / "bin/python", Path(folder), not options.large)
         figures = race(field, data, options.rounds, ["two crowds"] if options.large else WORKLOADS)

@@ -14,6 +14,7 @@ MAX_COMPARED = 2000
 
 # Detectors let boxes overhang the frame, so fractions of it run somewhat past 0..1.
 _FRACTION_RANGE = (-0.5, 1.5)
+_MAX_COORDINATE = 1e30  # Sums of these cannot overflow.
 _MIN_OVERLAP = 0.3
 _MAX_RIVAL = 0.2
 
@@ -43,18 +44,28 @@ def as_boxes(boxes: object, box_format: str = "xyxy") -> Array:
 
 
 def locate(boxes: Array, box_format: str, height: int, width: int) -> tuple[Array, Mask]:
-    """Return integer corners clipped to the frame, end exclusive, and which boxes hold a pixel."""
-    finite = np.asarray(np.isfinite(boxes).all(axis=1))
-    check_units(boxes[finite], box_format)
-    size = np.array([width, height, width, height])
-    first, second = np.hsplit(np.where(finite[:, None], boxes, 0).clip(-1e30, 1e30), 2)
+    """Return integer corners clipped to the frame, end exclusive, and which boxes hold a pixel.
+
+    It makes few NumPy calls. A network has just emptied the caches, so each takes tens of microseconds.
+    """
+    if np.abs(boxes).max(initial=0) <= _MAX_COORDINATE:  # NaN fails this too.
+        check_units(boxes, box_format)
+    else:
+        finite = np.asarray(np.isfinite(boxes).all(axis=1))
+        check_units(boxes[finite], box_format)
+        boxes = np.where(finite[:, None], boxes, 0).clip(-_MAX_COORDINATE, _MAX_COORDINATE)
+    size = np.array([width, height, width, height], np.float64)
+    first = boxes[:, :2]
+    second = boxes[:, 2:]
     if box_format == "ltwh":
-        second = first + second
+        boxes = np.hstack([first, first + second])
     elif box_format == "cxcywh":
-        first, second = first - second / 2, first + second / 2
-    corners = np.hstack([first, second]) * (size if box_format == "xyxyn" else 1)
+        boxes = np.hstack([first - second / 2, first + second / 2])
+    elif box_format == "xyxyn":
+        boxes = boxes * size
+    inside = np.minimum(np.maximum(boxes, 0), size)
     # Rounding in float32, half to even, is boxmot's rule. It also absorbs the error of the sums above.
-    corners = np.rint(corners.clip(0, size).astype(np.float32)).astype(np.int64)
+    corners = np.rint(inside.astype(np.float32)).astype(np.int64)
     return corners, (corners[:, 2] > corners[:, 0]) & (corners[:, 3] > corners[:, 1])
 
 
@@ -63,14 +74,14 @@ def check_units(boxes: Array, box_format: str) -> None:
     if not boxes.size:
         return
     low, high = _FRACTION_RANGE
-    small = ((boxes >= low) & (boxes <= high)).all(axis=1)
     if box_format == "xyxyn":
+        small = ((boxes >= low) & (boxes <= high)).all(axis=1)
         if not small.any() and boxes.max() > 2 * high:
             raise InputError(
                 f"box_format='xyxyn' takes fractions of the frame, but the boxes reach {boxes.max():g}. "
                 "For pixels use box_format='xyxy'."
             )
-    elif small.all() and (boxes != np.rint(boxes)).any():
+    elif boxes.max() <= high and boxes.min() >= low and (boxes != np.rint(boxes)).any():
         raise InputError(
             "Every box lies within the frame's first pixel, so these look like fractions of the frame (0..1). "
             "Pass corners with box_format='xyxyn', or scale the boxes to pixels."

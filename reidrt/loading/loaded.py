@@ -51,10 +51,12 @@ class LoadedModel:
         """Give each scene a row a box. With `picks`, the rows of valid boxes that are not picked hold anything."""
         width = self.info.embedding_dim
         picked = list(zip(scenes, picks or [scene.valid for scene in scenes], strict=True))
-        wanted = [(scene, index) for scene, pick in picked for index in np.flatnonzero(pick).tolist()]
+        wanted = [(scene, index) for scene, pick in picked for index in pick.nonzero()[0].tolist()]
         computed = self.embed_crops(
             lambda row: Scene.crop(*wanted[row]), len(wanted), normalize, lambda row: Scene.label(*wanted[row])
         )
+        if len(scenes) == 1 and len(computed) == len(scenes[0].valid):  # The usual frame, whose boxes are all valid.
+            return [computed]
         results = []
         for scene, pick in picked:
             rows = np.empty((len(pick), width), np.float32)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -14,13 +15,14 @@ from reidrt.errors import ModelError, listing
 def finish(rows: Rows, *, normalize: bool, model: str, label: Callable[[int], str]) -> Rows:
     """Refuse rows that are no embedding, and scale the rest to unit length in place."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
-    for faulty, fault in ((~np.isfinite(lengths), "non-finite"), (lengths == 0, "all-zero")):
-        if faulty.any():
-            raise ModelError(
-                f"{model} gives {fault} output for {listing(map(label, np.flatnonzero(faulty).tolist()))}. "
-                "The usual causes are wrong preprocessing, damaged weights and overflow in half precision: "
-                "check `preprocess`, or use an FP32 model."
-            )
+    if not all(0 < length < math.inf for length in lengths.tolist()):
+        non_finite = ~np.isfinite(lengths)
+        faulty, fault = (non_finite, "non-finite") if non_finite.any() else (lengths == 0, "all-zero")
+        raise ModelError(
+            f"{model} gives {fault} output for {listing(map(label, np.flatnonzero(faulty).tolist()))}. "
+            "The usual causes are wrong preprocessing, damaged weights and overflow in half precision: "
+            "check `preprocess`, or use an FP32 model."
+        )
     if normalize:
         np.divide(rows, lengths[:, None], out=rows, casting="same_kind")
     return rows
