@@ -82,8 +82,8 @@ def choose_backend(name: str, file_format: FormatName, wanted: str | None, devic
 
 def checkpoint_engines(wanted: str | None, device: str) -> Iterator[type[Backend]]:
     """Yield the back ends here that are tried on a checkpoint before the readers of its graph, unless one was named."""
-    for backend in () if wanted else backends_for("onnx", device):
-        if backend.leads_for_checkpoints:
+    for backend in () if wanted else map(backend_named, BACKENDS):
+        if backend.leads_for_checkpoints and _has_device(backend, device):
             with suppress(BackendUnavailableError):
                 backend.require(device)
                 yield backend

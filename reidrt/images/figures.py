@@ -62,12 +62,14 @@ def draw(index: int, view: int = 0) -> Crop:
     y = np.arange(256)[:, None]
     x = np.arange(128)[None, :] - 64 - shift
     side = np.abs(x)
-    canvas = np.empty((256, 128, 3), np.int16)
-    canvas[:] = _BACKDROPS[(index + view) % len(_BACKDROPS)]
-    canvas[200:] -= 22
+    wall = _BACKDROPS[(index + view) % len(_BACKDROPS)]
+    palette = [wall, tuple(value - 22 for value in wall)]
+    canvas = np.zeros((256, 128), np.uint8)  # Positions in the palette.
+    canvas[200:] = 1
 
     def paint(region: Array, color: _Rgb) -> None:
-        canvas[region] = color
+        canvas[region] = len(palette)
+        palette.append(color)
 
     leg = np.abs(side - 11 - stride * (y - 120) // 120) <= 11 - (y - 120) // 30
     paint(leg & (y >= 120) & (y < 236), person.skin)
@@ -92,7 +94,8 @@ def draw(index: int, view: int = 0) -> Crop:
     # Grain keeps the figures nearer to camera pictures than flat colour is.
     noise = hashlib.shake_128(bytes([VERSION, index, view])).digest(256 * 128)
     grain = np.frombuffer(noise, np.uint8).reshape(256, 128, 1).astype(np.int16) // 20 - 6
-    pixels: Pixels = (canvas * light // 100 + grain).clip(0, 255).astype(np.uint8)
+    lit = np.array(palette, np.int16) * light // 100
+    pixels: Pixels = (lit.take(canvas, axis=0) + grain).clip(0, 255).astype(np.uint8)
     return Crop(pixels, "rgb")
 
 

@@ -30,6 +30,7 @@ from reidrt.backends.native.plan import (
 # These keep the kernels' 32-bit arithmetic from overflowing.
 _MAX_EXTENT = 1 << 14
 MAX_ARENA_VECTORS = 1 << 28
+_LEFT_OUT = Map()
 
 
 class BoundsError(ValueError):
@@ -42,13 +43,15 @@ def check_bounds(schedule: Schedule, parts: int, weights: Array, lanes: int, siz
     _require(_is_array(weights, np.float32, 2) and weights.shape[1] == lanes, "weights for another instruction set")
     _require(0 < arena_vectors <= MAX_ARENA_VECTORS, "an impossible amount of memory")
     _require(_is_array(steps, STEP, 1), "steps of another form")
+    maps = np.concatenate([steps["output"], *steps["inputs"]])
+    for found in set(map(tuple, maps.tolist())) - {_LEFT_OUT}:
+        _check_map(Map(*found), arena_vectors, lanes)
     for step in zip(*(steps[field].tolist() for field in STEP.names or ()), strict=True):
         kernel, activation, first_weight, window, output, inputs = step
         _require(0 <= kernel < len(Kernel) and 0 <= activation < len(Activation), "an unknown kernel")
         output = Map(*output)
-        inputs = [Map(*fields) for fields in inputs]
-        for found in (output, *(found for found in inputs if found != Map())):
-            _check_map(found, arena_vectors, lanes)
+        _require(output != _LEFT_OUT, "a step with no output")
+        inputs = [Map(*fields) if fields[3] else _LEFT_OUT for fields in inputs]  # Any other has passed, with channels.
         weights_a_block = _check_shapes(Kernel(kernel), Window(*window), output, inputs, lanes, size)
         weights_end = first_weight + weights_a_block * blocks(output.channels, lanes)
         _require(first_weight >= 0 and weights_end <= len(weights), "a step whose weights are missing")
@@ -74,7 +77,7 @@ def _is_array(array: Array, dtype: object, dimensions: int) -> bool:
 
 
 def _check_map(found: Map, arena_vectors: int, lanes: int) -> None:
-    _require(all(0 < side <= _MAX_EXTENT for side in found[3:]), "a map of impossible size")
+    _require(min(found[3:]) > 0 and max(found[3:]) <= _MAX_EXTENT, "a map of impossible size")
     rows = found.height if found.row_mask == WHOLE else found.row_mask + 1
     is_ring = 0 < rows <= _MAX_EXTENT and rows.bit_count() == 1
     _require(found.row_mask == WHOLE or is_ring, "an impossible ring")

@@ -7,7 +7,6 @@ from pathlib import Path
 from reidrt.arrays import Array
 from reidrt.backends.interface import BackendOptions, ExportJob, Format
 from reidrt.backends.openvino.core import weights_file
-from reidrt.child import call_in_child
 from reidrt.files import HashedFiles
 from reidrt.libraries import Library
 from reidrt.network import Description, ModelStats, Network
@@ -39,6 +38,7 @@ class IrFormat(Format):
 
     def write(self, job: ExportJob, path: Path) -> None:
         from reidrt.backends.openvino.write import write_ir
+        from reidrt.child import call_in_child
 
         if job.int8:
             call_in_child(write_ir, job, path)  # NNCF prints tables and progress bars.
