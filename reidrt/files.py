@@ -100,6 +100,20 @@ def atomic_file(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Make a hidden folder for files that will be moved into `parent`, and delete it afterwards.
+
+    Not with tempfile: on Windows its folders are the owner's alone, and so is each file that was made in one.
+    """
+    folder = parent / f".reidrt-{os.urandom(8).hex()}"
+    try:
+        folder.mkdir()
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def check_spares(output: Path, inputs: Iterable[Path]) -> None:
     """Refuse an output that is one of the inputs under any name, or a picture in a folder that is an input."""
     if not os.path.exists(output):  # noqa: PTH110  Path.exists raises for a name that is too long.

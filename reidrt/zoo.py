@@ -16,6 +16,7 @@ class HubFile:
     revision: str | None = None
     architecture: str | None = None
     terms: str = ""
+    is_general_purpose: bool = False
 
     def beside(self, name: str) -> HubFile:
         return replace(self, file=str(PurePosixPath(self.file).parent / name))
@@ -33,7 +34,7 @@ def _osnet(architecture: str, schedule: str) -> HubFile:
 
 def _timm(architecture: str, revision: str) -> HubFile:
     terms = "A general-purpose ImageNet model from timm. It was not trained to tell people apart."
-    return HubFile(f"timm/{architecture}.a1_in1k", "model.safetensors", revision, architecture, terms)
+    return HubFile(f"timm/{architecture}.a1_in1k", "model.safetensors", revision, architecture, terms, True)
 
 
 _STEPPED = "combineall_256x128_amsgrad_ep150_stp60_lr0.0015_b64_fb10_softmax_labelsmooth"

@@ -1,6 +1,14 @@
 """The runtimes, one folder each with all that is its own. Only this package knows them by name."""
 
-from reidrt.backends.interface import Backend, BackendOptions, Conversion, ExportJob, Format, NotConvertibleError
+from reidrt.backends.interface import (
+    Backend,
+    BackendOptions,
+    Conversion,
+    Device,
+    ExportJob,
+    Format,
+    NotConvertibleError,
+)
 from reidrt.backends.registry import (
     BACKENDS,
     all_formats,
@@ -19,6 +27,7 @@ __all__ = [
     "Backend",
     "BackendOptions",
     "Conversion",
+    "Device",
     "ExportJob",
     "Format",
     "NotConvertibleError",

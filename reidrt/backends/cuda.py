@@ -9,19 +9,23 @@ from __future__ import annotations
 import ctypes
 import math
 import os
+import threading
 import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from reidrt.arrays import Array
+from reidrt.backends.interface import Device
 from reidrt.errors import BackendUnavailableError, reason
 from reidrt.libraries import Library
 
-_BINDINGS = Library("cuda-bindings", "tensorrt", ("cuda.bindings.driver",))
+_BINDINGS = Library(
+    "cuda-bindings", "tensorrt", ("cuda.bindings.driver",), "In a clone, run: pip install -r requirements-jetson.txt."
+)
 _NO_GPU = "Check `nvidia-smi`, CUDA_VISIBLE_DEVICES, and in a container `--gpus all`."
 _REMEDIES = {
     "CUDA_ERROR_OUT_OF_MEMORY": "Free some GPU memory, or lower `max_batch`.",
@@ -29,10 +33,37 @@ _REMEDIES = {
     "CUDA_ERROR_NO_DEVICE": _NO_GPU,
 }
 
+_Result = TypeVar("_Result")
+
 
 def cuda_index(device: str) -> int:
     """Read a device's number: 0 for "auto" and "cuda", and N for "cuda:N"."""
     return int(device.partition(":")[2] or 0)
+
+
+def cuda_devices() -> list[Device]:
+    """List the NVIDIA GPUs that this process sees. Raise if there is none."""
+    count = Gpu("cuda").call("cuDeviceGetCount")
+    return [Device(gpu.device, gpu.name) for gpu in (Gpu(f"cuda:{index}") for index in range(count))]
+
+
+def on_own_thread(function: Callable[[], _Result]) -> _Result:
+    """Call a function that selects a CUDA device for its thread, so that the caller's thread keeps its own."""
+    results: list[_Result] = []
+    errors: list[BaseException] = []
+
+    def call() -> None:
+        try:
+            results.append(function())
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=call, name="reidrt-cuda")
+    thread.start()
+    thread.join()
+    if errors:
+        raise errors.pop()
+    return results.pop()
 
 
 class Gpu:
@@ -63,6 +94,7 @@ class Gpu:
         minor = self.call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle)
         product = self.call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode(errors="replace")
         self.name = f"{product} (compute capability {major}.{minor})"
+        self.capability: int = 10 * major + minor
         self.newest_cuda: int = self.call("cuDriverGetVersion") // 1000
         self._context = self.call("cuDevicePrimaryCtxRetain", handle)
 

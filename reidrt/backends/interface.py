@@ -32,6 +32,14 @@ class BackendOptions:
     allow_host_code: bool = False
 
 
+class Device(NamedTuple):
+    """A device as `device=` names it, what it is, and why a back end cannot use it, if it cannot."""
+
+    name: str
+    product: str = ""
+    obstacle: str | None = None
+
+
 class NotConvertibleError(Exception):
     """Says why a conversion does not apply to a network. The verdict is cached, so it must never be a passing one."""
 
@@ -96,6 +104,11 @@ class Backend(RunnerFactory):
         """Raise BackendUnavailableError, with what to install, unless it can run here."""
 
     @classmethod
+    def find_devices(cls) -> list[Device]:
+        """Try each of its kinds of device, for `reidrt doctor`. `require` has passed."""
+        return [Device("cpu")]
+
+    @classmethod
     def may_find_gpu(cls) -> bool:
         """Tell, without importing a runtime, whether device="auto" could take it to a GPU."""
         return False
@@ -145,6 +158,8 @@ class Format(ABC):
     """Whether only its own runtime can describe or write one."""
     default_device = "cpu"
     """Where an export or a reference runs unless the user says otherwise."""
+    is_slow_to_write = False
+    """Whether a second file, in FP32, would cost too much just to be timed against."""
     bounds_dynamic_batch = False
     """Whether a dynamic batch needs an upper limit."""
     quantiser: Library

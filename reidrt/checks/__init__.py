@@ -4,6 +4,7 @@ from reidrt.checks.fingerprint import Fingerprint
 from reidrt.checks.parity import Parity, compare
 from reidrt.checks.selfcheck import SelfCheck, rows_one_by_one, scattered
 from reidrt.checks.similarity import cosines, mean_cosine, relative_errors, rows_are_usable, unit_rows
+from reidrt.checks.ties import is_tie
 from reidrt.checks.tolerances import (
     COLLAPSED_COSINE,
     MAX_DRIFT,
@@ -31,6 +32,7 @@ __all__ = [
     "coarser",
     "compare",
     "cosines",
+    "is_tie",
     "mean_cosine",
     "relative_errors",
     "rows_are_usable",

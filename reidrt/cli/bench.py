@@ -15,7 +15,7 @@ import typer
 
 from reidrt.arrays import Array, Pixels
 from reidrt.backends import backend_named, backends_for, readers_of
-from reidrt.checks import MIN_COSINE, cosines
+from reidrt.checks import MIN_COSINE, cosines, is_tie
 from reidrt.cli import options
 from reidrt.cli.console import progress, say, show, show_json, table
 from reidrt.cli.timing import Timing, crowd_sizes, drawn_scene
@@ -145,7 +145,20 @@ def _results(group: list[_Contender], frame: Pixels, boxes: Array) -> list[dict[
         )
     passing = [result for result in results if result["parity"]["ok"]]
     fastest = min(passing, key=_typical_ms, default=None)
-    return [result | {"recommended": result is fastest} for result in results]
+    for result, contender in zip(results, group, strict=True):
+        result |= {"recommended": result is fastest, "tied": False}
+        if fastest and result is not fastest and result["parity"]["ok"]:
+            lead = _typical_ms(result) / _typical_ms(fastest)
+            result["tied"] = is_tie(lead, _turn_seconds(contender), _turn_seconds(group[results.index(fastest)]))
+    return results
+
+
+def _turn_seconds(contender: _Contender) -> list[float]:
+    return [
+        sum(timing.latencies[start : start + _FRAMES_A_TURN])
+        for timing in contender.timings.values()
+        for start in range(0, len(timing.latencies), _FRAMES_A_TURN)
+    ]
 
 
 def _typical_ms(result: dict[str, Any]) -> float:
@@ -166,7 +179,7 @@ def _show(results: list[dict[str, Any]]) -> None:
             for run in runs
         ]
         show(table(["runtime", "device", "precision", "threads", "load s", "parity"], setups, labels=3))
-        show(f"Parity is the worst cosine to {runs[0]['backend']}'s rows for one box at a time.")
+        show(f"Parity is the worst cosine to {runs[0]['backend']}'s embeddings for one box at a time.")
         show("")
         speeds = [
             [
@@ -181,7 +194,23 @@ def _show(results: list[dict[str, Any]]) -> None:
             for work in [run["workloads"][position]]
         ]
         show(table(["boxes", "runtime", "p50 ms", "p95 ms", "crops/s", "preprocessing"], speeds, labels=2))
-        for run in (run for run in runs if run["recommended"]):
-            lower = f", precision='{run['precision']}'" if run["suggestion"] else ""
-            show(f"The fastest setting that passes parity: backend='{run['backend']}'{lower}")
+        show(_verdict(runs))
         show("")
+
+
+def _verdict(runs: list[dict[str, Any]]) -> str:
+    passing = sorted((run for run in runs if run["parity"]["ok"]), key=_typical_ms)
+    if not passing:
+        return "No setting passes parity."
+    fastest, *others = passing
+    if tied := [run for run in others if run["tied"]]:
+        return f"It is a tie within the noise, between {' and '.join(map(_setting, (fastest, *tied)))}."
+    verdict = f"The fastest setting that passes parity: {_setting(fastest)}"
+    if not others:
+        return f"{verdict}. No other was timed that does."
+    lead = _typical_ms(others[0]) / _typical_ms(fastest)
+    return f"{verdict}. By the p50 times, it is {lead:.2f} times as fast as {_setting(others[0])}."
+
+
+def _setting(run: dict[str, Any]) -> str:
+    return f"backend='{run['backend']}'" + (f", precision='{run['precision']}'" if run["suggestion"] else "")

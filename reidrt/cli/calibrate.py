@@ -36,7 +36,7 @@ def calibrate(
     """Find the distance that means "the same person". Footage needs no labels."""
     options.check_picture(picture)
     options.check_outputs([picture], [model, source, boxes])
-    with ReIDModel(model, **settings) as embedder, counting("Embedding crops") as progress:
+    with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
         report = calibration.calibrate(
             embedder,
             source,
@@ -80,6 +80,10 @@ def _show(report: calibration.CalibrationReport) -> None:
     )
     show("Settings. Try one against the tracker's default: it helps on some footage, and harms on other.")
     show_fields(report.settings)
+    show(
+        f"Up to a distance of {report.threshold:g}, take two crops for the same person. Here that misses "
+        f"{report.false_non_match_rate:.1%} of true pairs, and accepts {report.false_match_rate:.1%} of false ones."
+    )
 
 
 def _show_recipes(report: calibration.CalibrationReport, used: Preprocess) -> None:

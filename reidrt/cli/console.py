@@ -59,22 +59,27 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], *, label
 
 
 @contextmanager
-def counting(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function that shows (done, total): as a bar on a terminal, and elsewhere as a line now and then."""
+def counting(description: str, unit: str = "crops") -> Iterator[Callable[[int, int], None]]:
+    """Give a function that shows (done, total): as a bar on a terminal, and elsewhere as a line now and then.
+
+    A count that has been shown is shown to its end.
+    """
     console = Console(stderr=True)
     due = 0.0
-    columns = TextColumn(description), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    is_under_way = False
+    columns = TextColumn(description), BarColumn(), MofNCompleteColumn(), TextColumn(unit), TimeRemainingColumn()
     with Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task(description, total=None)
 
         def update(done: int, total: int) -> None:
-            nonlocal due
+            nonlocal due, is_under_way
             bar.update(task, completed=done, total=total)
-            if not console.is_terminal and time.monotonic() >= due:
-                say(f"{description}: {done} of {total}")
+            if not console.is_terminal and (time.monotonic() >= due or (is_under_way and done == total)):
+                say(f"{description}: {done} of {total} {unit}")
                 due = time.monotonic() + _LINE_SECONDS
+                is_under_way = done < total
 
         yield update
 

@@ -20,8 +20,10 @@ from reidrt.errors import InputError
 from reidrt.images import figures, read_image
 from reidrt.model import ReIDModel
 from reidrt.retrieval import distances
+from reidrt.zoo import ZOO
 
 _MAX_CROPS = 12  # More would not fit a terminal, or stay legible in the picture.
+_NOT_REID = "This is a general-purpose ImageNet model, not a re-identification model."
 
 
 class _Sample(NamedTuple):
@@ -55,7 +57,9 @@ def demo(
     summary = [_summary("Same person", same), _summary("Different people", different)]
     title = f"Cosine distance between {subject}"
     labels, people, crops = zip(*samples, strict=True)
-    pictures.save_distances(picture, matrix, crops, people, title, [Path(info.source).name, *filter(None, summary)])
+    caveat = _NOT_REID if info.source in ZOO and ZOO[info.source].is_general_purpose else ""
+    notes = [Path(info.source).name, *filter(None, summary)]
+    pictures.save_distances(picture, matrix, crops, people, title, notes, caveat)
 
     if as_json:
         show_json(
@@ -76,6 +80,8 @@ def demo(
         show(table(["", *(f"{n} " for n in range(1, len(samples) + 1))], _cells(samples, matrix)))
         for line in filter(None, summary):
             show(line)
+        show(" ".join(filter(None, [_verdict(same, different), caveat])))
+        show(_next_step(is_reid=not caveat, has_own_crops=images is not None))
     if not same:
         say("No two images are known to show one person. To compare, put each person's crops in a subfolder.")
 
@@ -114,6 +120,26 @@ def _pairs(samples: list[_Sample], matrix: Rows) -> tuple[list[float], list[floa
 
 def _summary(title: str, values: list[float]) -> str:
     return f"{title}: mean {np.mean(values):.2f}, from {min(values):.2f} to {max(values):.2f}" if values else ""
+
+
+def _verdict(same: list[float], different: list[float]) -> str:
+    if not same or not different:
+        return "The model runs. Judging it takes pairs of the same person, and of different people."
+    if max(same) < min(different):
+        return "It tells these people apart: each pair of the same person is closer than any pair of different people."
+    confused = sum(distance <= max(same) for distance in different)
+    return (
+        f"It confuses some: {confused} of the {len(different)} pairs of different people are as close as a pair of "
+        "the same person."
+    )
+
+
+def _next_step(*, is_reid: bool, has_own_crops: bool) -> str:
+    if not is_reid:
+        return "Next, try a re-identification model: reidrt demo MODEL. docs/models.md lists the weights that load."
+    if has_own_crops:
+        return "Next, `reidrt calibrate` finds the distance that means the same person."
+    return "Next, try your own crops with --images DIR, or follow docs/tutorial.md from a video to its people."
 
 
 def _cells(samples: list[_Sample], matrix: Rows) -> list[list[str | Text]]:

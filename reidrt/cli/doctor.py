@@ -6,65 +6,90 @@ import itertools
 import platform
 from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 from typing import Annotated
 
+import cv2
 import typer
 
 from reidrt import cache
 from reidrt._version import __version__
-from reidrt.backends import BACKENDS, backend_named
+from reidrt.backends import BACKENDS, Device, backend_named
+from reidrt.backends.native.library import instruction_set_obstacles
 from reidrt.child import call_in_child
 from reidrt.cli import options
-from reidrt.cli.console import show, show_fields, show_json
-from reidrt.errors import BackendUnavailableError
+from reidrt.cli.console import progress, show, show_fields, show_json
+from reidrt.errors import ReIDError
 from reidrt.runtime import usable_cores
 
 # Distributions that own the same folder, so that one overwrites the other's files.
 _RIVALS = (
     ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-directml"),
     ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless"),
+    ("tensorrt-cu12-libs", "tensorrt-cu13-libs"),
 )
-_OTHER_PACKAGES = ("numpy", "onnx", "openvino", "ai-edge-litert", "tflite-runtime", "tensorrt", "cuda-bindings")
+_OTHER_PACKAGES = (
+    *("numpy", "onnx", "openvino", "ai-edge-litert", "tflite-runtime", "cuda-bindings"),
+    *("tensorrt", "tensorrt-rtx", "tensorrt-lean"),
+)
+
+_Finding = tuple[str | None, list[Device]]
 
 
 def doctor(
     clear_cache: Annotated[bool, typer.Option("--clear-cache", help="Delete the converted models first.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show which back ends can run here, packages that conflict, and the cache."""
+    """Show the runtimes, devices and instruction sets that are usable here, conflicting packages, and the cache."""
     if clear_cache:
         cache.clear()
     system = {"reidrt": __version__, "python": platform.python_version(), "platform": platform.platform()}
     system["cores"] = str(usable_cores())
     packages = _installed([*_OTHER_PACKAGES, *itertools.chain(*_RIVALS)])
     conflicts = _conflicts(packages)
-    obstacles = {name: _obstacle_from_child(name) for name in BACKENDS}
+    packages["cv2 in use"] = f"{cv2.__version__}, from {Path(cv2.__file__).parent}"  # JetPack's is no pip package.
+    findings = {name: _examine_in_child(name) for name in progress(list(BACKENDS), "Trying each runtime")}
+    instruction_sets = instruction_set_obstacles()
     used = cache.usage()
     if as_json:
+        backends = {
+            name: _state(obstacle) | {"devices": {d.name: _state(d.obstacle) | {"product": d.product} for d in devices}}
+            for name, (obstacle, devices) in findings.items()
+        }
         show_json(
             {
                 "system": system,
                 "packages": packages,
                 "conflicts": conflicts,
-                "backends": {name: {"usable": not why, "reason": why} for name, why in obstacles.items()},
+                "backends": backends,
+                "instruction_sets": {name: _state(obstacle) for name, obstacle in instruction_sets.items()},
                 "cache": used._asdict() | {"folder": str(used.folder)},
             }
         )
         return
     show("System")
     show_fields(system | packages)
-    show("Back ends")
-    show_fields({name: obstacle or "usable" for name, obstacle in obstacles.items()})
+    show("Back ends, and their devices")
+    show_fields({name: obstacle or "\n".join(map(_line, devices)) for name, (obstacle, devices) in findings.items()})
+    show("Instruction sets of the native engine, which takes the first usable one")
+    show_fields({name: obstacle or "usable" for name, obstacle in instruction_sets.items()})
     show("Cache")
     size = f"{used.size_bytes / 1e6:.1f} MB of at most {used.max_bytes / 1e6:.0f} MB, in {used.entries} entries"
-    show_fields({"folder": str(used.folder), "holds": f"{size}. --clear-cache empties it."})
+    show_fields({"folder": str(used.folder), "holds": f"{size}. `reidrt doctor --clear-cache` empties it."})
     for conflict in conflicts:
         show(conflict)
-    usable = list(obstacles.values()).count(None)
-    show(
-        f"{usable} of the {len(obstacles)} back ends can run here"
-        + ("." if conflicts else ", and no packages conflict.")
-    )
+    usable = [name for name, (obstacle, _) in findings.items() if not obstacle]
+    places = dict.fromkeys(device.name for _, devices in findings.values() for device in devices if not device.obstacle)
+    packages_verdict = "Mend the conflict above first." if conflicts else "No packages conflict."
+    show(f"{len(usable)} of the {len(findings)} back ends can run here, on: {', '.join(places)}. {packages_verdict}")
+
+
+def _state(obstacle: str | None) -> dict[str, object]:
+    return {"usable": not obstacle, "reason": obstacle}
+
+
+def _line(device: Device) -> str:
+    return f"{device.name}: {device.obstacle or ', '.join(filter(None, ['usable', device.product]))}"
 
 
 def _installed(names: list[str]) -> dict[str, str]:
@@ -84,17 +109,19 @@ def _conflicts(packages: dict[str, str]) -> list[str]:
     ]
 
 
-def _obstacle_from_child(name: str) -> str | None:
-    """Say why a back end cannot run. A runtime can crash as it is imported, so each is tried in its own process."""
+def _examine_in_child(name: str) -> _Finding:
+    """Examine a back end in a process of its own, since a runtime can crash as it is imported."""
     try:
-        return call_in_child(_obstacle, name)
+        return call_in_child(_examine, name)
     except RuntimeError as error:
-        return f"It crashed as it loaded: {str(error).strip()} Install it again, or another version of it."
+        return f"It crashed as it loaded: {str(error).strip()} Install it again, or another version of it.", []
 
 
-def _obstacle(name: str) -> str | None:
+def _examine(name: str) -> _Finding:
+    """Say why a back end cannot run, or else list its devices."""
+    backend = backend_named(name)
     try:
-        backend_named(name).require("auto")
-    except BackendUnavailableError as error:
-        return str(error)
-    return None
+        backend.require("auto")
+        return None, backend.find_devices()
+    except ReIDError as error:
+        return str(error), []

@@ -38,6 +38,7 @@ def evaluate(
         scores = report.rank1, report.rank5, report.rank10, report.map
         show(table(["rank-1", "rank-5", "rank-10", "mAP"], [[f"{score:.2f}" for score in scores]], labels=0))
         say(f"Embedding took {report.embedding_seconds:.1f} s and scoring {report.scoring_seconds:.1f} s.")
+        show(f"The first match is the right person for {report.rank1:.1f}% of the queries.")
     if picture:
         from reidrt.cli.pictures import scores as pictures
 

@@ -104,12 +104,14 @@ def _show(report: ExportReport) -> None:
     else:
         fields["checked"] = "no"
     show_fields(fields)
+    show("It matches its source, and is ready to use." if report.parity else "It is unchecked: run `reidrt verify`.")
 
 
 def _speed(speed: Speed) -> str:
-    verdict = f"{speed.speedup:.2f} times as fast" + (", so slower here" if speed.speedup < 0.95 else "")
+    remark = ", which is a tie within the noise" if speed.tie else ", so slower here" if speed.speedup < 1 else ""
+    verdict = f"{speed.speedup:.2f} times as fast{remark}"
     place, other = ("one core" if device == "cpu" else device for device in (speed.device, speed.fp32_device))
     return (
-        f"{speed.ms:.2f} ms a crop on {place} ({speed.backend}), against {speed.fp32_ms:.2f} in FP32 "
+        f"{speed.ms:.3g} ms a crop on {place} ({speed.backend}), against {speed.fp32_ms:.3g} ms in FP32 "
         f"{'' if other == place else f'on {other} '}({speed.fp32_backend}): {verdict}"
     )

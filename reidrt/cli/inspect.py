@@ -47,3 +47,9 @@ def _show(found: Inspection) -> None:
     if found.obstacle:
         fields["cannot run"] = found.obstacle
     show_fields(fields)
+    if found.obstacle:
+        show("It cannot run here as it is. The reason is above.")
+    elif found.hazards:
+        show("Parts of it look tied to one batch size. `reidrt verify` tries that, and `reidrt export` repairs it.")
+    else:
+        show("Nothing in the file keeps it from running. `reidrt verify` checks what it computes.")

@@ -50,7 +50,7 @@ def link(
     reading = Reading(box_format, first_frame, count_frames)
     names = [str(path) for path in footage] if len(set(footage)) == len(footage) else range(1, len(footage) + 1)
     sources = {name: open_source(pair, reading) for name, *pair in zip(names, footage, tracks, strict=True)}
-    with ReIDModel(model, **settings) as embedder, counting("Embedding crops") as progress:
+    with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
         result = link_sources(embedder, sources, max_gap, progress)
     for name, source, target in zip(names, tracks, out, strict=True):
         with writing(target), atomic_file(target) as file:

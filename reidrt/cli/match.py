@@ -65,6 +65,10 @@ def match(
         show_json({"model": embedder.info.source, "gallery": str(gallery), "results": results})
     else:
         show(table(["query", "match", "rank", "distance"], _lines(results), labels=2))
+        show(
+            f"Compared {int(valid.sum())} query crop(s) with {len(known)} in the gallery. Lower is more alike. "
+            "`reidrt calibrate` finds the distance that means the same person."
+        )
     if picture:
         from reidrt.cli.pictures import matches as pictures
 
@@ -82,6 +86,8 @@ def _embed(model: ReIDModel, paths: list[Path], what: str) -> tuple[Rows, Mask]:
             for index, problem in problems.items():
                 warn(f"{problem}. It is left out.")
                 valid[start + index] = False
+        if len(paths) > _STEP:
+            progress(len(paths), len(paths))
     if not valid.any():
         raise InputError(f"{what}: no image could be read. Check the files.")
     return rows, valid

@@ -58,6 +58,11 @@ def _show(report: VerifyReport, images: str) -> None:
         fields["values part"] = f"at {report.first_divergence}"
     show_fields(fields)
     for problem in report.problems:
-        show(f"FAILED: {problem}")
+        show(f"FAILED: {problem.partition(' Likely cause: ')[0]}")
+    if report.cause:
+        show(f"Likely cause: {report.cause}.")
     if report.ok:
+        show(f"It passes every check{', and agrees with the reference' if report.against else ''}.")
         show("OK")
+    else:
+        show("It fails the check. Do not rely on it as it is.")

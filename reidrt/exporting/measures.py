@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from statistics import median
 
+from reidrt.checks import is_tie
 from reidrt.exporting.report import Speed
 from reidrt.images import Crop
 from reidrt.loading import LoadedNetwork, ModelFile
@@ -26,9 +27,10 @@ def measure_speed(exported: LoadedNetwork, fp32: LoadedNetwork, crops: Sequence[
                 scheduler.run(lambda index: crops[index % len(crops)], count)
                 record.append(1000 * (time.perf_counter() - start) / count)
     own, other = (record[1:] for record in times)
-    speedup = median(b / a for a, b in zip(own, other, strict=True))
+    speedup = median(other) / median(own)
     devices = exported.backend.device, fp32.backend.device
-    return Speed(exported.backend.name, median(own), fp32.backend.name, median(other), speedup, *devices)
+    tie = is_tie(speedup, own, other)
+    return Speed(exported.backend.name, median(own), fp32.backend.name, median(other), speedup, *devices, tie)
 
 
 def _scheduler(opened: LoadedNetwork) -> Scheduler:

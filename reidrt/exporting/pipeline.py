@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from reidrt.arrays import Rows
-from reidrt.backends import ExportJob
+from reidrt.backends import ExportJob, best_reader
 from reidrt.checks import coarser, compare
 from reidrt.errors import InputError, ModelError, ParityError, as_model_error, warn
 from reidrt.exporting.measures import measure_speed, size_note
@@ -71,7 +71,7 @@ class Export:
         self._name = self._file.name
         self._recipe = self._stored_recipe(host)
         if target.format.name == "onnx" and target.device != "cpu":  # A device that is not there fails before the work.
-            prepare(self._source.file, replace(self._source.options, device=target.device))
+            prepare(self._source.file, replace(self._source.options, device=target.device, backend=None))
         if self._source.network.precision == "int8":
             if precision != "fp32":
                 raise InputError(
@@ -176,7 +176,9 @@ class Export:
             self._module = None
             file = describe(Located(file.name, path, "onnx"), replace(options, architecture=None))
             file = replace(file, description=replace(file.description, evidence=self._file.description.evidence))
-        return prepare(replace(file, kind="onnx"), options)  # A checkpoint's graph itself, not an engine's form of it.
+        # A checkpoint's graph itself is the reference. Naming its reader spares a warning if that is a slow one.
+        reader, _ = best_reader("onnx", "cpu")
+        return prepare(replace(file, kind="onnx"), replace(options, backend=reader.name if reader else None))
 
     def _expected(self, crops: Sequence[Crop]) -> tuple[Rows, bool]:
         """Return the source's rows, and whether it sees everyone alike."""
@@ -214,7 +216,7 @@ class Export:
         if not parity.ok:
             raise self._refusal("; ".join(parity.shortfalls))
         fp32 = self._source
-        if job.fp16 or job.int8:
+        if (job.fp16 or job.int8) and not self._target.format.is_slow_to_write:
             path = self._target.staged(self._folder, "fp32")
             self._target.format.write(replace(job, fp16=False, int8=None), path)
             fp32 = self._load(path)

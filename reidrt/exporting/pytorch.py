@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from reidrt.arrays import Array, Rows
 from reidrt.errors import as_model_error
@@ -74,10 +75,7 @@ class TorchSource:
             self.output_names = _output_names(self._module(sample[:1]))
             names = {"input_names": ["images"], "output_names": self.output_names}
             try:  # The tracing exporter comes first: it is the only one that takes TorchScript.
-                axes = {"images": {0: "batch"}}
-                self._torch.onnx.export(
-                    self._module, (sample,), path, dynamo=False, opset_version=17, dynamic_axes=axes, **names
-                )
+                self._trace(sample, path, names)
             except Exception:
                 if isinstance(self._module, self._torch.jit.ScriptModule):
                     raise
@@ -85,6 +83,22 @@ class TorchSource:
                 self._torch.onnx.export(
                     self._module, (sample,), path, dynamo=True, dynamic_shapes=shapes, verbose=False, **names
                 )
+
+    def _trace(self, sample: Any, path: Path, names: dict[str, list[str]]) -> None:
+        """Export by tracing. Unknown operators are let through and refused here, or PyTorch would print the graph."""
+        self._torch.onnx.export(
+            self._module,
+            (sample,),
+            path,
+            dynamo=False,
+            opset_version=17,
+            dynamic_axes={"images": {0: "batch"}},
+            operator_export_type=self._torch.onnx.OperatorExportTypes.ONNX_FALLTHROUGH,
+            **names,
+        )
+        nodes = onnx.load(path, load_external_data=False).graph.node
+        if unknown := sorted({f"{node.domain}::{node.op_type}" for node in nodes if node.domain}):
+            raise ValueError(f"it has no ONNX form for {', '.join(unknown)}")
 
     def rows(self, images: Array, output_index: int) -> Rows:
         """Return what the module itself gives for one image at a time."""

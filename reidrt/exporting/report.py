@@ -14,7 +14,8 @@ from reidrt.network import FormatName, Precision
 class Speed:
     """Milliseconds a crop on this machine, measured in turns: on one core, or in full batches on an accelerator.
 
-    An FP16 or INT8 file is timed against FP32 in the same format, and an FP32 file against its source.
+    An FP16 or INT8 file is timed against FP32 in the same format, and an FP32 file or an engine against its
+    source. `speedup` is `fp32_ms` over `ms`, and `tie` says that they differ by no more than the noise.
     """
 
     backend: str
@@ -24,6 +25,7 @@ class Speed:
     speedup: float
     device: str
     fp32_device: str
+    tie: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from reidrt.backends import choose_backend, format_named
 from reidrt.errors import InputError
-from reidrt.files import writing
+from reidrt.files import scratch_folder, writing
 from reidrt.loading import kind_of
 
 
@@ -42,8 +41,8 @@ class Target:
         """Make a scratch folder on the target's file system. The export is written there as `staged`."""
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".reidrt-", dir=self.path.parent) as folder:
-                yield Path(folder)
+            with scratch_folder(self.path.parent) as folder:
+                yield folder
 
     def staged(self, folder: Path, stem: str = "export") -> Path:
         return folder / (stem + self.path.suffix.lower())

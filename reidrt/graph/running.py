@@ -11,23 +11,22 @@ from onnx import numpy_helper
 from reidrt.arrays import Array
 from reidrt.errors import BackendUnavailableError
 from reidrt.graph.editing import Editor, clone, computed_tensors, pixel_dependent, replace_items
-from reidrt.libraries import Library
+from reidrt.libraries import ONNX_RUNTIME
 
 Feeds = dict[str, Array]
 
-_ONNX_RUNTIME = Library("ONNX Runtime", "onnx", ("onnxruntime",))
 _FATAL_ONLY = 4
 
 
 def reference_session(model: onnx.ModelProto) -> Callable[[Feeds], list[Array]]:
-    """Runs a model exactly as written, in plain ONNX Runtime, or without it in onnx's slow reference evaluator."""
+    """Runs a model exactly as written, in plain ONNX Runtime, or without it in onnx's reference evaluator."""
     try:
-        ort = _ONNX_RUNTIME.load()
+        ort = ONNX_RUNTIME.load()
     except BackendUnavailableError:
-        from onnx.reference import ReferenceEvaluator
+        from reidrt.graph.evaluator import evaluator
 
-        evaluator = ReferenceEvaluator(model)
-        return lambda feeds: list(map(np.asarray, evaluator.run(None, feeds)))
+        evaluating = evaluator(model)
+        return lambda feeds: list(map(np.asarray, evaluating.run(None, feeds)))
     options = ort.SessionOptions()
     quiet = ort.RunOptions()
     options.log_severity_level = quiet.log_severity_level = _FATAL_ONLY

@@ -39,6 +39,9 @@ def convert(source: LoadedNetwork, conversion: Conversion, *, optional: bool = F
     key = source.backend.name, conversion.purpose, conversion.key, network.to_json(), asdict(source.recipe.preprocess)
 
     def make(path: Path) -> tuple[bytes, dict[str, Any]]:
+        _log.info(
+            "Preparing %s for %s, and checking the result. It is kept for next time.", network.name, source.backend.name
+        )
         try:
             return _converted_and_proved(source, network.at(path), conversion)
         except NotConvertibleError as error:

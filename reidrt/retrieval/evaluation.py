@@ -129,6 +129,8 @@ def embed_all(model: ReIDModel, paths: Sequence[Path], normalize: bool, progress
         if progress:
             progress(start, len(paths))
         rows[start : start + _STEP] = model.embed(paths[start : start + _STEP], normalize=normalize)
+    if progress:
+        progress(len(paths), len(paths))
     return rows
 
 

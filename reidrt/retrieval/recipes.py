@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ _MIN_MARGIN = 0.05
 _MIN_WINS = 0.9
 _RESAMPLES = 200
 _MIN_SEPARATION = 1.0
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,12 @@ class Ranking(NamedTuple):
 def rank_recipes(model: ReIDModel, sample: Sample, progress: Progress | None) -> Ranking:
     """Embed the sample under each plausible recipe. There is no best on a near tie, or if none separates people."""
     recipes = list(_candidates(model.info.preprocess))
+    _log.info("Trying %d kinds of preprocessing, each on %d crops", len(recipes), len(sample.crops))
     found: dict[Preprocess, Array] = {}
-    for number, recipe in enumerate(recipes):
+    for number, recipe in enumerate(recipes, 1):
+        rows = _rows_under(model, recipe, sample.crops)
         if progress:
             progress(number * len(sample.crops), len(recipes) * len(sample.crops))
-        rows = _rows_under(model, recipe, sample.crops)
         # A network that normalises each crop for itself gives the same rows under several.
         if rows is not None and all(cosines(rows, other).mean() < MIN_SAME_RECIPE_COSINE for other in found.values()):
             found[recipe] = rows

@@ -1,3 +1,4 @@
+import itertools
 import json
 import sys
 
@@ -69,3 +70,19 @@ def test_a_lower_precision_is_tried_and_recommended_only_if_it_passes(run, tiny_
 def test_a_missing_model_exits_2(run):
     result = run("bench", "absent.onnx", "--json")
     assert (result.status, result.out) == (2, "") and "absent.onnx does not exist" in result.err
+
+
+@pytest.mark.parametrize(
+    ("rival", "verdict"),
+    [([1.03], "a tie"), ([0.6, 1.2, 1.2, 2.4], "a tie"), ([1.2], "'onnxruntime'. By the p50 times, it is 1.20 times")],
+)
+def test_a_lead_within_the_noise_is_a_tie(run, tiny_onnx, monkeypatch, rival, verdict):
+    def pretend(contenders, *_):
+        for number, seconds in enumerate(itertools.islice(itertools.cycle(rival), 4)):
+            for contender, latency in zip(contenders, (1, seconds), strict=True):
+                contender.timings["1"].latencies += [latency] * 4
+                vars(contender.timings["1"]).update(crops=number + 1, running=1)
+
+    monkeypatch.setattr(bench, "_runtimes", lambda *_: ["onnxruntime", "opencv"])
+    monkeypatch.setattr(bench, "_time", pretend)
+    assert verdict in run("bench", tiny_onnx).out.strip().splitlines()[-1]

@@ -26,3 +26,20 @@ def test_a_name_outside_the_code_page_is_spelled_out(tiny_onnx, tmp_path):
     path.write_bytes(tiny_onnx.read_bytes())
     done = python("-m", "reidrt", "inspect", path, PYTHONIOENCODING="cp1252")
     assert done.returncode == 0 and r"\u6a21\u578b.onnx" in done.stdout
+
+
+def test_devices_and_instruction_sets_come_with_their_reasons(monkeypatch, capsys):
+    monkeypatch.setenv("REIDRT_MAX_ISA", "none")
+    monkeypatch.setattr("reidrt.cli.doctor.call_in_child", lambda function, *arguments: function(*arguments))
+    found = reidrt_command(capsys, "doctor", "--json").json()
+    assert not any(state["usable"] for state in found["instruction_sets"].values())
+    assert any("REIDRT_MAX_ISA" in state["reason"] for state in found["instruction_sets"].values())
+    devices = found["backends"]["onnxruntime"]["devices"]
+    assert devices["cpu"]["usable"] and "'gpu' extra" in devices["cuda"]["reason"]
+    assert {"cpu", "intel-gpu", "npu"} == set(found["backends"]["openvino"]["devices"])
+
+
+def test_each_gpu_is_listed(stand_ins, monkeypatch, capsys):
+    monkeypatch.setattr("reidrt.cli.doctor.call_in_child", lambda function, *arguments: function(*arguments))
+    out = reidrt_command(capsys, "doctor").out
+    assert "cuda:1: usable, Stand-in B (compute capability 8.7)" in out and "cuda:0, cuda:1" in out.splitlines()[-1]

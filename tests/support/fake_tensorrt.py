@@ -1,4 +1,4 @@
-"""A stand-in for TensorRT. Its plans hold an ONNX graph, which ONNX Runtime computes in stream order.
+"""A stand-in for TensorRT. Its plans hold an ONNX graph, which the CPU computes in stream order.
 
 It reaches device memory through CUDA calls alone, so it works on the real driver as on the stand-in.
 Like TensorRT, it fails by returning False or None and logging why. tests/vendor holds it to the real names.
@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-import onnxruntime
+
+from reidrt.graph import reference_session
+from tests.support import tensorrt_8
 
 DataType = enum.Enum("DataType", "FLOAT HALF INT8 INT32 BOOL UINT8")
 TensorIOMode = enum.Enum("TensorIOMode", "NONE INPUT OUTPUT")
@@ -103,10 +105,8 @@ class Runtime:
 class ICudaEngine:
     def __init__(self, world, header, graph):
         self._world, self._header, self._gpu = world, header, world.gpu()
-        model, options = onnx.load_from_string(graph), onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        model = onnx.load_from_string(graph)
+        self._run = reference_session(model)
         self._inputs, self._outputs = tensors(model.graph.input), tensors(model.graph.output)
         self._tensors = {tensor.name: tensor for tensor in self._outputs + self._inputs}  # The order means nothing.
         self.name, self.num_io_tensors = header.get("name", "Unnamed Network 0"), len(self._tensors)
@@ -179,11 +179,11 @@ class IExecutionContext:
                 world.driver.cuStreamSynchronize(stream_handle)
             return world.error("This engine cannot be captured", False)
         source, results = self._stage(self._input), [self._stage(tensor) for tensor in engine._outputs]
-        session, name = engine._session, self._input.name
+        run, name = engine._run, self._input.name
 
         def kernel():
             world.batches.append(len(source))
-            for result, values in zip(results, session.run(None, {name: source}), strict=True):
+            for result, values in zip(results, run({name: source}), strict=True):
                 result[...] = world.distort(values)
 
         world.cuda("cuMemcpyDtoHAsync", source.ctypes.data, self._addresses[name], source.nbytes, stream_handle)
@@ -213,8 +213,11 @@ class INetworkDefinition:
 
 
 class ParserError:
+    def __init__(self, text):
+        self._text = text
+
     def desc(self):
-        return "Plugin not found, are the plugin name, version, and namespace correct?"
+        return self._text
 
 
 class OnnxParser:
@@ -224,11 +227,15 @@ class OnnxParser:
         self._network, self.num_errors = network, 0
 
     def parse(self, model):
-        self._network._model, self.num_errors = onnx.load_from_string(model), int("parse" in self.world.refused)
+        self._network._model = onnx.load_from_string(model)
+        self._errors = tensorrt_8.faults(self._network._model) if self.world.version.startswith("8") else []
+        if "parse" in self.world.refused:
+            self._errors.append("Plugin not found, are the plugin name, version, and namespace correct?")
+        self.num_errors = len(self._errors)
         return not self.num_errors
 
     def get_error(self, index):
-        return ParserError()
+        return ParserError(self._errors[index])
 
 
 class IOptimizationProfile:
@@ -247,6 +254,7 @@ class ITimingCache:
 class IBuilderConfig:
     def __init__(self):
         self._flags, self._profile, self._timings = {"TF32"}, None, None
+        self._target = None
 
     def set_flag(self, flag):
         self._flags.add(flag.name)
@@ -257,6 +265,10 @@ class IBuilderConfig:
     def add_optimization_profile(self, profile):
         self._profile = profile._shapes
         return 0
+
+    def set_compute_capability(self, compute_capability, index):
+        self._target = compute_capability.name
+        return index < self.num_compute_capabilities
 
     def create_timing_cache(self, serialized_timing_cache):
         return None if serialized_timing_cache.strip(b"t") else ITimingCache(serialized_timing_cache)
@@ -293,7 +305,9 @@ class Builder:
         if profile and any(side != -1 and len({side, *ends}) > 1 for side, *ends in zip(shape, *profile, strict=True)):
             return world.error(f"kMIN dimensions in profile 0 are {profile[0]} but input has static dimensions")
         timings = config._timings or ITimingCache(b"")
-        world.builds.append({"flags": config._flags, "profile": profile, "timings": timings.serialize()})
+        world.builds.append(
+            {"flags": config._flags, "profile": profile, "timings": timings.serialize(), "target": config._target}
+        )
         timings._content += b"t"
         return memoryview(world.plan(network._model, profile=profile, name=network.name, gpu=world.gpu()))
 

@@ -64,10 +64,13 @@ def library_path(instruction_set: InstructionSet) -> Path:
 
 def compile_library(compiler: Sequence[str], instruction_set: InstructionSet, target: Path) -> None:
     """Compile the kernels into `target`, which appears only when it is whole."""
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
         built = Path(scratch, target.name)
         _run([*compiler, *_FLAGS, *instruction_set.flags, *sorted(SOURCES.glob("*.c")), "-o", built, "-lm"])
-        built.replace(target)
+        # A new file, since on Windows one that was made in a temporary folder stays its owner's alone.
+        partial = target.with_suffix(".partial")
+        partial.write_bytes(built.read_bytes())
+        partial.replace(target)
 
 
 def system_compiler() -> list[str] | None:

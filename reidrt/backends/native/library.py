@@ -11,7 +11,7 @@ import cv2
 
 from reidrt.backends.native import build
 from reidrt.backends.native.build import AVX2, AVX512, NEON, InstructionSet
-from reidrt.errors import BackendUnavailableError, check_choice, reason
+from reidrt.errors import BackendUnavailableError, ReIDError, check_choice, reason
 
 CAP = "REIDRT_MAX_ISA"
 _MAX_LANES = {"none": 0} | {known.name: known.lanes for known in (NEON, AVX2, AVX512)}
@@ -35,6 +35,23 @@ def best_instruction_set() -> InstructionSet:
     if not allowed:
         raise BackendUnavailableError(f"The native engine is switched off by {CAP}={cap}. Unset that variable.")
     return allowed[0]
+
+
+def instruction_set_obstacles() -> dict[str, str | None]:
+    """Say of each instruction set, best first, why its kernels cannot run here, if they cannot."""
+    obstacles: dict[str, str | None] = {}
+    for known in (AVX512, AVX2, NEON):
+        obstacles[known.name] = None
+        try:
+            if known not in usable_instruction_sets():
+                obstacles[known.name] = "This processor does not have it."
+            elif known.lanes > best_instruction_set().lanes:
+                obstacles[known.name] = f"It is ruled out by {CAP}. Unset that variable."
+            elif not build.library_path(known).exists():
+                kernels(known)  # It says why. Loading a library that is there is left to the back end.
+        except ReIDError as error:
+            obstacles[known.name] = str(error)
+    return obstacles
 
 
 @functools.cache

@@ -15,8 +15,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from reidrt.backends.onnxruntime.backend import ONNX_RUNTIME
 from reidrt.graph import Editor, GateGroup, clone, find_gates, hand_out, load_onnx, pruned, with_gate_nodes
+from reidrt.libraries import ONNX_RUNTIME
 
 _BLOCKED = "com.microsoft.nchwc"
 _MAX_CHANNELS = 32  # Channels. Beside wider streams' arithmetic the conversions cost little, and this gained nothing.

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from reidrt.arrays import Array
-from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted
+from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted, Device
 from reidrt.backends.openvino.core import OPENVINO, read_model, shared_core
 from reidrt.backends.rewriting import rewriting
 from reidrt.errors import BackendUnavailableError, warn
@@ -33,7 +33,7 @@ class OpenVINO(Backend):
         self.splits_crops = network.precision != "int8"
         self._dequantises_weights = network.precision == "int8" and network.format == "onnx"
         if options.device in ("intel-gpu", "npu"):
-            self._target = self._find(options.device)
+            self._target = _find(options.device)
             # An NPU takes static shapes only, and a GPU compiles kernels for each shape that it meets.
             self.device = options.device
             self.static_shapes = True
@@ -51,6 +51,16 @@ class OpenVINO(Backend):
         OPENVINO.load()
 
     @classmethod
+    def find_devices(cls) -> list[Device]:
+        found = [Device("cpu")]
+        for device in cls.devices[1:]:
+            try:
+                found.append(Device(device, shared_core().get_property(_find(device), "FULL_DEVICE_NAME")))
+            except BackendUnavailableError as error:
+                found.append(Device(device, obstacle=str(error)))
+        return found
+
+    @classmethod
     def lower_precisions(cls) -> list[Precision]:
         present = shared_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         return [name for name in ("bf16", "fp16") if name.upper() in present]
@@ -62,17 +72,6 @@ class OpenVINO(Backend):
             return rewrite_for_cpu(network, images)
 
         return rewriting(self, rewrite)
-
-    def _find(self, device: str) -> str:
-        """OpenVINO's name for the device. It may list other makers' GPUs too, which it does not support."""
-        kind = device.removeprefix("intel-").upper()
-        present = self._core.available_devices
-        for name in present:
-            if name.startswith(kind) and "intel" in self._core.get_property(name, "FULL_DEVICE_NAME").lower():
-                return str(name)
-        raise BackendUnavailableError(
-            f"OpenVINO finds no Intel {kind}, only: {', '.join(present)}. Install its driver, or use device='cpu'."
-        )
 
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
         if count > 1 and self._dequantises_weights:
@@ -107,3 +106,16 @@ class OpenVINO(Backend):
         outputs = request.infer(images, share_inputs=True, share_outputs=True)
         result: Array = outputs[self.network.output_index]
         return result
+
+
+def _find(device: str) -> str:
+    """Return OpenVINO's name for a device. It may list other makers' GPUs too, which it does not support."""
+    core = shared_core()
+    kind = device.removeprefix("intel-").upper()
+    present = core.available_devices
+    for name in present:
+        if name.startswith(kind) and "intel" in core.get_property(name, "FULL_DEVICE_NAME").lower():
+            return str(name)
+    raise BackendUnavailableError(
+        f"OpenVINO finds no Intel {kind}, only: {', '.join(present)}. Install its driver, or use device='cpu'."
+    )

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.backends.cuda import Gpu, Stream
-from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted
+from reidrt.backends.cuda import Gpu, Stream, cuda_devices
+from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted, Device
 from reidrt.backends.tensorrt import toolkit
 from reidrt.backends.tensorrt.describe import split_header
 from reidrt.network import BatchRule, Network, Precision
@@ -36,13 +36,17 @@ class TensorRT(Backend):
         super().__init__(network, options)
         self._trt, self._gpu = toolkit.usable(options.device)
         self.device = self._gpu.device
-        self.version = self._trt.__version__
+        self.version = self._trt.__version__ + " (TensorRT-RTX)" * toolkit.is_rtx(self._trt)
         self.precision = network.precision
         self.static_shapes = options.cuda_graphs  # A graph holds one shape.
 
     @classmethod
     def require(cls, device: str) -> None:
         toolkit.usable(device)
+
+    @classmethod
+    def find_devices(cls) -> list[Device]:
+        return cuda_devices()
 
     def conversion(self) -> Conversion | None:
         if self.network.format in self.reads:

@@ -17,6 +17,7 @@ from reidrt.backends.interface import Converted, ExportJob
 from reidrt.backends.onnxruntime.write import exported_graph
 from reidrt.backends.tensorrt import toolkit
 from reidrt.backends.tensorrt.describe import write_engine
+from reidrt.backends.tensorrt.version_8 import for_version_8
 from reidrt.errors import ModelError
 from reidrt.graph import fixed_batch, graph_for_gpu, standard_network
 from reidrt.network import METADATA_KEY, BatchRule, Network, Precision
@@ -57,16 +58,25 @@ def _build_on(
     key = "timings", built_with, platform.system(), platform.machine()
     _log.info("Building an engine for %s in %s, with %s. This can take minutes.", name, precision, built_with)
     with gpu.current():
-        built = build(trt, model, name, precision, max_batch, cache.stored(key))
+        built = build(trt, model, name, precision, max_batch, cache.stored(key), gpu.capability)
     if built.timings:
         cache.store(key, built.timings)
     return built.plan, built_with
 
 
 def build(
-    trt: Any, model: onnx.ModelProto, name: str, precision: Precision, max_batch: int, timings: bytes = b""
+    trt: Any,
+    model: onnx.ModelProto,
+    name: str,
+    precision: Precision,
+    max_batch: int,
+    timings: bytes = b"",
+    capability: int | None = None,
 ) -> Built:
-    """Build a plan from a graph that is in `precision` already. A dynamic batch goes from 1 to `max_batch`."""
+    """Build a plan from a graph that is in `precision` already. A dynamic batch goes from 1 to `max_batch`.
+
+    `capability` is the GPU's, as 86 for 8.6. TensorRT-RTX builds for that, and TensorRT for the current device.
+    """
     with toolkit.logged_errors() as errors:
 
         def refusal(step: str) -> ModelError:
@@ -80,6 +90,8 @@ def build(
         typed = hasattr(flags, "STRONGLY_TYPED")  # From version 10 on, the graph can decide each layer's type.
         network = builder.create_network(1 << int(flags.STRONGLY_TYPED if typed else flags.EXPLICIT_BATCH))
         parser = trt.OnnxParser(network, toolkit.logger(trt))
+        if not typed:
+            model = for_version_8(model)
         if not parser.parse(model.SerializeToString()):
             errors[:] = [parser.get_error(index).desc() for index in range(parser.num_errors)] or errors
             raise refusal("parse")
@@ -97,7 +109,11 @@ def build(
             profile.set_shape(source.name, (1, *sides), (math.ceil(max_batch / 2), *sides), (max_batch, *sides))
             if config.add_optimization_profile(profile) < 0:
                 raise refusal(f"take batches of 1 to {max_batch} for")
-        timing_cache = None if "rtx" in trt.__name__ else _attach_timings(config, timings)  # It times no kernels.
+        if capability and toolkit.is_rtx(trt):  # Left alone, it builds for several GPUs, and 7.5 is not among them.
+            config.num_compute_capabilities = 1
+            if not config.set_compute_capability(toolkit.rtx_target(trt, capability), 0):
+                raise refusal("target this GPU for")
+        timing_cache = None if toolkit.is_rtx(trt) else _attach_timings(config, timings)  # It times no kernels.
         errors.clear()  # Timings that were refused are no reason for a failed build.
         plan = builder.build_serialized_network(network, config)
         if plan is None:

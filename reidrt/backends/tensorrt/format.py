@@ -18,6 +18,7 @@ class EngineFormat(Format):
     signature = rb"ptrt|ftrt"
     advice = "a TensorRT engine. Rename it to end in .engine"
     default_device = "auto"
+    is_slow_to_write = True
     bounds_dynamic_batch = True
     quantiser = OnnxFormat.quantiser
 

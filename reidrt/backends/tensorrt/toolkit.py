@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +15,13 @@ from reidrt.libraries import Library, installed_version
 
 # NVIDIA's `tensorrt_rtx` and `tensorrt_lean` only re-export their bindings, which can be installed without them.
 _BUILDING_MODULES = ("tensorrt", "tensorrt_bindings", "tensorrt_rtx", "tensorrt_rtx_bindings")
-_BUILDER = Library("TensorRT with its builder", "tensorrt", _BUILDING_MODULES)
-_RUNTIME = Library("TensorRT", "tensorrt", (*_BUILDING_MODULES, "tensorrt_lean", "tensorrt_lean_bindings"))
+_LEAN_MODULES = ("tensorrt_lean", "tensorrt_lean_bindings")
+_FROM_JETPACK = (
+    "On a Jetson it comes with JetPack: run `sudo apt install nvidia-jetpack`, "
+    "and make the virtual environment with --system-site-packages."
+)
+_BUILDER = Library("TensorRT with its builder", "tensorrt", _BUILDING_MODULES, _FROM_JETPACK)
+_RUNTIME = Library("TensorRT", "tensorrt", (*_BUILDING_MODULES, *_LEAN_MODULES), _FROM_JETPACK)
 
 _log = logging.getLogger(__name__)
 _listeners: dict[object, list[str]] = {}
@@ -27,21 +33,49 @@ def usable(device: str, *, building: bool = False) -> tuple[Any, Gpu]:
     Without a driver that suits it, TensorRT hands out objects that crash the process.
     """
     trt = (_BUILDER if building else _RUNTIME).load()
+    if is_rtx(trt) and importlib.util.find_spec("tensorrt"):
+        # TensorRT itself is installed and broken. This raises its error, since another product would only hide that.
+        _BUILDER._replace(modules=("tensorrt",)).load()
     if not hasattr(trt.IExecutionContext, "execute_async_v3"):
         raise BackendUnavailableError(f"{title(trt)} is too old. Install TensorRT 8.5 or later.")
     gpu = Gpu(device)
-    package = trt.__name__.removesuffix("_bindings")
-    for major in range(gpu.newest_cuda + 1, gpu.newest_cuda + 4):
-        if installed_version(f"{package}-cu{major}-libs"):
-            raise BackendUnavailableError(
-                f"{title(trt)} is built for CUDA {major}, and the NVIDIA driver ends at CUDA {gpu.newest_cuda}. "
-                f"Update the driver, or replace the package with tensorrt-cu{gpu.newest_cuda}."
-            )
+    _check_driver(trt, gpu)
+    if is_rtx(trt):
+        rtx_target(trt, gpu.capability)
     return trt, gpu
 
 
+def _check_driver(trt: Any, gpu: Gpu) -> None:
+    """Refuse packages for a newer CUDA than the driver's. Installing older ones beside them would not mend that."""
+    package = trt.__name__.removesuffix("_bindings").replace("_", "-")
+    for major in range(gpu.newest_cuda + 1, gpu.newest_cuda + 4):
+        built = f"{package}-cu{major}"
+        if installed_version(f"{built}-libs"):
+            raise BackendUnavailableError(
+                f"{title(trt)} is built for CUDA {major}, and the NVIDIA driver ends at CUDA {gpu.newest_cuda}. "
+                f"Update the driver, or run: pip uninstall {package} {built} {built}-bindings {built}-libs "
+                f'&& pip install {package}-cu{gpu.newest_cuda} "cuda-bindings=={gpu.newest_cuda}.*"'
+            )
+
+
+def is_rtx(trt: Any) -> bool:
+    return "rtx" in trt.__name__
+
+
+def rtx_target(trt: Any, capability: int) -> Any:
+    """Return TensorRT-RTX's name for a GPU's compute capability. It has none for a data centre's H100 or a Jetson."""
+    targets = trt.ComputeCapability.__members__
+    if f"SM{capability}" not in targets:
+        known = ", ".join(f"{name[2:-1]}.{name[-1]}" for name in targets if name.startswith("SM"))
+        raise BackendUnavailableError(
+            f"{title(trt)} does not support compute capability {capability / 10}, only {known}. Use TensorRT itself. "
+            + _BUILDER.remedy()
+        )
+    return targets[f"SM{capability}"]
+
+
 def title(trt: Any) -> str:
-    return f"TensorRT{'-RTX' if 'rtx' in trt.__name__ else ''} {trt.__version__}"
+    return f"TensorRT{'-RTX' if is_rtx(trt) else ''} {trt.__version__}"
 
 
 @functools.cache
@@ -91,6 +125,16 @@ class Engine:
             raise ModelError(
                 f"{name} holds native code, as version-compatible engines do, and loading it would run that code. "
                 "If you trust the file, pass allow_host_code=True (--allow-host-code)."
+            )
+        if trt.__name__ in _LEAN_MODULES:
+            raise ModelError(
+                f"{name} does not load: {reasons(errors)}. Only TensorRT's lean runtime is installed, which loads "
+                f"none but version-compatible engines, and reidrt's are not. {_BUILDER.remedy()}"
+            )
+        if origin and origin.startswith("TensorRT-RTX") != is_rtx(trt):
+            raise ModelError(
+                f"{name} was built with {origin}, and this is {title(trt)}. They are separate products, and do not "
+                "load each other's engines. Install that one, or export the engine again with this one."
             )
         raise ModelError(
             f"{name} is truncated, damaged, or built for another TensorRT version or GPU: {reasons(errors)}. "

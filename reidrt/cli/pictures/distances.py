@@ -15,7 +15,13 @@ from reidrt.cli.pictures.canvas import SAME, save, shortened
 
 
 def save_distances(
-    path: Path, matrix: Rows, crops: Sequence[Pixels], people: Sequence[str | None], title: str, notes: Sequence[str]
+    path: Path,
+    matrix: Rows,
+    crops: Sequence[Pixels],
+    people: Sequence[str | None],
+    title: str,
+    notes: Sequence[str],
+    caveat: str = "",
 ) -> None:
     """Draw a heat map with the RGB crops along two edges. One person's crops must be next to each other."""
     count = len(crops)
@@ -45,6 +51,7 @@ def save_distances(
     axes.set_axis_off()
     figure.colorbar(heat, ax=axes, shrink=0.6, label="cosine distance (lower is more alike)")
     lines = [*notes, "Orange frames hold pairs of the same person."] if framed else notes
+    axes.set_title(caveat, fontsize=11, color="firebrick")
     figure.suptitle(shortened(title), fontsize=13, parse_math=False)
     figure.supxlabel("\n".join(map(shortened, lines)), fontsize=10, parse_math=False)
     save(figure, path)

@@ -1,6 +1,7 @@
 """ONNX Runtime on CUDA. Without a GPU, a stand-in plays the CUDA provider and the CPU computes."""
 
 import sys
+import threading
 import types
 
 import onnxruntime
@@ -25,12 +26,14 @@ def gpu_build(monkeypatch, tmp_path, fake_driver):
             super().__init__(path, options, [CPU], **settings)
             self.cuda = dict(entry for entry in providers if isinstance(entry, tuple)).get(CUDA)
             self.shapes = set()
+            self.threads = {threading.current_thread()}
             module.sessions.append(self)
 
         def get_providers(self):
             return [CUDA, CPU] if self.cuda and module.starts and module.preloads else [CPU]
 
         def run(self, names, feed, options=None):
+            self.threads.add(threading.current_thread())
             self.shapes |= {len(images) for images in feed.values()}
             return super().run(names, feed, options)
 
@@ -54,6 +57,7 @@ def test_each_session_sees_one_shape_whatever_the_crowd(gpu_build, tiny_onnx, de
     assert [session.shapes for session in on_gpu] == [{1}, {1}, {8}, {32}]
     for session in on_gpu:
         assert session.cuda == {"device_id": index, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
+        assert threading.current_thread() not in session.threads  # Opening and running both select a device.
 
 
 def test_the_cpu_can_still_be_asked_for(gpu_build, tiny_onnx):

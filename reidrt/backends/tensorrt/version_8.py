@@ -1,0 +1,49 @@
+"""Respelling a graph for TensorRT 8, which JetPack 6.0 has. It computes the same."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from reidrt.arrays import Array
+from reidrt.graph import Editor, attributes_of, clone, pruned, replace_items
+
+
+def for_version_8(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Store no integers for DequantizeLinear to read, and give each instance norm FP32 weights.
+
+    Version 8 takes INT8 weights only as floats that pass through QuantizeLinear, and biases only as floats.
+    Its parser reads an instance norm's weights as FP32, whatever their type.
+    """
+    model = clone(model)
+    editor = Editor(model.graph)
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "DequantizeLinear" and set(node.input) <= set(stored):
+            floats = _dequantised(node, *(stored[name] for name in node.input))
+            if stored[node.input[0]].dtype != np.int8:
+                editor.constant(floats, node.output[0])
+                continue
+            node.input[0] = editor.op("QuantizeLinear", editor.constant(floats), *node.input[1:], **attributes_of(node))
+        elif node.op_type == "InstanceNormalization" and _is_fp16(stored.get(node.input[1])):
+            weights = [editor.constant(stored[name].astype(np.float32)) for name in node.input[1:]]
+            widened = editor.op("Cast", node.input[0], to=onnx.TensorProto.FLOAT)
+            result = editor.op(node.op_type, widened, *weights, **attributes_of(node))
+            editor.op("Cast", result, output=node.output[0], to=onnx.TensorProto.FLOAT16)
+            continue
+        editor.nodes.append(node)
+    replace_items(model.graph.node, editor.nodes)
+    return pruned(model)
+
+
+def _is_fp16(values: Array | None) -> bool:
+    return values is not None and values.dtype == np.float16
+
+
+def _dequantised(node: onnx.NodeProto, integers: Array, scale: Array, zero_point: Array | int = 0) -> Array:
+    shape = [1] * integers.ndim
+    if scale.size > 1:
+        shape[attributes_of(node).get("axis", 1)] = -1
+    zero_point = np.broadcast_to(zero_point, scale.shape).reshape(shape)
+    return np.asarray((integers.astype(np.float64) - zero_point) * scale.reshape(shape), scale.dtype)
