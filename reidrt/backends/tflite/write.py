@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from dataclasses import replace
 
@@ -17,8 +16,6 @@ from reidrt.child import call_in_child
 from reidrt.graph import Int8Plan, standard_graph, standard_network, with_batch
 from reidrt.network import METADATA_KEY, Network
 
-_log = logging.getLogger(__name__)
-
 
 def exported_content(job: ExportJob) -> bytes:
     metadata = {METADATA_KEY: job.metadata.to_json()}
@@ -27,7 +24,6 @@ def exported_content(job: ExportJob) -> bytes:
 
 
 def convert_to_tflite(network: Network, images: Array, *, dynamic: bool) -> Converted:
-    _log.info("Converting %s to TFLite", network.name)
     model = standard_graph(network)
     if dynamic:
         model, _ = with_batch(model, images, None, network)
