@@ -102,6 +102,16 @@ def test_cross_compiles(tmp_path, target, magic):
         assert library.read_bytes().startswith(magic) and b"reidrt_run" in library.read_bytes()
 
 
+@pytest.mark.parametrize("instruction_set", [build.AVX512, build.AVX2], ids=lambda known: known.name)
+def test_gcc_keeps_a_products_sums_in_registers(tmp_path, instruction_set):
+    """One sum on the stack makes the whole network a fifth slower on Zen 3."""
+    build.compile_library(["gcc"], instruction_set, tmp_path / "kernels.so")
+    code = subprocess.check_output(["objdump", "--disassemble=pointwise", tmp_path / "kernels.so"], text=True)
+    multiply_adds = [line for line in code.splitlines() if "vfmadd" in line]
+    assert multiply_adds
+    assert not [line for line in multiply_adds if "%rsp" in line]
+
+
 def test_an_old_processor_gets_another_back_end(tmp_path):
     code = """if True:
         from reidrt.backends.registry import checkpoint_engines

@@ -51,8 +51,10 @@ INLINE void tile(const Product *product, int pixel, int block, int pixels, int b
     }
     weights++;
 
-    // A small tile takes several channels a turn, to pay for the loop. A large one is faster while its code is short.
-    const int turn = blocks == 1 ? 4 : 1 + (pixels * blocks < 24);
+    // A small tile takes several channels a turn, to pay for the loop. One that fills the registers takes a single
+    // channel: with more, GCC keeps some of its sums on the stack.
+    const int fills_registers = pixels * blocks >= REGISTERS * 3 / 4;
+    const int turn = blocks == 1 ? 4 : fills_registers ? 1 : 2;
     for (const Source *source = product->sources; source < product->sources + 2; source++) {
         const int group_channels = pitch == LANES ? LANES : source->channels;
         const Vector *group = source->start;
