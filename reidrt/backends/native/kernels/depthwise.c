@@ -28,11 +28,11 @@ INLINE void tile(const Window *window, int x, int pixels, int stride, int activa
         }
     }
     UNROLLED for (int i = 0; i < SIDE; i++) {
-        const Vector *row = window->rows[i] + x * stride;
+        const Vector *row = window->rows[i] + (ptrdiff_t)x * stride;
         const Vector *taps = window->taps[i];
         UNROLLED for (int p = 0; p <= last; p++) {
             if (p > 0) sums[p - 1] = multiply_add(row[(p - 1) * stride + 1], taps[2], sums[p - 1]);
-            sums[p] = multiply_add(row[p * stride], taps[1], sums[p]);
+            sums[p] = multiply_add(row[(ptrdiff_t)p * stride], taps[1], sums[p]);
             if (p < last) sums[p + 1] = multiply_add(row[(p + 1) * stride - 1], taps[0], sums[p + 1]);
         }
     }

@@ -15,8 +15,7 @@ typedef struct {
     Source sources[2];      // The channels of the second follow those of the first.
     const Vector *weights;  // For each output block: the bias, and then a vector for each source channel.
     ptrdiff_t weights_plane;
-    const Vector *shortcut;  // Added to the result, unless it is NULL.
-    ptrdiff_t shortcut_plane;
+    Source shortcut;  // Added to the result, if it has channels.
     Vector *output;
     ptrdiff_t output_plane;
     int activation;
@@ -76,8 +75,8 @@ INLINE void tile(const Product *product, int pixel, int block, int pixels, int b
 
     const int activation = product->activation;
     UNROLLED for (int b = 0; b < blocks; b++) {
-        if (product->shortcut) {
-            const Vector *shortcut = product->shortcut + (block + b) * product->shortcut_plane + pixel;
+        if (product->shortcut.channels) {
+            const Vector *shortcut = product->shortcut.start + (block + b) * product->shortcut.plane + pixel;
             UNROLLED for (int p = 0; p < pixels; p++) sums[b][p] += shortcut[p];
         }
         if (activation != LINEAR) {
