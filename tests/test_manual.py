@@ -12,6 +12,7 @@ every_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page
     [
         page
         for page in manual.PAGES
+        if page != manual.TUTORIAL  # tests/tutorial follows that.
         if manual.blocks(page, "python") or "\nreidrt " in "\n".join(["", *manual.blocks(page, "sh")])
     ],
     ids=lambda page: page.name,

@@ -13,14 +13,19 @@ from reidrt.images import Crop
 from reidrt.loading import LoadedNetwork, ModelFile
 from reidrt.runtime import Scheduler
 
-_ROUNDS = 7
+_MIN_ROUNDS = 7
+_MAX_ROUNDS = 25
+_SECONDS = 1.0
 _CROPS_A_TURN = 3
 
 
 def measure_speed(exported: LoadedNetwork, fp32: LoadedNetwork, crops: Sequence[Crop]) -> Speed:
     times: tuple[list[float], list[float]] = [], []
     with closing(_scheduler(exported)) as ours, closing(_scheduler(fp32)) as theirs:
-        for _ in range(1 + _ROUNDS):  # The first round warms up.
+        deadline = time.perf_counter() + _SECONDS
+        for number in range(1 + _MAX_ROUNDS):  # The first round warms up.
+            if number > _MIN_ROUNDS and time.perf_counter() > deadline:
+                break
             for scheduler, record in zip((ours, theirs), times, strict=True):
                 count = scheduler.sizes[-1] * max(1, _CROPS_A_TURN // scheduler.sizes[-1])
                 start = time.perf_counter()

@@ -57,7 +57,7 @@ def _tiles(source: Source, ids: Array) -> Iterator[tuple[int, Pixels]]:
         wanted[rows[np.linspace(0, len(rows) - 1, min(len(rows), _TILES_A_ROW)).round().astype(int)]] = True
     wanted &= ids > 0
     frames = [(position, rows[wanted[rows]]) for position, rows in tracks.by_frame() if wanted[rows].any()]
-    with counting("Reading frames for the sheets") as progress:
+    with counting("Reading pictures for the sheets", "frames") as progress:
         for number, (position, rows) in enumerate(frames, 1):
             with suppress(Unreadable):
                 scene = Scene(footage.frame(position), tracks.boxes[rows], BoxOptions(on_invalid="ignore"))
