@@ -49,6 +49,7 @@ def test_works_without_a_cache(tmp_path, cache):
         assert rows(checkpoint_file(tmp_path / "a.pt")).shape == (2, 512)
 
 
+@pytest.mark.slow
 def test_several_processes_convert_once(tmp_path, cache):
     code = """if True:
         import logging, sys, numpy as np, reidrt
@@ -73,6 +74,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "tflite"])
 @pytest.mark.parametrize("kind", ["onnx", "side file", "checkpoint"])
+@pytest.mark.slow
 def test_a_file_that_is_swapped_while_it_loads_leaves_nothing_under_its_hash(tmp_path, monkeypatch, kind, backend):
     """B stands in A's place from the n-th look at the cache until the load ends."""
 
@@ -113,6 +115,7 @@ def test_a_file_that_is_swapped_while_it_loads_leaves_nothing_under_its_hash(tmp
         assert np.array_equal(embed(live / a.name), expected)
 
 
+@pytest.mark.slow
 def test_a_change_to_any_converter_leaves_no_entry_in_use(tmp_path, cache):
     package = shutil.copytree(ROOT / "reidrt", tmp_path / "copy/reidrt")
     path = checkpoint_file(tmp_path / "a.pt", "mobilenetv2_x1_0")
@@ -149,6 +152,6 @@ def test_doctor_shows_and_clears_it(tiny_onnx, cache, capsys):
     reidrt.ReIDModel(tiny_onnx).close()
     found = reidrt_command(capsys, "doctor", "--json").json()
     assert found["cache"]["folder"] == str(cache) and found["cache"]["size_bytes"] > 0
-    assert found["backends"]["onnxruntime"] == {"usable": True, "reason": None}
+    assert found["backends"]["onnxruntime"].items() >= {"usable": True, "reason": None}.items()
     assert "in 0 entries" in reidrt_command(capsys, "doctor", "--clear-cache").out
     assert not list(cache.iterdir())

@@ -30,6 +30,7 @@ CAPPED = """if True:
             print(error)"""
 
 
+@pytest.mark.slow
 def test_under_a_cap_on_memory(tiny_onnx, model, tmp_path):
     png = media.image_file(tmp_path / "a.png", tiny.frame()).read_bytes()
     for side in (12_000, 30_000):

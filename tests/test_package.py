@@ -1,12 +1,14 @@
 """The public surface, and being a good guest in someone else's process."""
 
+import importlib.metadata
 import inspect
+import re
 
 import pytest
 
 import reidrt
 from tests.support import torch_files
-from tests.support.processes import output_of, python
+from tests.support.processes import ROOT, output_of, python
 
 HEAVY = (
     "torch onnx onnxruntime openvino ai_edge_litert typer rich matplotlib huggingface_hub filelock ray pyarrow boxmot"
@@ -131,3 +133,12 @@ def test_a_local_model_is_silent_offline_and_light_when_warm(tmp_path, cache):
     cold, warm = (python("-c", code, path) for _ in range(2))
     assert (cold.returncode, cold.stderr, cold.stdout) == (0, "", "onnx onnxruntime filelock\n")
     assert (warm.returncode, warm.stderr, warm.stdout) == (0, "", "\n")
+
+
+def test_the_jetson_list_has_every_dependency_but_opencv():
+    def names(requirements):
+        return {re.match(r"[\w-]+", line)[0].replace("_", "-") for line in requirements}
+
+    required = names(line for line in importlib.metadata.requires("reidrt") if "extra ==" not in line)
+    lines = (ROOT / "requirements-jetson.txt").read_text().splitlines()
+    assert required - names(line for line in lines if not line.startswith("#")) == {"opencv-python"}

@@ -55,6 +55,7 @@ def test_checkpoints_match_the_authors_network(data, reference, backend, weights
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "opencv"])
 @pytest.mark.parametrize(("file", "weights"), [("msmt17_dynamic", "msmt17"), ("market_batch1", "market1501")])
+@pytest.mark.slow
 def test_exported_onnx(data, reference, backend, file, weights):
     rows, _ = embed(data / f"models/osnet_{file}.onnx", reference, backend=backend)
     assert worst_cosine(rows, reference[weights]) >= 0.9999

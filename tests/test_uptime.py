@@ -50,6 +50,7 @@ def test_ctrl_c_in_mid_call_harms_nothing(tiny_onnx, backend):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="OpenVINO sets signal stacks only there")
+@pytest.mark.slow
 def test_openvino_leaves_no_freed_signal_stack_for_ctrl_c(tmp_path):
     code = """if True:
         import ctypes, gc, sys, numpy, reidrt

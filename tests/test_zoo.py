@@ -39,6 +39,7 @@ def test_osnet_comes_from_the_pinned_revision_once(tmp_path):
         assert not [path for path in requests if "osnet" in path]
 
 
+@pytest.mark.slow
 def test_a_download_that_breaks_off_is_an_error_and_is_not_kept(tiny_onnx, tmp_path):
     broken, name = [tiny_onnx.read_bytes()], "hf://owner/repo/a.onnx"
     with hub.serving(

@@ -47,7 +47,8 @@ def evaluator(model: onnx.ModelProto) -> ReferenceEvaluator:
     nodes = model.graph.node
     has_subgraphs = any(attribute.g.node for node in nodes for attribute in node.attribute)
     unusual = {node.op_type for node in nodes if not _has_plain_window(node)}
-    quicker = [kind for kind in (Conv, MaxPool, AveragePool) if kind.__name__ not in unusual and not has_subgraphs]
+    kinds: tuple[type[OpRun], ...] = Conv, MaxPool, AveragePool
+    quicker = [kind for kind in kinds if kind.__name__ not in unusual and not has_subgraphs]
     return ReferenceEvaluator(model, new_ops=quicker)
 
 

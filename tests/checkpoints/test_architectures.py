@@ -92,6 +92,7 @@ def test_denormal_weights_become_zero():
 
 
 @pytest.mark.filterwarnings("ignore:.*sees everyone alike")
+@pytest.mark.slow
 def test_a_resnet_warns_until_its_stride_is_named(tmp_path):
     path, options = checkpoint_file(tmp_path / "osnet_x1_0.pt", "resnet18"), {"input_size": (64, 32)}
     for _ in range(2):  # From the cache too.

@@ -63,6 +63,7 @@ def test_matches_the_authors_network(name, architecture, variant):
     assert_close(raw_rows(result), np.array(record["variants"][variant] if variant else record["output"]))
 
 
+@pytest.mark.slow
 def test_lmbn_in_the_authors_spelling_runs_on_the_native_engine(tmp_path):
     weights = {key.replace("backbone.", "backone."): value for key, value in family_weights("lmbn_n").items()}
     (tmp_path / "a.pt").write_bytes(saved(tensors(weights)))
@@ -79,6 +80,7 @@ def small_fastreid(rename=str, **more):
     return {rename(key): value for key, value in seeded.seeded_state_dict(shapes).items()} | more
 
 
+@pytest.mark.slow
 def test_fastreids_three_heads():
     def renamed(key):
         return key.replace("bnneck", "bottleneck.0")
@@ -113,6 +115,7 @@ def test_a_wide_non_local_block_is_the_papers_formula():
     assert_close(*(raw_rows(built(small_fastreid(**more), size=(64, 32))) for more in (wide, narrow)))
 
 
+@pytest.mark.slow
 def test_all_that_is_assumed_is_said_once_and_can_be_settled(tmp_path, capsys):
     path = tmp_path / "a.pth"
     path.write_bytes(saved({"model": tensors(small_fastreid())}))

@@ -50,7 +50,17 @@ def test_market_names_and_a_large_folder(run, tiny_onnx, tmp_path):
 def test_unlabelled_crops_claim_nothing(run, tiny_onnx, tmp_path):
     save(tmp_path / "crops", ["a.png", "b.png"])
     result = run("demo", tiny_onnx, "--images", "crops")
-    assert result.status == 0 and "mean" not in result.out and "subfolder" in result.err
+    assert result.status == 0 and ": mean" not in result.out and "subfolder" in result.err
+    assert "Judging it takes pairs" in result.out
+
+
+def test_the_verdict_follows_the_distances(run, tiny_onnx, tmp_path):
+    first, second = (cv2.imencode(".png", crop)[1] for crop in tiny.crops(2))
+    for verdict, pictures in {"tells these": (first, first, second), "confuses some": (first, second, first)}.items():
+        for name, picture in zip(("a/1.png", "a/2.png", "b/1.png"), pictures, strict=True):
+            (tmp_path / verdict / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / verdict / name).write_bytes(picture)
+        assert verdict in run("demo", tiny_onnx, "--images", verdict).out.splitlines()[-2]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +94,12 @@ def test_the_default_model_comes_from_weights(run, tiny_onnx, tmp_path):
     ("served", "status", "message"),
     [
         (["osnet_x0_25_msmt17", "resnet18_imagenet"], 0, "Using osnet_x0_25_msmt17."),
-        (["resnet18_imagenet"], 0, "Using resnet18_imagenet instead, because osnet_x0_25_msmt17 could not be"),
+        pytest.param(
+            ["resnet18_imagenet"],
+            0,
+            "Using resnet18_imagenet instead, because osnet_x0_25_msmt17 could not be",
+            marks=pytest.mark.slow,
+        ),
         ([], 2, "No zoo model could be had"),
     ],
 )

@@ -56,6 +56,7 @@ def source(tmp_path):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("batch", ["dynamic", 8])
+@pytest.mark.slow
 def test_quantised_quietly_with_progress_in_the_log(source, tmp_path, capsys, caplog, suffix, batch):
     caplog.set_level(logging.INFO, "reidrt")
     report = reidrt.export(source, tmp_path / f"b.{suffix}", precision="int8", batch=batch, calibration=tiny.crops(50))
@@ -179,6 +180,7 @@ def test_trained_weights_hold_up_in_another_scene(data, reference, street_crops,
     assert share_in_8_bits(report.path) >= 0.5
 
 
+@pytest.mark.slow
 def test_exports_side_by_side_never_touch_the_hosts_streams_or_filters(source, tmp_path):
     def host():
         return sys.stdout, sys.stderr, warnings.filters, list(warnings.filters), list(logging.getLogger().handlers)

@@ -30,6 +30,7 @@ def test_checkpoint(data, reference, tmp_path, suffix, precision, least, batch):
 
 
 @pytest.mark.parametrize(("suffix", "batch"), [("onnx", 4), ("onnx", "dynamic"), ("tflite", "dynamic")])
+@pytest.mark.slow
 def test_someone_elses_batch_1_file(data, reference, tmp_path, suffix, batch):
     report = reidrt.export(data / "models/osnet_market_batch1.onnx", tmp_path / f"a.{suffix}", batch=batch)
     assert worst_cosine(rows_of(report.path, reference, max_batch=4), reference["market1501"]) >= 0.9999
@@ -38,6 +39,7 @@ def test_someone_elses_batch_1_file(data, reference, tmp_path, suffix, batch):
 
 
 @pytest.mark.parametrize("file", ["omz_0248_nhwc.onnx", "external_data/osnet_x0_25_msmt17.onnx"])
+@pytest.mark.slow
 def test_other_exporters_files_to_tflite(data, reference, tmp_path, file):
     report = reidrt.export(data / "models" / file, tmp_path / "a.tflite")
     assert worst_cosine(rows_of(report.path, reference), rows_of(data / "models" / file, reference)) >= 0.9999

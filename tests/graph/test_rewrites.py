@@ -42,6 +42,7 @@ def turnable(tmp_path):
 
 @pytest.mark.parametrize(("backend", "gates"), [("onnxruntime", "blocked layout"), ("openvino", "gates merged")])
 @pytest.mark.parametrize("architecture", ["osnet_x0_25", "osnet_ain_x0_25"])
+@pytest.mark.slow
 def test_osnet(rewrites, tmp_path, architecture, backend, gates):
     done = rewrites(checkpoint_file(tmp_path / "a.pt", architecture), backend=backend, input_size=(64, 32))
     assert "turned sideways" in done and (gates in done or platform.machine() not in ("x86_64", "AMD64"))

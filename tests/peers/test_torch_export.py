@@ -65,10 +65,11 @@ def test_several_outputs(tmp_path):
         assert_exported(module, tmp_path / "a.onnx", output=output, overwrite=True)
 
 
-def test_the_newer_exporter_takes_over_where_tracing_fails(tmp_path):
+def test_the_newer_exporter_takes_over_where_tracing_fails(tmp_path, capfd):
     """The tracing exporter has no rule for sinc."""
     report = assert_exported(Network(finish=lambda x: x + 0 * torch.sinc(x).clamp(-1, 1)), tmp_path / "a.onnx")
     assert __file__.encode() not in report.path.read_bytes()
+    assert "graph(%" not in "".join(capfd.readouterr())  # PyTorch's dump of what it could not trace.
 
 
 def test_the_module_itself_is_the_reference(tmp_path):

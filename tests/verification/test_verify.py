@@ -80,6 +80,7 @@ def test_two_exports_differ_and_it_says_where(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_real_models(data):
     checkpoint, exported = data / "checkpoints/osnet_x0_25_msmt17.pt", data / "models/osnet_msmt17_dynamic.onnx"
     assert verify(exported, against=checkpoint).ok

@@ -56,11 +56,8 @@ class OnnxRuntime(Backend):
 
     @classmethod
     def find_devices(cls) -> list[Device]:
-        from onnx.parser import parse_model
-
         ort = ONNX_RUNTIME.load()
-        text = '<ir_version: 8, opset_import: ["" : 13]> trial (float[1] x) => (float[1] y) { y = Relu(x) }'
-        trial = parse_model(text).SerializeToString()
+        trial = gpu.trial_graph()
         if obstacle := gpu.cuda_obstacle(ort, "cuda", lambda: open_session(ort, trial, "cuda", 1)):
             return [Device("cpu"), Device("cuda", obstacle=obstacle)]
         return [Device("cpu"), *(cuda_devices() if installed_version("cuda-bindings") else [Device("cuda")])]

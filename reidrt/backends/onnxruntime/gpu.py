@@ -49,6 +49,14 @@ def cuda_obstacle(ort: Any, device: str, trial: Callable[[], object]) -> str | N
     return None
 
 
+def trial_graph() -> bytes:
+    """Make the smallest graph that a session can be opened on."""
+    from onnx.parser import parse_model
+
+    text = '<ir_version: 8, opset_import: ["" : 13]> trial (float[1] x) => (float[1] y) { y = Relu(x) }'
+    return bytes(parse_model(text).SerializeToString())
+
+
 def _has_gpu_files(module_file: str | None) -> bool:
     package = Path(module_file or "").parent
     return any(package.glob("capi/*providers_cuda*")) or any(package.parent.glob("onnxruntime_gpu-*.dist-info"))

@@ -148,7 +148,7 @@ def test_backend_tflite_converts_once_and_keeps_the_recipe(tmp_path, cache, capl
         model = reidrt.ReIDModel(source, backend="tflite", output=1)
         assert (model.info.backend, model.info.preprocess_source) == ("tflite", "file")
         tiny.assert_rows(model.embed(tiny.crops(5)), tiny.expected(tiny.crops(5)))
-    assert caplog.text.count("to TFLite") == len(list(cache.glob("*.tflite"))) == 1
+    assert caplog.text.count("for tflite") == len(list(cache.glob("*.tflite"))) == 1
 
 
 def test_converts_without_onnx_runtime(tiny_onnx, cache, monkeypatch):
