@@ -9,7 +9,7 @@ import pytest
 import torch
 from boxmot.reid.core.crops import crop_obb
 
-from tests.support import manual, media, tiny
+from tests.support import media, tiny
 from tests.support.processes import ROOT, python
 
 
@@ -69,14 +69,21 @@ def test_strongsort_goes_by_our_embeddings(model):
     assert tracks[:, 4].tolist() == [1]  # Its ids count from 0.
 
 
-def test_the_manuals_blocks_run(tmp_path, monkeypatch):
-    monkeypatch.setenv("YOLO_OFFLINE", "1")
-    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
-    names, blocks = manual.furnish(tmp_path, monkeypatch), manual.blocks(ROOT / "docs/trackers.md", "python")
-    hosted = list(filter(manual.TRACKERS.search, blocks + manual.blocks(ROOT / "docs/models.md", "python")))
-    assert len(hosted) == 5
-    for block in hosted:
-        manual.run_python(block, names)
+def test_the_manuals_blocks_run(tmp_path):
+    """In a process of its own, because Ultralytics must not reach the network."""
+    code = """if True:
+        import pathlib, warnings, pytest, reidrt
+        from tests.support import manual
+        names = manual.furnish(pathlib.Path.cwd(), pytest.MonkeyPatch())
+        pages = [page for page in manual.PAGES if page.name in ("trackers.md", "models.md")]
+        hosted = [block for page in pages for block in manual.blocks(page, "python") if manual.TRACKERS.search(block)]
+        assert len(hosted) == 5
+        warnings.simplefilter("error", reidrt.ReIDWarning)
+        warnings.filterwarnings("ignore", "The preprocessing of .* is unknown")
+        for block in hosted:
+            manual.run_python(block, names)"""
+    done = python("-c", code, cwd=tmp_path, offline=True, YOLO_CONFIG_DIR=tmp_path)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16, torch.int64])
