@@ -16,7 +16,7 @@ from tests.support.processes import ROOT
 
 ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 # Every Python process of the run loads this. It notes where they try to connect, and kills the first worker
-# that opens the image named in KILL_AT.
+# that opens the image named in KILL_AT, or with KILL_ALL each one.
 WATCHER = """
 import os, sys
 
@@ -28,7 +28,8 @@ def watch(event, arguments):
         try:
             os.mkdir(os.environ["WATCHED"] + "/killed")
         except FileExistsError:
-            return
+            if "KILL_ALL" not in os.environ:
+                return
         os.kill(os.getpid(), 9)
 
 sys.addaudithook(watch)
@@ -66,6 +67,14 @@ def test_a_killed_worker_loses_no_row_and_nothing_leaves_the_machine(tiny_onnx, 
     assert listening and all(address.endswith(("0100007F", "01000000")) for address in listening)
     addresses = (tmp_path / "addresses").read_text().splitlines() if (tmp_path / "addresses").exists() else []
     assert [line for line in addresses if not any(own in line for own in ("127.0.0.1", "::1", "localhost", "'/"))] == []
+
+
+def test_a_part_that_kills_every_worker_is_named(tiny_onnx, tmp_path):
+    media.crop_folder(tmp_path / "in", 20)
+    arguments = tiny_onnx, "in", "-o", "a.npz", "--ray", "local"
+    status, out, err, _ = embed(tmp_path, *arguments, KILL_AT="00011.png", KILL_ALL="1")
+    assert (status, out) == (2, "") and "the part that holds rows 0 to 19" in err
+    assert not (tmp_path / "a.npz").exists()
 
 
 def test_a_repeated_notice_stays_off_standard_output(tmp_path):
