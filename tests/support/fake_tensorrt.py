@@ -266,16 +266,20 @@ class IBuilderConfig:
         self._profile = profile._shapes
         return 0
 
-    def set_compute_capability(self, compute_capability, index):
-        self._target = compute_capability.name
-        return index < self.num_compute_capabilities
-
     def create_timing_cache(self, serialized_timing_cache):
         return None if serialized_timing_cache.strip(b"t") else ITimingCache(serialized_timing_cache)
 
     def set_timing_cache(self, cache, ignore_mismatch):
         self._timings = cache
         return True
+
+
+class RtxBuilderConfig(IBuilderConfig):
+    """TensorRT-RTX's configuration, which also names the GPUs to build for."""
+
+    def set_compute_capability(self, compute_capability, index):
+        self._target = compute_capability.name
+        return index < self.num_compute_capabilities
 
 
 class Builder:

@@ -11,7 +11,7 @@ import reidrt
 from reidrt import BackendUnavailableError, ModelError, ReIDModel, libraries
 from reidrt.backends.tensorrt.version_8 import for_version_8
 from reidrt.graph import reference_session
-from tests.support import tensorrt_8, tiny
+from tests.support import fake_tensorrt, tensorrt_8, tiny
 from tests.support.processes import output_of
 from tests.support.torch_files import checkpoint_file, family_weights, saved, small_vit, tensors
 
@@ -23,6 +23,8 @@ def renamed(monkeypatch, name):
     module = sys.modules["tensorrt"]
     module.__name__ = name
     module.ComputeCapability = enum.Enum("ComputeCapability", "NONE CURRENT SM75 SM86")
+    if name == "tensorrt_rtx":
+        module.Builder.create_builder_config = lambda _: fake_tensorrt.RtxBuilderConfig()
     monkeypatch.delitem(sys.modules, "tensorrt")
     monkeypatch.setitem(sys.modules, name, module)
     return module
