@@ -33,6 +33,7 @@ def test_keyed_by_content_not_by_name(tmp_path, cache, caplog):
     assert caplog.text.count("Converting") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["*.onnx", "*.json"])
 @pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b.replace(b"32", b"16"), lambda b: b"[]"])
 def test_a_damaged_entry_is_made_again(tmp_path, cache, pattern, damage):
@@ -148,6 +149,7 @@ def test_the_entries_that_were_used_longest_ago_leave_first(tmp_path, cache, mon
     assert sorted(cache.iterdir()) == sorted(foreign)
 
 
+@pytest.mark.slow
 def test_doctor_shows_and_clears_it(tiny_onnx, cache, capsys):
     reidrt.ReIDModel(tiny_onnx).close()
     found = reidrt_command(capsys, "doctor", "--json").json()

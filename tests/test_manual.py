@@ -7,6 +7,7 @@ from tests.support import manual
 every_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [

@@ -46,6 +46,7 @@ def test_seeded_damage(name):
     assert False in verdicts or name == "engine-prefix"  # Whatever has no header is all plan.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "nesting", [pickle.TUPLE1 * 500_000, (pickle.DUP + pickle.TUPLE2) * 80], ids=["deep", "doubling"]
 )

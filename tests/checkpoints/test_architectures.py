@@ -46,6 +46,7 @@ def test_any_classifier_is_dropped_quietly():
     assert built(with_classifier).content == built(weights).content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "key"),
     [

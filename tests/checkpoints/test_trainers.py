@@ -45,7 +45,7 @@ def plain():
     return built(WEIGHTS).content
 
 
-@pytest.mark.parametrize("style", ["zip", "legacy"])
+@pytest.mark.parametrize("style", ["zip", pytest.param("legacy", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", ROOTS)
 def test_the_weights_are_found_quietly(plain, name, style):
     result = from_bytes(saved(ROOTS[name](), style))

@@ -11,6 +11,7 @@ from tests.support import tiny
 from tests.support.processes import python
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["reidrt.bench"], ["reidrt", "bench"]])
 def test_json_covers_each_model_runtime_and_size(tiny_onnx, tmp_path, command):
     done = python("-m", *command, tiny_onnx, tiny.ir_file(tmp_path / "a.xml"), "--frames", 2, "--json")

@@ -90,6 +90,7 @@ def test_the_default_model_comes_from_weights(run, tiny_onnx, tmp_path):
     assert result.status == 0 and "mine.onnx, the first one in weights/" in result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("served", "status", "message"),
     [

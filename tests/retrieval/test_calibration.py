@@ -87,6 +87,7 @@ def test_the_command(tiny_onnx, footage, tmp_path, capsys):
     assert cv2.imread(str(Path(tmp_path, "a.png"))).std() > 10
 
 
+@pytest.mark.slow
 def test_on_real_footage(data):
     weights, clip = data / "checkpoints/osnet_x0_25_msmt17.pt", data / "pets09"
     report = reidrt.calibrate(weights, clip / "vtest.avi", boxes=clip / "det.txt")

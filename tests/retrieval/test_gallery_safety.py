@@ -58,6 +58,7 @@ def full(model):
     return gallery
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 def test_an_interrupt_at_any_line_leaves_the_state_before_or_after(full, name):
     finished = copy.deepcopy(full)
