@@ -27,17 +27,18 @@ linker = reidrt.Linker.load(options.gallery, model) if is_resuming else reidrt.L
 
 
 def watch(camera, video, tracks_file):
-    """Return the id that each track had in the end."""
-    people = {}
+    """Return the ids that the camera's boxes were given."""
+    given = set()
     rows = np.loadtxt(tracks_file, delimiter=",", ndmin=2)
     for number, frame, boxes in footage.frames(video, tracks_file):
         track_ids = rows[rows[:, 0] == number, 1]
-        people.update(zip(track_ids, linker.update(frame, boxes, track_ids, camera=camera).tolist(), strict=True))
-    return set(people.values())
+        given.update(linker.update(frame, boxes, track_ids, camera=camera).tolist())
+    return list(given)
 
 
 with ThreadPoolExecutor(2) as pool:
-    first, second = pool.map(watch, "AB", options.files[::2], options.files[1::2])
+    given = list(pool.map(watch, "AB", options.files[::2], options.files[1::2]))
+first, second = (set(linker.resolve(ids).tolist()) for ids in given)
 print(f"Camera A saw {len(first)} ids and camera B {len(second)}. Both saw: {sorted(first & second)}")
 if options.gallery:
     linker.save(options.gallery)

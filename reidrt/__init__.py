@@ -17,14 +17,15 @@ from reidrt.model import ReIDModel
 
 if TYPE_CHECKING:
     from reidrt.exporting import ExportReport, export
+    from reidrt.hosts import FeatureExtractor, StreamEmbedder
+    from reidrt.identity import Linker, LinkResult, link
     from reidrt.retrieval import CalibrationReport, EvaluationReport, Gallery, Matches, calibrate, distances, evaluate
-    from reidrt.tracking import FeatureExtractor, Linker, LinkResult, StreamEmbedder, link
     from reidrt.verification import VerifyReport, verify
 else:
 
     def __getattr__(name: str) -> object:
         """Import the rest of the public names at their first use, which shortens a tracker's start."""
-        for package in ("retrieval", "tracking", "verification", "exporting") if name in __all__ else ():
+        for package in ("retrieval", "hosts", "identity", "verification", "exporting") if name in __all__ else ():
             if found := getattr(importlib.import_module(f"reidrt.{package}"), name, None):
                 globals()[name] = found
                 return found

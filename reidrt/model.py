@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from reidrt.arrays import Mask, Rows
+from reidrt.checks import Fingerprint
 from reidrt.errors import check_choice
 from reidrt.images import COLORS, BoxOptions, Preprocess, Scene, as_crop, draw, scenes_of, windows
 from reidrt.loading import ModelInfo, Options, load
@@ -253,6 +255,24 @@ class ReIDModel:
     def __repr__(self) -> str:
         info = self.loaded.info
         return f"<ReIDModel {info.source!r}: {info.backend}, {info.device}, {info.precision}, {info.embedding_dim}-d>"
+
+    # For reidrt's other parts. These are not part of the public API.
+
+    def fingerprint(self) -> Fingerprint:
+        """Embed the drawn figures, whose embeddings tell one model from another."""
+        return self.loaded.fingerprint()
+
+    def scene(self, frame: ArrayLike, boxes: ArrayLike, options: BoxOptions) -> Scene:
+        """Check a frame and its boxes, for `embed_picked`."""
+        return Scene(frame, boxes, options, tall=self.loaded.is_tall)
+
+    def embed_picked(self, scene: Scene, picks: Mask) -> Rows:
+        """Return one row per box. Those of valid boxes that are not picked hold anything."""
+        return self.loaded.embed_scenes([scene], True, [picks])[0]
+
+    def embed_files(self, paths: Sequence[Path]) -> tuple[Rows, dict[int, str]]:
+        """Embed image files. One that cannot be read gets an invalid row, and its reason is returned by position."""
+        return self.loaded.embed_files(paths)
 
     def _embed_window(self, window: list[Any], first: int, color: str, normalize: bool) -> Rows:
         return self.loaded.embed_crops(

@@ -101,7 +101,7 @@ class _Actor:
             if not self._reader.root.exists():
                 raise InputError(f"A worker cannot see {self._reader.root}. Put it on storage that all nodes share.")
             model = ReIDModel(self._source, **self._settings)
-            if model.loaded.fingerprint().likeness(self._expected) < self._expected.min_likeness(self._expected):
+            if model.fingerprint().likeness(self._expected) < self._expected.min_likeness(self._expected):
                 raise ModelError(f"{self._source} is not the same model on every node. Put it on shared storage.")
             self._model = model
         return self._model
@@ -111,7 +111,7 @@ def _trial(source: str, settings: dict[str, Any]) -> tuple[Fingerprint, list[str
     """Load the model on a worker, and return its fingerprint and warnings. That process is ours, not a host's."""
     try:
         with warnings.catch_warnings(record=True) as caught, ReIDModel(source, **settings) as model:
-            return model.loaded.fingerprint(), [str(found.message) for found in caught if found.category is ReIDWarning]
+            return model.fingerprint(), [str(found.message) for found in caught if found.category is ReIDWarning]
     except ReIDError as error:
         return type(error)(f"On a Ray worker: {error}")
 

@@ -31,7 +31,7 @@ class Workers(Protocol):
 class ThisMachine:
     def __init__(self, model: ReIDModel) -> None:
         self._model = model
-        self.fingerprint = model.loaded.fingerprint()
+        self.fingerprint = model.fingerprint()
 
     def embed(self, reader: Reader, parts: Iterable[Part]) -> Iterator[tuple[int, Array, Embedded]]:
         return prefetch((part.number, part.places, reader.embed(self._model, part.items)) for part in parts)

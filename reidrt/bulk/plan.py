@@ -37,7 +37,7 @@ class Reader(NamedTuple):
     def embed(self, model: ReIDModel, items: list[Any]) -> Embedded:
         if self.footage:
             return embed_footage(model, self.footage, items)
-        rows, problems = model.loaded.embed_files([self.root / name for name in items])
+        rows, problems = model.embed_files([self.root / name for name in items])
         return Embedded(rows, ~np.isin(np.arange(len(items)), list(problems)), list(problems.values()))
 
 

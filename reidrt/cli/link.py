@@ -13,11 +13,14 @@ from reidrt.cli.console import counting, show, show_json, table
 from reidrt.datasets import Reading, write_with_ids
 from reidrt.errors import InputError
 from reidrt.files import atomic_file, writing
+from reidrt.identity import LinkResult
+from reidrt.identity.known import read_known
+from reidrt.identity.linking import link_sources
+from reidrt.identity.options import DEFAULT_MIN_SECONDS, LinkOptions
+from reidrt.identity.recording import open_source
 from reidrt.model import ReIDModel
-from reidrt.tracking import LinkResult
-from reidrt.tracking.linking import link_sources, open_source
 
-_MAX_LISTED = 50
+_MAX_LISTED = 20
 
 
 @options.with_model_options
@@ -27,6 +30,19 @@ def link(
     footage: Annotated[list[Path], typer.Argument(help="A video or a folder of frames, or one for each camera.")],
     tracks: Annotated[list[Path], typer.Option(metavar="FILE", help="A tracker's MOTChallenge results, for each.")],
     out: Annotated[list[Path], typer.Option("-o", "--out", metavar="FILE", help="The same rows, with people's ids.")],
+    min_seconds: Annotated[
+        float, typer.Option(metavar="S", help="Whoever is in view for less is a stray, and is not counted.")
+    ] = DEFAULT_MIN_SECONDS,
+    strictness: Annotated[
+        float, typer.Option(metavar="X", help="Raise it if strangers become one person. Lower it if one becomes two.")
+    ] = 1.0,
+    known: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="People to name: a folder of crops per name, or a gallery.")
+    ] = None,
+    save_gallery: Annotated[Path | None, typer.Option(metavar="FILE", help="Save one embedding per person.")] = None,
+    frame_rate: Annotated[
+        float | None, typer.Option(metavar="FPS", help="Frames per second, for footage that has no times.")
+    ] = None,
     max_gap: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Whoever is away for more than N frames is someone new.")
     ] = None,
@@ -38,23 +54,26 @@ def link(
     count_frames: options.CountFrames = False,
     as_json: options.Json = False,
 ) -> None:
-    """Turn a tracker's ids into one id a person.
+    """Turn a tracker's ids into one id per person.
 
     For several cameras, give each one's footage, --tracks and -o in the same order.
     """
     if not len(footage) == len(tracks) == len(out):
         raise InputError(f"There are {len(footage)} cameras. Give --tracks and -o once for each, in the same order.")
-    options.check_outputs(out, [model, *footage, *tracks])
+    link_options = LinkOptions(min_seconds, strictness, frame_rate)
+    options.check_outputs([*out, save_gallery], [model, known, *footage, *tracks])
     if sheets:
         options.check_sheet_folder(sheets, footage)
     reading = Reading(box_format, first_frame, count_frames)
     names = [str(path) for path in footage] if len(set(footage)) == len(footage) else range(1, len(footage) + 1)
     sources = {name: open_source(pair, reading) for name, *pair in zip(names, footage, tracks, strict=True)}
-    with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
-        result = link_sources(embedder, sources, max_gap, progress)
+    with ReIDModel(model, **settings) as embedder, counting("Linking", "boxes") as progress:
+        result = link_sources(embedder, sources, link_options, read_known(embedder, known), max_gap, progress)
     for name, source, target in zip(names, tracks, out, strict=True):
         with writing(target), atomic_file(target) as file:
             write_with_ids(source, reading, result.ids[name], file)
+    if save_gallery:
+        result.gallery.save(save_gallery)
     if sheets:
         from reidrt.cli.pictures.sheets import save_sheets
 
@@ -63,36 +82,37 @@ def link(
         counts = {"people": len(result.people), "boxes": result.boxes, "embedded": result.embedded}
         show_json(counts | {"paths": list(map(str, out)), "persons": list(map(asdict, result.people))})
     else:
-        _show(result, sum(len(set(source.tracks.ids.tolist()) - {-1}) for source in sources.values()), out)
+        track_count = sum(len(set(source.tracks.ids.tolist()) - {-1}) for source in sources.values())
+        _show_people(result, track_count, min_seconds)
+        written = ", ".join(str(path) for path in [*out, save_gallery] if path)
+        show(f"It embedded {result.embedded} of {result.boxes} boxes, and wrote {written}.")
 
 
-def _show(result: LinkResult, tracks: int, out: list[Path]) -> None:
-    longest = sorted(result.people, key=lambda person: -person.frames)[:_MAX_LISTED]
-    rows = [
-        [
-            str(person.id),
-            *([str(seen.camera)] if len(out) > 1 else []),
-            *map(str, (seen.first_frame, seen.last_frame, seen.frames)),
-            "" if seen.seconds is None else f"{seen.seconds:.1f}",
-        ]
-        for person in sorted(longest, key=lambda person: person.id)
-        for seen in person.sightings
-    ]
-    headers = [
-        "person",
-        *(["camera"] if len(out) > 1 else []),
-        "first frame",
-        "last frame",
-        "frames in view",
-        "seconds",
-    ]
-    if rows:
-        show(table(headers, rows, labels=len(headers) - 4))
-    if len(longest) < len(result.people):
-        show(f"These are the {len(longest)} who were longest in view. --json lists everyone.")
-    lasting = sum((person.seconds or 0) >= 1 for person in result.people)
-    show(
-        f"{tracks} tracks became {len(result.people)} people"
-        + (f", of whom {lasting} are in view for a second or more" if lasting else "")
-        + f". It embedded {result.embedded} of {result.boxes} boxes, and wrote {', '.join(map(str, out))}."
-    )
+def _show_people(result: LinkResult, track_count: int, min_seconds: float) -> None:
+    """Show the count, and then those who stayed longest."""
+    people = result.people
+    strays = max((int(ids.max(initial=0)) for ids in result.ids.values()), default=0) - len(people)
+    show(f"{track_count} tracks became {len(people)} {'person' if len(people) == 1 else 'people'}.")
+    listed = sorted(people, key=lambda person: (-(person.seconds or 0), -person.frames))
+    listed = [person for rank, person in enumerate(listed) if rank < _MAX_LISTED or person.name is not None]
+    labels = {
+        "person": [str(person.id) for person in listed],
+        "name": [person.name or "" for person in listed],
+        "cameras": [", ".join(str(seen.camera) for seen in one.sightings if len(result.ids) > 1) for one in listed],
+    }
+    numbers = {
+        "seconds": ["" if person.seconds is None else f"{person.seconds:.1f}" for person in listed],
+        "frames": [str(person.frames) for person in listed],
+        "visits": [str(len(person.visits)) for person in listed],
+        "first frame": [str(person.first_frame) for person in listed],
+        "last frame": [str(person.last_frame) for person in listed],
+    }
+    columns = {header: cells for header, cells in (labels | numbers).items() if any(cells)}
+    if listed:
+        show(table(list(columns), zip(*columns.values(), strict=True), labels=len(columns.keys() & labels.keys())))
+    if len(listed) < len(people):
+        show(f"These are the {_MAX_LISTED} who were longest in view. --json lists everyone.")
+    if strays:
+        show(f"Not counted: {strays} stray id(s), in view for under {min_seconds:g} s or never seen clearly.")
+    if any(person.seconds is None for person in people):
+        show("The footage has no times, so 25 frames per second were assumed. --frame-rate gives the true rate.")

@@ -82,7 +82,7 @@ def _embed(model: ReIDModel, paths: list[Path], what: str) -> tuple[Rows, Mask]:
         for start in range(0, len(paths), _STEP):
             if start:
                 progress(start, len(paths))
-            rows[start : start + _STEP], problems = model.loaded.embed_files(paths[start : start + _STEP])
+            rows[start : start + _STEP], problems = model.embed_files(paths[start : start + _STEP])
             for index, problem in problems.items():
                 warn(f"{problem}. It is left out.")
                 valid[start + index] = False

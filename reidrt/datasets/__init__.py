@@ -5,6 +5,8 @@ from reidrt.datasets.folders import find_images, images_at, is_image, person_in,
 from reidrt.datasets.footage import Footage, open_footage
 from reidrt.datasets.frame_folder import Unreadable
 from reidrt.datasets.labelled import NOBODY, Dataset, read_dataset
+from reidrt.datasets.track_ids import track_key
+from reidrt.datasets.video import Video
 
 __all__ = [
     "NOBODY",
@@ -13,6 +15,7 @@ __all__ = [
     "Footage",
     "Reading",
     "Unreadable",
+    "Video",
     "as_detections",
     "find_images",
     "images_at",
@@ -22,5 +25,6 @@ __all__ = [
     "read_dataset",
     "read_detections",
     "sample_crops",
+    "track_key",
     "write_with_ids",
 ]

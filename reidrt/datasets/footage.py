@@ -25,7 +25,8 @@ def open_footage(path: Path, detections: Detections) -> Footage:
         raise InputError(f"{path} does not exist. Pass a video or a folder of frames.")
     is_folder = path.is_dir() or is_image(path.name)
     footage = FrameFolder(path, detections) if is_folder else Video(path, detections.reading.count_frames)
-    if size := footage.check(detections):
+    last = int(detections.frames.max(initial=0)) - detections.first_frame
+    if size := footage.check(last)[1] if isinstance(footage, Video) else footage.check(detections):
         far_past = int((detections.boxes[:, 2:] > _FAR_PAST * np.array(size[::-1])).any(axis=1).sum())
         if far_past > _MAX_SHARE_FAR_PAST * len(detections.boxes):
             warn(

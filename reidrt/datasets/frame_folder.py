@@ -39,9 +39,6 @@ class FrameFolder:
     def name(self, position: int) -> str:
         return self._names[position]
 
-    def frame_rate(self) -> float | None:
-        return None
-
     def check(self, detections: Detections) -> tuple[int, int] | None:
         """Refuse detections on frames that are not there, and return the first one's size."""
         positions = [position for position, _ in detections.by_frame()]

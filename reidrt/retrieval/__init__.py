@@ -2,7 +2,7 @@
 
 from reidrt.retrieval.calibration import CalibrationReport, calibrate
 from reidrt.retrieval.distance import distances
-from reidrt.retrieval.embedding import Embedded, embed_footage, prefetch
+from reidrt.retrieval.embedding import Embedded, embed_each_frame, embed_footage, prefetch
 from reidrt.retrieval.evaluation import EvaluationReport, Progress, evaluate, opened
 from reidrt.retrieval.gallery.gallery import Gallery, Matches
 from reidrt.retrieval.metrics import Histogram
@@ -17,6 +17,7 @@ __all__ = [
     "Progress",
     "calibrate",
     "distances",
+    "embed_each_frame",
     "embed_footage",
     "evaluate",
     "opened",

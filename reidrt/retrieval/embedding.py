@@ -29,10 +29,13 @@ class Embedded(NamedTuple):
 
 
 def embed_footage(model: ReIDModel, footage: Footage, frames: Iterable[tuple[int, Array]]) -> Embedded:
-    """Embed the boxes of rising frame positions. The next frames are decoded while the last are embedded."""
-    rows = []
-    masks = []
-    problems = []
+    """Embed the boxes of rising frame positions, of which there is at least one."""
+    rows, masks, problems = zip(*embed_each_frame(model, footage, frames), strict=True)
+    return Embedded(np.concatenate(rows), np.concatenate(masks), [problem for own in problems for problem in own])
+
+
+def embed_each_frame(model: ReIDModel, footage: Footage, frames: Iterable[tuple[int, Array]]) -> Iterator[Embedded]:
+    """Yield each frame's embeddings. Another thread takes the next of `frames` and decodes them meanwhile."""
     for group in prefetch(_groups(footage, frames)):
         readable = [(pixels, boxes) for _, pixels, boxes in group if not isinstance(pixels, str)]
         images = [pixels for pixels, _ in readable]
@@ -40,15 +43,10 @@ def embed_footage(model: ReIDModel, footage: Footage, frames: Iterable[tuple[int
         results = zip(*model.embed_frames(images, boxes_per_frame, on_invalid="ignore", return_valid=True), strict=True)
         for position, pixels, boxes in group:
             if isinstance(pixels, str):
-                problems.append(pixels)
                 fillers = [seeded_row(f"{position} {n}".encode(), model.embedding_dim) for n in range(len(boxes))]
-                found = np.array(fillers, np.float32)
-                valid = np.zeros(len(boxes), bool)
+                yield Embedded(np.array(fillers, np.float32), np.zeros(len(boxes), bool), [pixels])
             else:
-                found, valid = next(results)
-            rows.append(found)
-            masks.append(valid)
-    return Embedded(np.concatenate(rows), np.concatenate(masks), problems)
+                yield Embedded(*next(results), [])
 
 
 def _groups(footage: Footage, frames: Iterable[tuple[int, Array]]) -> Iterator[list[tuple[int, Pixels | str, Array]]]:

@@ -1,5 +1,7 @@
 """Image files, videos and detection files for tests."""
 
+from fractions import Fraction
+
 import cv2
 import numpy as np
 
@@ -28,6 +30,23 @@ def video_file(path, frames):
     writer.release()
     capture = cv2.VideoCapture(str(path))
     return [capture.read()[1] for _ in frames]
+
+
+def encoded(path, frames, codec="libx264", milliseconds=None, **options):
+    """Write a video with PyAV. `milliseconds` are the frames' times, and the options are the codec's."""
+    import av
+
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, 25, options)
+        stream.height, stream.width = frames[0].shape[:2]
+        if milliseconds is not None:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, "bgr24")
+            frame.pts = number if milliseconds is None else int(milliseconds[number])
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
 
 
 def detection_file(path, frames, boxes):

@@ -15,9 +15,9 @@ from reidrt.arrays import Array, Pixels
 from reidrt.cli.console import counting, say
 from reidrt.datasets import Unreadable
 from reidrt.files import write_atomically, writing
+from reidrt.identity import LinkResult
+from reidrt.identity.recording import Source
 from reidrt.images import BoxOptions, Scene
-from reidrt.tracking import LinkResult
-from reidrt.tracking.linking import Source
 
 _TILES_A_ROW = 12
 _TILE_WIDTH = 80
@@ -29,7 +29,7 @@ def save_sheets(folder: Path, sources: Mapping[Any, Source], result: LinkResult)
     """Draw each person's boxes, spread evenly over their time, with a row for each camera."""
     tiles: dict[int, dict[int, list[bytes]]] = defaultdict(lambda: defaultdict(list))
     for camera, (name, source) in enumerate(sources.items(), 1):
-        for number, tile in _tiles(source, result.ids[name]):
+        for number, tile in _tiles(source, result.ids[name], len(result.people)):
             tiles[number][camera].append(cv2.imencode(".jpg", tile)[1].tobytes())  # Thousands of people fit this way.
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -49,13 +49,13 @@ def save_sheets(folder: Path, sources: Mapping[Any, Source], result: LinkResult)
     say(f"Saved {len(result.people)} sheets in {folder}. Under each picture is its frame's number.")
 
 
-def _tiles(source: Source, ids: Array) -> Iterator[tuple[int, Pixels]]:
+def _tiles(source: Source, ids: Array, people: int) -> Iterator[tuple[int, Pixels]]:
     footage, tracks = source
     order = np.lexsort((tracks.frames, ids))
     wanted = np.zeros(len(ids), bool)
     for rows in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
         wanted[rows[np.linspace(0, len(rows) - 1, min(len(rows), _TILES_A_ROW)).round().astype(int)]] = True
-    wanted &= ids > 0
+    wanted &= (ids > 0) & (ids <= people)
     frames = [(position, rows[wanted[rows]]) for position, rows in tracks.by_frame() if wanted[rows].any()]
     with counting("Reading pictures for the sheets", "frames") as progress:
         for number, (position, rows) in enumerate(frames, 1):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time as wall_clock
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,17 +18,21 @@ from reidrt.retrieval.gallery.tags import Label
 
 @dataclass
 class Contents:
-    """The rows, and what a gallery keeps besides. `clock` is the latest time that it was given, if any."""
+    """The rows, and what a gallery keeps besides. `clock` is the latest time that it was given, if any.
+
+    `linker` is what a Linker has saved beside the rows.
+    """
 
     store: Store
     max_size: int | None = None
     max_age: float | None = None
     next_label: int = 1
     clock: float | None = None
+    linker: dict[str, Any] | None = None
 
     def next_version(self, *, after_failure: bool) -> Contents:
         store = self.store.next_version(after_failure=after_failure)
-        return Contents(store, self.max_size, self.max_age, self.next_label, self.clock)
+        return Contents(store, self.max_size, self.max_age, self.next_label, self.clock, self.linker)
 
     def unexpired(self) -> Filter | None:
         """Return what picks the rows that are not too old, for reading without changing."""

@@ -19,13 +19,17 @@ _VERSION = 1
 
 
 def write(file: BinaryIO, fingerprint: Fingerprint, contents: Contents) -> None:
-    settings = {name: value for name, value in vars(contents).items() if name != "store"}
+    settings = {name: value for name, value in vars(contents).items() if name not in ("store", "linker")}
     header = {"format": _FORMAT, "version": _VERSION, "fingerprint": fingerprint.to_json(), **settings}
     store = contents.store
     wanted = contents.unexpired()
     count = store.count_of(wanted)
     with zipfile.ZipFile(file, "w") as archive:
         npz.write_json(archive, "header", header)
+        if contents.linker:  # Whoever has been removed from the gallery leaves no visits behind.
+            labels = set(map(str, store.column("label", wanted).tolist()))
+            people = {label: details for label, details in contents.linker["people"].items() if label in labels}
+            npz.write_json(archive, "linker", contents.linker | {"people": people})
         for name in ("label", "camera"):
             npz.write_json(archive, name, store.column(name, wanted).tolist())
         for name in ("time", "used"):
@@ -45,7 +49,11 @@ def read(file: BinaryIO, path: object) -> tuple[Fingerprint, Contents]:
             if header["version"] != _VERSION:
                 raise InputError(f"{path} is a gallery of version {header['version']}, not {_VERSION}. Update reidrt.")
             fingerprint = Fingerprint.from_json(header["fingerprint"])
-            return fingerprint, _contents(header, _store(archive, fingerprint.rows.shape[1]))
+            contents = _contents(header, _store(archive, fingerprint.rows.shape[1]))
+            if "linker.npy" in archive.namelist():
+                state = npz.read_json(archive, "linker")
+                contents.linker = state | {"people": dict(state["people"])}
+            return fingerprint, contents
     except (InputError, MemoryError):
         raise
     except Exception as error:  # zipfile, NumPy and json share no narrower base class.

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,14 +71,14 @@ class Gallery:
             raise InputError(f"max_age must be above 0 seconds, got {max_age!r}.")
         size = None if max_size is None else positive("max_size", max_size)
         age = None if max_age is None else float(max_age)
-        self._start(model.loaded.fingerprint(), Contents(Store(model.embedding_dim), size, age))
+        self._start(model.fingerprint(), Contents(Store(model.embedding_dim), size, age))
 
     def _start(self, fingerprint: Fingerprint, contents: Contents) -> None:
         self._fingerprint = fingerprint
         self._contents = contents
         self._lock = threading.RLock()  # Re-entrant, for a signal handler that saves.
         self._is_changing = False
-        self._own_files: dict[Path, tuple[_Stamp, ...]] = {}
+        self.own_files: dict[Path, tuple[_Stamp, ...]] = {}
 
     def __len__(self) -> int:
         """Return the number of rows."""
@@ -204,21 +204,7 @@ class Gallery:
 
         It refuses to replace a file that another writer has changed since this gallery loaded or saved it.
         """
-        given = user_path(path)
-        with self._lock, writing(given):
-            target = Path(os.path.realpath(given))  # Through a link, so that the link stays one.
-            with atomic_file(target) as content:
-                file.write(content, self._fingerprint, self._contents)
-                content.flush()
-                ours = self._own_files.get(target, ())
-                present = (_stamp(target.stat()),) if target.exists() else ()
-                if ours and present and present[0] not in ours:
-                    raise InputError(
-                        f"Another writer has saved {given} since this gallery read it, and saving would drop their "
-                        "rows. Save under another name, or load it again."
-                    )
-                # Both count as ours, whichever side of the renaming an interrupt falls on.
-                self._own_files[target] = (*present, _stamp(os.fstat(content.fileno())))
+        self.save_guarded(path, replaces="unchanged")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: ReIDModel | None = None, *, check: bool = True) -> Gallery:
@@ -234,7 +220,7 @@ class Gallery:
         gallery = cls.__new__(cls)
         with content:
             gallery._start(*file.read(content, source))  # Its fingerprint describes the rows, and must not drift.
-            gallery._own_files[Path(os.path.realpath(source))] = (_stamp(os.fstat(content.fileno())),)
+            gallery.own_files[Path(os.path.realpath(source))] = (_stamp(os.fstat(content.fileno())),)
         if model is not None:
             gallery.check_model(model, path, strictly=check)
         return gallery
@@ -244,6 +230,39 @@ class Gallery:
     @property
     def next_label(self) -> int:
         return self._contents.next_label
+
+    @property
+    def linker_state(self) -> dict[str, Any] | None:
+        """What a Linker has saved beside its rows. Under "people" is something for each label."""
+        return self._contents.linker
+
+    @linker_state.setter
+    def linker_state(self, state: dict[str, Any] | None) -> None:
+        self._change(lambda contents: setattr(contents, "linker", state))
+
+    def save_guarded(self, path: str | os.PathLike[str], *, replaces: Literal["own", "unchanged", "any"]) -> None:
+        """Save over any file, over any that has not changed since it was read or written, or only over such a one."""
+        given = user_path(path)
+        with self._lock, writing(given):
+            target = Path(os.path.realpath(given))  # Through a link, so that the link stays one.
+            with atomic_file(target) as content:
+                file.write(content, self._fingerprint, self._contents)
+                content.flush()
+                os.fsync(content.fileno())  # Before the check, so that the renaming follows that at once.
+                ours = self.own_files.get(target, ())
+                present = (_stamp(target.stat()),) if target.exists() else ()
+                if replaces != "any" and ours and present and present[0] not in ours:
+                    raise InputError(
+                        f"Another writer has saved {given} since it was read here, and saving would drop their "
+                        "rows. Save under another name, or load it again."
+                    )
+                if replaces == "own" and not ours and present and target.stat().st_size:
+                    raise InputError(
+                        f"{given} exists and was never read here, so saving would drop all that it holds. Go on from "
+                        "it with Linker.load, save under another name, or pass overwrite=True."
+                    )
+                # Both count as ours, whichever side of the renaming an interrupt falls on.
+                self.own_files[target] = (*present, _stamp(os.fstat(content.fileno())))
 
     def reserve_labels(self, next_label: int) -> None:
         self._change(lambda contents: setattr(contents, "next_label", max(next_label, contents.next_label)))
@@ -259,7 +278,7 @@ class Gallery:
         if not isinstance(model, ReIDModel):
             raise InputError(f"A Gallery needs the ReIDModel whose embeddings it holds, got {type(model).__name__}.")
         theirs = self._fingerprint
-        ours = model.loaded.fingerprint()
+        ours = model.fingerprint()
         remedy = "Use that model, or embed the pictures again."
         if self._contents.store.width != model.embedding_dim:
             raise ModelError(

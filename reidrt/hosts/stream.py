@@ -73,7 +73,7 @@ class StreamEmbedder:
 
     def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Rows:
         """Return one row a box. Call it once a frame, in order."""
-        scene = Scene(frame, xyxy, self._options, tall=self._model.loaded.is_tall)
+        scene = self._model.scene(frame, xyxy, self._options)
         places = np.flatnonzero(scene.valid)
         now = self._new(scene, places)
         with self._lock:
@@ -82,7 +82,7 @@ class StreamEmbedder:
             fresh = now.ages == 0
             wanted = np.zeros_like(scene.valid)
             wanted[places[fresh]] = True
-            rows = self._model.loaded.embed_scenes([scene], True, [wanted])[0]
+            rows = self._model.embed_picked(scene, wanted)
             now.rows[fresh] = rows[wanted]
             rows[places] = now.rows
             self._last = now

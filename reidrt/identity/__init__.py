@@ -1,0 +1,11 @@
+"""From tracks to people.
+
+The core takes tracklets and returns labels, and reads no file and runs no network. `tracklets` cuts and samples,
+`appearance` and `continuity` weigh the evidence, and `clustering` joins, with `groups` and `conflicts`. Its constants
+were fitted on some clips and doorways, and benchmarks/linking.py scores them on all. `link` and `Linker` drive it.
+"""
+
+from reidrt.identity.linker import Linker
+from reidrt.identity.linking import LinkResult, link
+
+__all__ = ["LinkResult", "Linker", "link"]

@@ -1,0 +1,208 @@
+"""From tracklets to people, by agglomerative clustering.
+
+Two groups join when the evidence of their appearances, plus the prior log-odds of a join, is above 0. The prior is
+high where the tracker or motion links them. Otherwise it is minus a cost, which grows with the number of people and
+with the number who look like these two, and falls as the footage shows that people come back.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.identity.appearance import Appearance
+from reidrt.identity.conflicts import exchange_parts, members_to_release
+from reidrt.identity.continuity import Links, continuity_links, tracker_trust
+from reidrt.identity.groups import Groups, Member
+from reidrt.identity.tracklets import FULL_EXPOSURE, Tracklet
+
+# The log-odds that a join needs in each round. The surest come first, so that later ones compare more crops.
+_LINKED_FLOORS = (8.6, 4.3)
+_OPEN_FLOORS = (2, 1, 0, 0, 0, 0, 0, 0)
+_LINK_COST = 1.05
+
+# The cost of a join grows with the log of the people, and with the log of newcomers per return.
+_CANDIDATES_WEIGHT = 0.916
+_RARITY_WEIGHT = 1.5
+_UNSEEN_RETURN_SHARE = 0.15  # So many of the people are taken to return before any has been found to.
+_PRIOR_COUNT = 2.8
+_CAMERA_COST = 0.5  # That people return to one camera does not show that they reach another.
+
+# A Linker decides again and again on ever more crops, and cannot take a merge back, so chance has more tries.
+_LIVE_CAUTION = 1.35
+
+_NEAREST = 10
+_MIN_NEIGHBOUR_EXPOSURE = 0.135
+# A group's third to seventh nearest show how many look like it. The first two may be its own other visits.
+_LOOKALIKE_RANKS = slice(2, 7)
+_LOOKALIKE_COSINE = 0.326
+_LOOKALIKE_COST = 3.2
+_SCRAP_SHARE = 0.1
+_FEW_LOOKS = 5.0  # Among fewer, the lookalikes are more likely one person's visits.
+_MIN_EXCHANGE_EVIDENCE = -2.0
+
+_BLOCK_VALUES = 1 << 22
+_BLOCK_PAIRS = 4096
+
+_Pair: TypeAlias = tuple[int, int]
+_Offer: TypeAlias = tuple[float, int, int, int, int]
+"""Minus the log-odds of a join, the two groups, and their versions when it was rated."""
+
+
+class Census(NamedTuple):
+    """Numbers of people and of their tracks. Each counts by how well it was seen, up to 1."""
+
+    people: float = 0
+    tracks: float = 0
+
+
+def cluster_tracklets(tracklets: Sequence[Tracklet], appearance: Appearance, strictness: float) -> Array:
+    """Return a label for each tracklet, which those of one person share. Two in one frame never do."""
+    links = continuity_links(tracklets, tracker_trust(tracklets, appearance))
+    groups = Groups(tracklets, links, appearance)
+    joiner = _Joiner(groups, 1)
+    joiner.join_linked()
+    # Each camera comes first by itself. Nothing would stop a scrap from joining a stranger on another camera, and
+    # many such scraps then keep a person's two views apart.
+    joiner.join_by_appearance(Census(), strictness, across_cameras=False)
+    if len({tracklet.camera for tracklet in tracklets}) > 1:
+        joiner.join_by_appearance(Census(), strictness, across_cameras=True)
+    return np.array(groups.labels, int)
+
+
+def cluster_live(
+    members: Sequence[Member], links: Links, appearance: Appearance, strictness: float, others: Census
+) -> list[int]:
+    """Label a Linker's recent tracklets and people. `others` are the people who were left out, as unlike any member."""
+    groups = Groups(members, links, appearance)
+    joiner = _Joiner(groups, _LIVE_CAUTION)
+    joiner.join_linked()
+    joiner.join_by_appearance(others, strictness, across_cameras=True)
+    return groups.labels
+
+
+def strictness_cost(strictness: float) -> float:
+    """Return the further log-odds that a decision by appearance alone needs."""
+    return 5 * math.log2(strictness)
+
+
+class _Joiner:
+    """Joins neighbouring groups, the surest first. At first only linked groups are neighbours."""
+
+    def __init__(self, groups: Groups, caution: float) -> None:
+        self._groups = groups
+        self._caution = caution
+        self._costs = np.full(len(groups.labels), math.inf)
+        self._min_cost_across_cameras = math.inf
+
+    def join_linked(self) -> None:
+        for floor in _LINKED_FLOORS:
+            self._join_above(floor, may_release=False)
+
+    def join_by_appearance(self, others: Census, strictness: float, *, across_cameras: bool) -> None:
+        groups = self._groups
+        tracks = others.tracks + sum(member.track_count for member in groups.members)
+        for floor in _OPEN_FLOORS:
+            people = others.people + float((groups.exposures[groups.alive()] / FULL_EXPOSURE).clip(0, 1).sum())
+            self._open_to_all(Census(people, tracks), strictness, across_cameras=across_cameras)
+            joins = self._join_above(floor, may_release=True)
+            if floor == 0 and not joins + self._exchange():
+                break
+
+    def _open_to_all(self, census: Census, strictness: float, *, across_cameras: bool) -> None:
+        """Make each group a neighbour of those that look most like it, and set what a join with it costs."""
+        groups = self._groups
+        candidates_cost = _CANDIDATES_WEIGHT * math.log(census.people + 1) + strictness_cost(strictness)
+        returns = max(census.tracks - census.people, 0) + _UNSEEN_RETURN_SHARE * census.people
+        cost = candidates_cost + _RARITY_WEIGHT * math.log((census.people + _PRIOR_COUNT) / (returns + _PRIOR_COUNT))
+        self._costs[:] = cost
+        self._min_cost_across_cameras = candidates_cost + _CAMERA_COST if across_cameras else math.inf
+
+        alive = groups.alive()
+        seen = alive[groups.exposures[alive] > 0]
+        references = alive[groups.exposures[alive] >= _MIN_NEIGHBOUR_EXPOSURE]
+        count = min(_NEAREST, len(references))
+        if not count:
+            return
+        directions = groups.features.directions[references]
+        block_size = max(_BLOCK_VALUES // max(len(references), count * directions.shape[1]), 1)
+        for block in np.split(seen, range(block_size, len(seen), block_size)):
+            cosines = groups.features.directions[block] @ directions.T
+            cosines[block[:, None] == references] = -1
+            nearest = np.argpartition(-cosines, count - 1, axis=1)[:, :count]
+            pairs = np.column_stack([np.repeat(block, count), references[nearest.ravel()]])
+            self._costs[block] += self._lookalike_costs(pairs, np.take_along_axis(cosines, nearest, axis=1))
+            for first, second in pairs[groups.evidence(*pairs.T) > cost - 2].tolist():
+                groups.connect(first, second)
+
+    def _lookalike_costs(self, pairs: Array, cosines: Array) -> Array:
+        """Return what each group's lookalikes add to its cost. `cosines` has a row per group, for its nearest `pairs`.
+
+        A much smaller group may be a scrap of the same person, and one on another camera is counted there.
+        """
+        groups = self._groups
+        own, other = groups.exposures[pairs].T
+        counts = (other >= _SCRAP_SHARE * own) & [groups.share_a_camera(*pair) for pair in pairs.tolist()]
+        ranked = -np.sort(-cosines * counts.reshape(cosines.shape))
+        weight = _LOOKALIKE_COST / (1 + (_FEW_LOOKS / groups.appearance.distinct_looks) ** 3)
+        return np.asarray(weight * (ranked[:, _LOOKALIKE_RANKS] - _LOOKALIKE_COSINE).clip(0).sum(axis=1))
+
+    def _join_above(self, floor: float, *, may_release: bool) -> int:
+        """Join groups for as long as a pair's log-odds are above the floor, and return the number of joins."""
+        groups = self._groups
+        pairs = groups.neighbouring_pairs()
+        heap = []
+        for start in range(0, len(pairs), _BLOCK_PAIRS):
+            heap += self._offers(pairs[start : start + _BLOCK_PAIRS], floor)
+        heapq.heapify(heap)
+        released: set[int] = set()
+        joins = 0
+        while heap:
+            minus_odds, first, second, *versions = heapq.heappop(heap)
+            if versions != [groups.versions[first], groups.versions[second]]:
+                continue
+            leaving = members_to_release(groups, first, second, -minus_odds - floor if may_release else 0)
+            if leaving is None or leaving & released:  # Each leaves once in a round, so that the round ends.
+                continue
+            released |= leaving
+            changed = [*map(groups.release, leaving), groups.merge(first, second)]
+            self._costs[changed] = (self._costs[first] + self._costs[second]) / 2
+            joins += 1
+            for offer in self._offers([(new, other) for new in changed for other in groups.neighbours[new]], floor):
+                heapq.heappush(heap, offer)
+        return joins
+
+    def _exchange(self) -> int:
+        """Sort out the pairs of groups that look like one person and are two, and return how many changed."""
+        groups = self._groups
+        pairs = [pair for pair in groups.neighbouring_pairs() if all(len(groups.contents(one)) > 2 for one in pair)]
+        if not pairs:
+            return 0
+        evidence = groups.evidence(*np.array(pairs).T)
+        alike = [pairs[index] for index in np.argsort(-evidence) if evidence[index] > _MIN_EXCHANGE_EVIDENCE]
+        return sum(exchange_parts(groups, *pair) for pair in alike if any(groups.clashes(*pair)))
+
+    def _offers(self, pairs: list[_Pair], floor: float) -> list[_Offer]:
+        """Rate the pairs, and return those whose log-odds are above the floor."""
+        if not pairs:
+            return []
+        groups = self._groups
+        firsts, seconds = np.array(pairs).T
+        costs = (self._costs[firsts] + self._costs[seconds]) / 2
+        costs = np.maximum(costs, self._caution * costs)
+        on_one_camera = [groups.share_a_camera(*pair) for pair in pairs]
+        costs = np.where(on_one_camera, costs, np.maximum(costs, self._min_cost_across_cameras))
+        # A link of strength s gives odds of exp(s) - 1, so that a link of 0 is the same as none.
+        strengths = np.array([groups.neighbours[first][second] for first, second in pairs]) + 1e-12
+        by_links = strengths + np.log(-np.expm1(-strengths)) - _LINK_COST
+        odds = groups.evidence(firsts, seconds) + np.logaddexp(by_links, -costs)
+        return [
+            (-value, first, second, groups.versions[first], groups.versions[second])
+            for value, (first, second) in zip(odds.tolist(), pairs, strict=True)
+            if value > floor
+        ]

@@ -1,0 +1,145 @@
+"""Mending what greedy joins get wrong, where two groups look like one person and yet share frames.
+
+Either they are one person, and a few stray tracklets keep them apart: `members_to_release` finds those. Or they are
+two who look alike, and each group has parts of both: `exchange_parts` sorts those out.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.identity.groups import Groups
+from reidrt.identity.tracklets import Tracklet
+
+_MIN_GAIN = 2.6  # The log-odds that a join must keep, once it has paid for each release.
+_RELEASE_COST = 0.21
+_RELEASE_COST_PER_HOLD = 0.226
+_MAX_RELEASED_SHARE = 0.24  # Of a group's frames.
+
+_FIRM_LINK = 4.5
+_LINK_WEIGHT = 0.1  # Between lookalikes, the links that are not firm are where the tracker errs.
+_MIN_EXCHANGE_GAIN = 0.1
+_MAX_EXCHANGE_ROUNDS = 12
+
+
+def members_to_release(groups: Groups, first: int, second: int, gain: float) -> set[int] | None:
+    """Return who must leave so that two groups share no frame, or None if a join of this gain is not worth that."""
+    if not any(groups.clashes(first, second)):
+        return set()
+    if gain < _MIN_GAIN:
+        return None
+    clashes = list(groups.clashes(first, second))
+    spare_frames = {group: _MAX_RELEASED_SHARE * groups.frames(group) for group in (first, second)}
+    shared_frames = sum(min(one[1], other[1]) - max(one[0], other[0]) + 1 for one, other in clashes)
+    if shared_frames > sum(spare_frames.values()):
+        return None
+    is_brief = shared_frames <= min(spare_frames.values())
+    leaving: set[int] = set()
+    for clash in clashes:
+        # What a Linker has settled cannot leave, so between two of its people a few shared frames are accepted.
+        movable = [span for span in clash if isinstance(groups.members[span[2]], Tracklet)]
+        if not (movable or is_brief):
+            return None
+        if not movable or any(member in leaving for _, _, member in clash):
+            continue
+        hold, (start, end, member) = min((_hold(groups, span[2], first, second, leaving), span) for span in movable)
+        spare_frames[groups.labels[member]] -= end - start + 1
+        gain -= _RELEASE_COST + _RELEASE_COST_PER_HOLD * max(hold, 0)
+        if gain < _MIN_GAIN or min(spare_frames.values()) < 0:
+            return None
+        leaving.add(member)
+    return leaving
+
+
+def _hold(groups: Groups, member: int, first: int, second: int, leaving: set[int]) -> float:
+    """Return the log-odds that a member belongs with the rest of two groups, rather than with those who leave."""
+    appearance = groups.appearance
+    (own,) = appearance.sums([groups.members[member]])
+    rest = groups.sums[first] + groups.sums[second] - own
+    linked = sum(
+        -strength if other in leaving else strength
+        for other, strength in groups.links[member].items()
+        if groups.labels[other] in (first, second)
+    )
+    return linked + float(appearance.evidence(appearance.features(own), appearance.features(rest)))
+
+
+def exchange_parts(groups: Groups, first: int, second: int) -> bool:
+    """Swap parts of two groups for as long as that fits better, and tell whether any moved.
+
+    A tracklet cannot change sides alone if it shares frames with the other group. So a part is a Kempe chain: all the
+    members that must change sides together.
+    """
+    members = groups.contents(first) + groups.contents(second)
+    parts = _parts(groups, members, first, second)
+    count = max(parts.values()) + 1
+    if count < 2:
+        return False
+    sides = {member: int(groups.labels[member] == second) for member in members}
+    sums = np.zeros((count, 2, groups.sums.shape[1]), np.float32)
+    places = np.array([(parts[member], sides[member]) for member in members])
+    np.add.at(sums, (places[:, 0], places[:, 1]), groups.appearance.sums([groups.members[one] for one in members]))
+    # The links between parts: positive where they hold a side together, and negative where they pull across.
+    links = np.array(
+        [
+            (parts[member], parts[other], strength if sides[member] == sides[other] else -strength)
+            for member in members
+            for other, strength in groups.links[member].items()
+            if other in parts and parts[other] != parts[member]
+        ]
+    ).reshape(-1, 3)
+    is_swapped = _best_swaps(groups, sums, links[:, :2].astype(int), links[:, 2])
+    moving = [member for member in members if is_swapped[parts[member]]]
+    return bool(moving) and groups.swap(first, second, moving)
+
+
+def _best_swaps(groups: Groups, sums: Array, ends: Array, strengths: Array) -> Array:
+    """Tell for each part whether to swap it. `sums` has each part's two sides, and `ends` each link's two parts."""
+    appearance = groups.appearance
+    is_swapped = np.zeros(len(sums), bool)
+    for _ in range(_MAX_EXCHANGE_ROUNDS):
+        own = appearance.features(sums)
+        rest = sums.sum(axis=0) - sums
+        staying = appearance.evidence(own, appearance.features(rest))
+        swapping = appearance.evidence(own, appearance.features(rest[:, ::-1]))
+        gains = (swapping - staying).sum(axis=1) - _LINK_WEIGHT * np.bincount(ends[:, 0], strengths, len(sums))
+        # Each gain assumes that the others stay, so only a few move at once, and no two that are linked.
+        best = np.argsort(-gains)[: min(int((gains > _MIN_EXCHANGE_GAIN).sum()), len(sums) // 4 + 1)]
+        moved: set[int] = set()
+        for part in best.tolist():
+            touches = (ends == part).any(axis=1)
+            if moved.isdisjoint(ends[touches].ravel().tolist()):
+                moved.add(part)
+                strengths[touches] *= -1
+                sums[part] = sums[part, ::-1].copy()
+                is_swapped[part] ^= True
+        if not moved:
+            break
+    return is_swapped
+
+
+def _parts(groups: Groups, members: list[int], first: int, second: int) -> dict[int, int]:
+    """Number the sets of members that must move together, as they share frames or are firmly linked."""
+    tied = {
+        member: [
+            other
+            for other, strength in groups.links[member].items()
+            if strength > _FIRM_LINK and groups.labels[other] == groups.labels[member]
+        ]
+        for member in members
+    }
+    for (_, _, one), (_, _, other) in groups.clashes(first, second):
+        tied[one].append(other)
+        tied[other].append(one)
+    parts: dict[int, int] = {}
+    count = 0
+    for start in members:
+        if start not in parts:
+            waiting = [start]
+            while waiting:
+                member = waiting.pop()
+                parts[member] = count
+                waiting += [other for other in tied[member] if other not in parts]
+            count += 1
+    return parts

@@ -1,0 +1,107 @@
+"""Known people: reading their crops, and giving their names to those who match."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.datasets import find_images, is_image
+from reidrt.errors import InputError
+from reidrt.files import user_path
+from reidrt.identity.appearance import Appearance, Observed, Pooled
+from reidrt.identity.clustering import strictness_cost
+from reidrt.identity.options import figure_distance
+from reidrt.identity.tracklets import Tracklet, lone_tracklet
+from reidrt.model import ReIDModel
+from reidrt.retrieval import Gallery
+
+KnownSource: TypeAlias = Mapping[str, Any] | Gallery | str | os.PathLike[str]
+Known: TypeAlias = dict[str, Pooled]
+
+_ELSEWHERE = object()  # The camera that took the known people's crops.
+_PHOTO_EXPOSURE = 0.15
+_MAX_MEASURED_NAMES = 8
+# The evidence that a name needs, lest its bearer is absent and someone else looks like them. It grows with the people.
+_ABSENCE_BASE = -4.0
+_ABSENCE_PER_LOG = 2.0
+_MIN_ABSENCE = 1.5
+
+
+def read_known(model: ReIDModel, source: KnownSource | None) -> Known:
+    """Embed known people, from crops by name, a folder with a subfolder per name, or a gallery or its file."""
+    if source is None:
+        return {}
+    if isinstance(source, (str, os.PathLike)):
+        path = user_path(source)
+        source = _crops_by_name(path) if os.path.isdir(path) else Gallery.load(path)  # noqa: PTH112
+    by_name: dict[str, list[Array]] = defaultdict(list)
+    if isinstance(source, Gallery):
+        source.check_model(model, "The gallery of known people")
+        for embedding, label, _, _ in source.entries():
+            by_name[_name_in(str(label))].append(embedding)
+    elif isinstance(source, Mapping):
+        for name, crops in source.items():
+            is_folder = isinstance(crops, (str, os.PathLike)) and user_path(crops).is_dir()
+            by_name[str(name)].extend(model.embed(find_images(user_path(crops)) if is_folder else crops))
+            if not by_name[str(name)]:
+                raise InputError(f"The known person {name!r} has no crops. Give each name at least one.")
+    else:
+        raise InputError(f"known must be crops by name, a folder or a gallery, not {type(source).__name__}.")
+    return {
+        name: known_person(np.sum(rows, axis=0) * _PHOTO_EXPOSURE, len(rows) * _PHOTO_EXPOSURE)
+        for name, rows in by_name.items()
+    }
+
+
+def known_person(total: Array, exposure: float) -> Pooled:
+    return Pooled(total, {_ELSEWHERE: exposure})
+
+
+def names_of(
+    model: ReIDModel, people: Sequence[Observed], samples: Sequence[Tracklet], known: Known, strictness: float
+) -> list[str | None]:
+    """Give each name to at most one person: the one who matches it better than all rivals and its absence together.
+
+    `samples` are tracklets of the footage, from which appearances are measured.
+    """
+    names: list[str | None] = [None] * len(people)
+    if not (people and known):
+        return names
+    # Some known people are measured too, since footage of one person alone would not show what strangers look like.
+    camera = samples[0].camera if samples else None
+    some = list(known.values())[:_MAX_MEASURED_NAMES]
+    enrolled = [lone_tracklet(camera, -math.inf, one.total, one.exposures[_ELSEWHERE]) for one in some]
+    appearance = Appearance([*samples, *enrolled], model.embedding_dim, figure_distance(model))
+    seen = appearance.features(appearance.sums(people))
+    photos = appearance.features(appearance.sums(list(known.values())))
+    evidence = np.array([appearance.evidence(seen, photos.at(index)) for index in range(len(known))])
+    candidates = max(len(people), len(known))
+    absence = max(_ABSENCE_PER_LOG * math.log(candidates) + _ABSENCE_BASE, _MIN_ABSENCE) + strictness_cost(strictness)
+    for index, name in enumerate(known):
+        best = int(evidence[index].argmax())
+        rivals = np.concatenate([np.delete(evidence[index], best), np.delete(evidence[:, best], index), [absence]])
+        if evidence[index, best] > np.logaddexp.reduce(rivals):
+            names[best] = name
+    return names
+
+
+def _crops_by_name(folder: Path) -> dict[str, list[Path]]:
+    by_name = defaultdict(list)
+    for path in find_images(folder):
+        by_name[_name_in(path.relative_to(folder).as_posix())].append(path)
+    return by_name
+
+
+def _name_in(label: str) -> str:
+    """Return "ada" for "ada/1.jpg" and "ada.jpg", which is also how `reidrt match` labels a gallery's crops."""
+    if not is_image(label):
+        return label
+    path = PurePosixPath(label)
+    return path.parts[0] if len(path.parts) > 1 else path.stem

@@ -1,0 +1,111 @@
+"""A Linker as a gallery: one row per person, and beside the rows what else it knows. docs/linking.md has the format."""
+
+from __future__ import annotations
+
+from array import array
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reidrt.errors import InputError
+from reidrt.identity.appearance import unit_length
+from reidrt.identity.known import Known, known_person
+from reidrt.identity.people import STRETCH
+from reidrt.identity.store import Identity, PersonStore
+from reidrt.identity.tracklets import lone_tracklet
+from reidrt.model import ReIDModel
+from reidrt.retrieval import Gallery
+
+_VERSION = 1
+_ROW_EXPOSURE = 3.0  # What a label's rows count as, where the gallery does not say how they were made.
+
+
+class Session(NamedTuple):
+    """What a Linker holds besides its people. `clocks` has each camera's number of frames and latest time."""
+
+    options: dict[str, Any]
+    known: Known
+    clocks: dict[Hashable, tuple[int, float]]
+
+
+def as_gallery(model: ReIDModel, store: PersonStore, session: Session | None = None) -> Gallery:
+    """Make a gallery of everyone who has a crop. With a session, it holds all that a Linker needs to go on."""
+    views = store.with_recent(store.people, list(store.recent))
+    people = {store.id_of(identity): view for identity, view in views.items() if view.total is not None}
+    gallery = Gallery(model)
+    gallery.reserve_labels(store.next_id)
+    if people:
+        cameras: list[Any] = [view.camera for view in people.values()]
+        rows = np.array([view.total for view in people.values()])
+        gallery.add(list(people), rows, camera=cameras, time=[view.time for view in people.values()])
+    if session:
+        gallery.linker_state = {
+            "version": _VERSION,
+            "options": session.options,
+            "known": [[name, one.total.tolist(), sum(one.exposures.values())] for name, one in session.known.items()],
+            "clocks": [[camera, *clock] for camera, clock in session.clocks.items()],
+            "people": {str(person): _details(view) for person, view in people.items()},
+        }
+    return gallery
+
+
+def read_session(gallery: Gallery) -> Session:
+    state = gallery.linker_state
+    if state is None:
+        return Session({}, {}, {})
+    if state["version"] != _VERSION:
+        raise InputError(f"The Linker was saved in version {state['version']}, not {_VERSION}. Update reidrt.")
+    known = {
+        name: known_person(np.array(total, np.float32), float(exposure)) for name, total, exposure in state["known"]
+    }
+    clocks = {camera: (int(frames), float(time)) for camera, frames, time in state["clocks"]}
+    return Session(dict(state["options"]), known, clocks)
+
+
+def read_people(gallery: Gallery, store: PersonStore) -> None:
+    """Put a gallery's people into a store. Several rows of one label are one person."""
+    rows = defaultdict(list)
+    last_seen: dict[int, tuple[Any, float]] = {}
+    for row, label, camera, time in gallery.entries():
+        if not isinstance(label, int) or not 1 <= label < 2**62:
+            raise InputError(
+                f"A Linker's ids are whole numbers from 1, and the gallery has the label {label!r}. "
+                "To name people, pass the gallery as `known`."
+            )
+        rows[label].append(row)
+        last_seen.pop(label, None)
+        last_seen[label] = camera, time
+    details = (gallery.linker_state or {}).get("people", {})
+    store.next_id = gallery.next_label
+    for label, (camera, time) in last_seen.items():
+        identity = store.enrol(camera, time)
+        identity.id = label
+        identity.exposures = {camera: _ROW_EXPOSURE}
+        identity.track_count = 1
+        length = _restore(identity, details[str(label)]) if str(label) in details else 0.9 * _ROW_EXPOSURE
+        identity.total = unit_length(np.sum(rows[label], axis=0)) * np.float32(length)
+        identity.samples = [lone_tracklet(camera, time, identity.total, identity.exposure)]
+
+
+def _details(identity: Identity) -> dict[str, Any]:
+    return {
+        "length": float(np.linalg.norm(np.asarray(identity.total))),
+        "exposures": list(identity.exposures.items()),
+        "track_count": identity.track_count,
+        "aliases": identity.aliases.tolist(),
+        "stretches": [[camera, own.tolist()] for camera, own in identity.stretches.items()],
+        "earlier": [identity.earlier_frames, identity.earlier_seconds],
+    }
+
+
+def _restore(identity: Identity, details: Mapping[str, Any]) -> float:
+    """Fill in an identity, and return the length of its sum of embeddings."""
+    identity.exposures = {camera: float(exposure) for camera, exposure in details["exposures"]}
+    identity.track_count = float(details["track_count"])
+    identity.aliases = array("q", details["aliases"])
+    identity.stretches = {camera: np.array(list(map(tuple, own)), STRETCH) for camera, own in details["stretches"]}
+    identity.earlier_frames = int(details["earlier"][0])
+    identity.earlier_seconds = float(details["earlier"][1])
+    return float(details["length"])

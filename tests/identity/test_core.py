@@ -1,0 +1,65 @@
+"""The core on made-up vectors, and with trained weights on real clips."""
+
+import numpy as np
+import pytest
+
+import reidrt
+from reidrt.identity.appearance import Appearance, unit_length
+from reidrt.identity.clustering import cluster_tracklets
+from reidrt.identity.tracklets import TrackCutter
+
+
+def labelled(frames, looks, noise):
+    """Cluster (boxes, track ids, people) per frame. Return each box's frame, label and person."""
+    random, cutter, boxes_seen = np.random.default_rng(0), TrackCutter(None), []
+    for number, (boxes, ids, people) in enumerate(frames):
+        cut = cutter.advance(number, number / 10, np.reshape(boxes, (-1, 4)), ids)
+        for tracklet, exposure, person in zip(*cut, people, strict=True):
+            boxes_seen.append((number, tracklet, person))
+            if exposure:
+                tracklet.add_crop(unit_length(looks[person] + random.normal(0, noise, looks.shape[1])), exposure)
+    tracklets = list(dict.fromkeys(tracklet for _, tracklet, _ in boxes_seen))
+    labels = cluster_tracklets(tracklets, Appearance(tracklets, looks.shape[1], 0.6), 1)
+    label_of = dict(zip(tracklets, labels.tolist(), strict=True))
+    return [(number, label_of[tracklet], person) for number, tracklet, person in boxes_seen]
+
+
+@pytest.mark.parametrize(("people", "visits"), [(1, 1), (1, 12), (2, 1), (3, 8), (100, 1), (1000, 2)])
+def test_visitors_come_out_right_however_many(people, visits):
+    def frames():
+        for visit in range(people * visits):
+            yield from (([10 * step, 0, 10 * step + 40, 100], [visit], [visit % people]) for step in range(12))
+            yield [], [], []
+
+    looks = np.random.default_rng(1).normal(size=(people, 128)) + 1  # All have much in common, as in real footage.
+    pairs = {(label, person) for _, label, person in labelled(frames(), looks, 0.6)}
+    assert len(pairs) == len({label for label, _ in pairs}) == people
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_frame_has_a_label_twice_whatever_the_tracks(seed):
+    random = np.random.default_rng(seed)
+
+    def frames():
+        for _ in range(300):
+            ids = np.flatnonzero(random.random(8) < 0.6)
+            corners = 25.0 * ids[:, None] + random.normal(0, 8, (len(ids), 2))
+            yield np.hstack([corners, corners + 60]), ids.tolist(), (ids + (random.random(len(ids)) < 0.2)) % 3
+
+    found = labelled(frames(), random.normal(size=(3, 32)), 0.5)
+    assert len({(number, label) for number, label, _ in found}) == len(found)
+
+
+def test_perfect_tracks_of_twins_stay_as_they_are():
+    frames = (([[4 * n, 0, 4 * n + 40, 100], [400 - 4 * n, 30, 440 - 4 * n, 130]], [0, 1], [0, 1]) for n in range(100))
+    assert len({(label, person) for _, label, person in labelled(frames, np.ones((2, 64)), 0.3)}) == 2
+
+
+@pytest.mark.parametrize("clip", ["tud-campus", pytest.param("eth-sunnyday", marks=pytest.mark.slow)])
+def test_real_labels_given_as_tracks_are_kept(data, clip):
+    rows = np.loadtxt(data / "clips" / clip / "gt.txt", delimiter=",")
+    rows = rows[rows[:, 6] != 0]
+    ids = reidrt.link(data / "checkpoints/osnet_x0_25_msmt17.pt", data / "clips" / clip / "video.mp4", rows).ids
+    counts = np.zeros((ids.max() + 1, int(rows[:, 1].max()) + 1))
+    np.add.at(counts, (ids, rows[:, 1].astype(int)), 1)
+    assert min(counts.max(axis=0).sum(), counts.max(axis=1).sum()) / len(rows) >= 0.96
