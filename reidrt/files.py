@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -85,8 +86,19 @@ def write_atomically(path: Path, content: bytes | bytearray) -> None:
 def atomic_file(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
     """Open a file to write, of which readers see the old or the whole new content. It keeps its permissions.
 
-    It is written in the folder `scratch`, on the same file system. By default that is its own.
+    It is written in the folder `scratch`, on the same file system. By default that is its own. A link stays a link,
+    and a pipe or a device is given the content once that is whole.
     """
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        with tempfile.TemporaryFile() as spool:
+            yield spool
+            spool.seek(0)
+            with path.open("wb") as stream:
+                shutil.copyfileobj(spool, stream)
+        return
+    if path.is_symlink():
+        path = Path(os.path.realpath(path))
+        scratch = None
     partial = (scratch or path.parent) / f".{os.urandom(8).hex()}.partial"
     try:
         with partial.open("xb") as file:

@@ -1,6 +1,6 @@
 """Embedding a whole folder or video into a file, on one machine or a Ray cluster."""
 
 from reidrt.bulk.plan import make_plan
-from reidrt.bulk.writers import writer_for
+from reidrt.bulk.writers import is_embeddings_file, writer_for
 
-__all__ = ["make_plan", "writer_for"]
+__all__ = ["is_embeddings_file", "make_plan", "writer_for"]

@@ -66,7 +66,7 @@ class FootagePlan:
     """A row a detection, in the file's order, whatever order the frames are in."""
 
     def __init__(self, source: Path, detections: Detections) -> None:
-        self._detections = detections
+        self.detections = detections
         self._footage = open_footage(source, detections)
         self._first = detections.first_frame
         self.count = len(detections.frames)
@@ -77,11 +77,11 @@ class FootagePlan:
     def parts(self) -> Iterator[Part]:
         group: list[tuple[int, Array]] = []
         number = count = done = 0
-        for position, rows in self._detections.by_frame():
+        for position, rows in self.detections.by_frame():
             group.append((position, rows))
             count += len(rows)
             if count >= PART_ROWS or done + count == self.count:
-                items = [(position, self._detections.boxes[rows]) for position, rows in group]
+                items = [(position, self.detections.boxes[rows]) for position, rows in group]
                 yield Part(number, np.concatenate([rows for _, rows in group]), items)
                 done += count
                 number += 1
@@ -89,8 +89,8 @@ class FootagePlan:
                 group = []
 
     def columns(self, rows: slice) -> dict[str, Any]:
-        found = self._detections
-        frames = self._detections.frames[rows]
+        found = self.detections
+        frames = self.detections.frames[rows]
         names = [self._footage.name(frame - self._first) for frame in frames.tolist()]
         return {"source": names, "frame": frames, "box": found.boxes[rows], "score": found.scores[rows]}
 

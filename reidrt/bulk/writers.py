@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -34,6 +35,16 @@ def writer_for(target: Path) -> Writer:
         return _npz
     _PARQUET.load()
     return _parquet
+
+
+def is_embeddings_file(path: Path) -> bool:
+    with suppress(Exception):  # zipfile, NumPy, PyArrow and json share no narrower base class.
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                return bool(npz.read_json(archive, "header")["format"] == _FORMAT)
+        with path.open("rb") as file:
+            return bool(json.loads(_PARQUET.load().read_schema(file).metadata[b"reidrt"])["format"] == _FORMAT)
+    return False
 
 
 def blocks(count: int) -> Iterator[slice]:

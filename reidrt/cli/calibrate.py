@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reidrt.cli import options
+from reidrt.cli import options, outputs
 from reidrt.cli.console import counting, show, show_fields, show_json, table
 from reidrt.images import Preprocess
 from reidrt.model import ReIDModel
@@ -31,11 +31,11 @@ def calibrate(
     box_format: options.BoxFormat = None,
     first_frame: options.FirstFrame = None,
     count_frames: options.CountFrames = False,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Find the distance that means "the same person". Footage needs no labels."""
-    options.check_picture(picture)
-    options.check_outputs([picture], [model, source, boxes])
+    outputs.check_outputs([(picture, outputs.PICTURE)], [model, source, boxes], overwrite=overwrite)
     with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
         report = calibration.calibrate(
             embedder,

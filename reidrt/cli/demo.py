@@ -13,7 +13,7 @@ import typer
 from rich.text import Text
 
 from reidrt.arrays import Pixels, Rows
-from reidrt.cli import options
+from reidrt.cli import options, outputs
 from reidrt.cli.console import say, show, show_json, table
 from reidrt.datasets import find_images, person_in
 from reidrt.errors import InputError
@@ -40,13 +40,13 @@ def demo(
         Path | None, typer.Option(metavar="DIR", help="Person crops, one subfolder a person. Default: drawn figures.")
     ] = None,
     picture: Annotated[Path, typer.Option(metavar="PNG", help="Where to save the picture.")] = Path("reidrt-demo.png"),
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Show the distances between pictures of the same person and of different people."""
     from reidrt.cli.pictures import distances as pictures
 
-    options.check_picture(picture)
-    options.check_outputs([picture], [model, images])
+    outputs.check_outputs([(picture, outputs.PICTURE)], [model, images], overwrite=overwrite)
     samples = _drawn() if images is None else _from_folder(images)
     subject = "drawn figures (not photographs)" if images is None else f"the crops in {images}"
     with ReIDModel(model or options.default_model(), **settings) as embedder:

@@ -11,7 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from reidrt.bulk import job, make_plan, writer_for
-from reidrt.cli import options
+from reidrt.bulk.plan import FootagePlan
+from reidrt.cli import options, outputs
 from reidrt.cli.console import counting, show, show_json
 from reidrt.datasets import Reading
 from reidrt.errors import warn
@@ -31,10 +32,11 @@ def embed(
     box_format: options.BoxFormat = None,
     first_frame: options.FirstFrame = None,
     count_frames: options.CountFrames = False,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Embed a folder of crops, or the detections on a video. A run that was stopped resumes."""
-    options.check_outputs([out], [model, source, boxes])
+    outputs.check_outputs([(out, outputs.EMBEDDINGS)], [model, source, boxes], overwrite=overwrite)
     writer_for(out)
     plan = make_plan(source, boxes, Reading(box_format, first_frame, count_frames))
     with ExitStack() as stack:
@@ -56,3 +58,4 @@ def embed(
         show_json({"path": str(out), **asdict(outcome), "seconds": seconds})
     else:
         show(f"Wrote {outcome.rows} rows of {outcome.embedding_dim} values to {out} in {seconds:.1f} s.")
+        options.show_first_frame([plan.detections] if isinstance(plan, FootagePlan) else [])

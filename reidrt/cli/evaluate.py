@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reidrt.cli import options
+from reidrt.cli import options, outputs
 from reidrt.cli.console import counting, say, show, show_json, table
 from reidrt.model import ReIDModel
 from reidrt.retrieval import evaluation
@@ -22,11 +22,11 @@ def evaluate(
     metric: Annotated[str, typer.Option(help="cosine or euclidean.")] = "cosine",
     raw: Annotated[bool, typer.Option("--raw", help="Compare the features without normalising them.")] = False,
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Plot the CMC curve and the distances.")] = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Score a model by rank-1, 5, 10 and mAP under the Market-1501 protocol."""
-    options.check_picture(picture)
-    options.check_outputs([picture], [model, dataset])
+    outputs.check_outputs([(picture, outputs.PICTURE)], [model, dataset], overwrite=overwrite)
     with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
         report = evaluation.evaluate(embedder, dataset, metric=metric, normalize=not raw, progress=progress)
     if as_json:

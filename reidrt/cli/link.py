@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reidrt.cli import options
+from reidrt.cli import options, outputs
 from reidrt.cli.console import counting, show, show_json, table
 from reidrt.datasets import Reading, write_with_ids
 from reidrt.errors import InputError
@@ -52,6 +52,11 @@ def link(
     box_format: options.BoxFormat = None,
     first_frame: options.FirstFrame = None,
     count_frames: options.CountFrames = False,
+    person_class: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The class of the rows that are people, or 'all'.")
+    ] = None,
+    fit_check: Annotated[bool, typer.Option(help="Refuse tracks that do not follow what moves in the footage.")] = True,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Turn a tracker's ids into one id per person.
@@ -61,17 +66,18 @@ def link(
     if not len(footage) == len(tracks) == len(out):
         raise InputError(f"There are {len(footage)} cameras. Give --tracks and -o once for each, in the same order.")
     link_options = LinkOptions(min_seconds, strictness, frame_rate)
-    options.check_outputs([*out, save_gallery], [model, known, *footage, *tracks])
+    targets = [*((path, outputs.TRACKS) for path in out), (save_gallery, outputs.GALLERY)]
+    outputs.check_outputs(targets, [model, known, *footage, *tracks], overwrite=overwrite)
     if sheets:
-        options.check_sheet_folder(sheets, footage)
-    reading = Reading(box_format, first_frame, count_frames)
+        outputs.check_sheet_folder(sheets, footage)
+    reading = Reading(box_format, first_frame, count_frames, person_class, fit_check)
     names = [str(path) for path in footage] if len(set(footage)) == len(footage) else range(1, len(footage) + 1)
     sources = {name: open_source(pair, reading) for name, *pair in zip(names, footage, tracks, strict=True)}
     with ReIDModel(model, **settings) as embedder, counting("Linking", "boxes") as progress:
         result = link_sources(embedder, sources, link_options, read_known(embedder, known), max_gap, progress)
-    for name, source, target in zip(names, tracks, out, strict=True):
+    for name, target in zip(names, out, strict=True):
         with writing(target), atomic_file(target) as file:
-            write_with_ids(source, reading, result.ids[name], file)
+            write_with_ids(sources[name].tracks, result.ids[name], file)
     if save_gallery:
         result.gallery.save(save_gallery)
     if sheets:
@@ -79,11 +85,15 @@ def link(
 
         save_sheets(sheets, sources, result)
     if as_json:
-        counts = {"people": len(result.people), "boxes": result.boxes, "embedded": result.embedded}
+        counts: dict[str, object] = {"people": len(result.people), "boxes": result.boxes, "embedded": result.embedded}
+        counts |= {"first_frames": [source.tracks.first_frame for source in sources.values()]}
         show_json(counts | {"paths": list(map(str, out)), "persons": list(map(asdict, result.people))})
     else:
         track_count = sum(len(set(source.tracks.ids.tolist()) - {-1}) for source in sources.values())
         _show_people(result, track_count, min_seconds)
+        if others := sum(source.tracks.others for source in sources.values()):
+            show(f"{others} rows are of other classes or marked to be ignored. Their id is now -1.")
+        options.show_first_frame(source.tracks for source in sources.values())
         written = ", ".join(str(path) for path in [*out, save_gallery] if path)
         show(f"It embedded {result.embedded} of {result.boxes} boxes, and wrote {written}.")
 

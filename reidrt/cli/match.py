@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 from reidrt.arrays import Mask, Rows
-from reidrt.cli import options
+from reidrt.cli import options, outputs
 from reidrt.cli.console import counting, say, show, show_json, table
 from reidrt.datasets import images_at, is_image
 from reidrt.errors import InputError, warn
@@ -28,12 +28,13 @@ def match(
     top: Annotated[int, typer.Option("-k", "--top", min=1, help="How many matches a query.")] = 5,
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Show each query beside its matches.")] = None,
     save_gallery: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the gallery for next time.")] = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Rank a gallery's crops by their distance to each query."""
-    options.check_picture(picture)
     is_resaving = save_gallery and save_gallery.absolute() == gallery.absolute() and not is_image(gallery.name)
-    options.check_outputs([picture, None if is_resaving else save_gallery], [model, query, gallery])
+    targets = [(picture, outputs.PICTURE), (None if is_resaving else save_gallery, outputs.GALLERY)]
+    outputs.check_outputs(targets, [model, query, gallery], overwrite=overwrite)
     query_root, queries = images_at(query)
     saved = gallery.is_file() and not is_image(gallery.name)
     gallery_root, crops = (None, []) if saved else images_at(gallery)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -15,18 +14,19 @@ from typing import Annotated, Any
 import typer
 
 from reidrt.backends import BACKENDS
-from reidrt.cli.console import say
+from reidrt.cli.console import say, show
+from reidrt.datasets import Detections
 from reidrt.errors import InputError, ModelError
-from reidrt.files import HashedFiles, check_spares, writing
 from reidrt.images import PRESETS, Adjustment, Preprocess, as_preprocess
 from reidrt.loading import kind_of, locate
 from reidrt.zoo import RECOMMENDED
 
 Model = Annotated[str, typer.Argument(help="A model file, zoo name or hf:// address.")]
 Boxes = Annotated[Path | None, typer.Option(metavar="DET.TXT", help="MOTChallenge detections on INPUT.")]
-BoxFormat = Annotated[str | None, typer.Option(help="Of a file with no header: ltwh (default), xyxy or cxcywh.")]
+BoxFormat = Annotated[str | None, typer.Option(help="Where a header does not say: ltwh (default), xyxy or cxcywh.")]
 FirstFrame = Annotated[int | None, typer.Option(min=0, metavar="N", help="What the file calls the first frame.")]
 CountFrames = Annotated[bool, typer.Option("--count-frames", help="Count frames in order, whatever their names.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output whatever it holds.")]
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on standard output.")]
 
 _FALLBACK = "resnet18_imagenet"
@@ -113,47 +113,10 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def check_picture(path: Path | None) -> None:
-    """Refuse a picture's path before any work is done for it."""
-    if path and (path.suffix.lower() != ".png" or os.path.isdir(path)):  # noqa: PTH112
-        raise InputError(f"Cannot save the picture as {path}. Give a file name that ends in .png.")
-    if path and not os.path.isdir(path.parent):  # noqa: PTH112  Path.is_dir raises for a name that is too long.
-        raise InputError(f"Cannot save the picture: the folder {path.parent} does not exist. Create it first.")
-
-
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:
-    """Refuse, before any work, an output that cannot be written or that would destroy an input or another output."""
-    files = [Path(path) for path in inputs if path]
-    files += [file for path in files if kind_of(path.name) or os.path.isdir(path) for file in _model_files(path)]  # noqa: PTH112
-    taken = set()
-    for output in filter(None, outputs):
-        check_spares(output, files)
-        with writing(output):
-            if output.is_dir():
-                raise InputError(f"{output} is a folder. Name a file to write.")
-        if (real := os.path.realpath(output)) in taken:
-            raise InputError(f"{output} is named for two outputs. Give each a file of its own.")
-        taken.add(real)
-
-
-def _model_files(path: Path) -> list[Path]:
-    """List a local model's files. Whatever is wrong with it shows when it is loaded."""
-    with suppress(Exception):
-        located = locate(path)
-        side_files = (
-            ()
-            if located.kind == "checkpoint"
-            else located.format.side_files(HashedFiles.of(located.name, located.path))
-        )
-        return [located.path, *(located.path.parent / name for name in side_files)]
-    return []
-
-
-def check_sheet_folder(folder: Path, footage: Iterable[Path]) -> None:
-    if any(Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(path)) for path in footage):
-        raise InputError(f"The sheets in {folder} would lie among the frames. Choose another folder.")
-    if os.path.isfile(folder):  # noqa: PTH113
-        raise InputError(f"{folder} is a file. Name a folder for the sheets.")
+def show_first_frame(files: Iterable[Detections]) -> None:
+    """State the assumption that frames count from 1, where a file does not show it."""
+    if any(one.reading.first_frame is None and one.first_frame == 1 and len(one.frames) for one in files):
+        show("The first frame was taken to be frame 1. If the file counts from 0, pass --first-frame 0.")
 
 
 def default_model() -> str:

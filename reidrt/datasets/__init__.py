@@ -1,6 +1,13 @@
 """What users have on disk: image folders, labelled sets, detection files and video."""
 
-from reidrt.datasets.detections import Detections, Reading, as_detections, read_detections, write_with_ids
+from reidrt.datasets.detections import (
+    Detections,
+    Reading,
+    as_detections,
+    is_tracks_file,
+    read_detections,
+    write_with_ids,
+)
 from reidrt.datasets.folders import find_images, images_at, is_image, person_in, sample_crops
 from reidrt.datasets.footage import Footage, open_footage
 from reidrt.datasets.frame_folder import Unreadable
@@ -20,6 +27,7 @@ __all__ = [
     "find_images",
     "images_at",
     "is_image",
+    "is_tracks_file",
     "open_footage",
     "person_in",
     "read_dataset",

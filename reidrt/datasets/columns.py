@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from reidrt.datasets.table import SEPARATORS, Table, is_pandas_header, split
@@ -13,16 +12,20 @@ EXPECTED = "Each row must be: frame, id, left, top, width, height, and optionall
 
 _NAMES = {
     "frame": r"frame(id|no|nr|num|number|index|idx)?",
-    "id": r"(track|tracker|object|obj|person|target)?id(entity)?|track",
+    "id": r"(track|tracker|tracking|object|obj|person|target)?id(entity)?|track",
     "score": r"(detection|det)?(score|conf|confidence)",
 }
+# Where a table has several ids, the first of these that it has is the track's. A plain "id" is then a row's key.
+_TRACK_NAMES = (r"track(er|ing)?(id)?", r"(object|obj|target)id", r"personid|identity", r"id")
+# A column of one of the first two names is a class. One of the third is, if some of its rows say "person".
+_CLASS_NAMES = (r"(class|category|cls)name", r"(class|category|cls)(id|idx|index)?", r"label|name|type|objecttype")
 # The names of a box's four columns, most telling first. MOTChallenge's own header ends in world coordinates, x and y.
 _BOXES = (
     ("xyxy", ("x0", "y0", "x1", "y1")),
     ("xyxy", ("left|x1|xmin|l", "top|y1|ymin|t", "right|x2|xmax|r", "bottom|y2|ymax|b")),
     ("ltwh", ("left|x1|x0|xmin|l", "top|y1|y0|ymin|t", "width|w", "height|h")),
     ("cxcywh", ("cx|xc|xcent(er|re)|cent(er|re)x", "cy|yc|ycent(er|re)|cent(er|re)y", "width|w", "height|h")),
-    (None, ("x", "y", "x2", "y2")),
+    ("xyxy", ("x", "y", "x2", "y2")),
     (None, ("x", "y", "width|w", "height|h")),
 )
 _KNOWN = re.compile("|".join([*_NAMES.values(), *(name for _, names in _BOXES for name in names)]))
@@ -30,14 +33,19 @@ _BY_POSITION = "or pass --box-format (ltwh, xyxy or cxcywh) if its columns are f
 
 
 class Columns(NamedTuple):
+    """Positions of columns. `labels` may hold classes. Without a header, only the rows can show what else does."""
+
     box_format: str
     frame: int = 0
     id: int | None = 1
     box: tuple[int, ...] = (2, 3, 4, 5)
     score: int | None = 6
+    classes: int | None = None
+    labels: int | None = None
+    has_header: bool = False
 
 
-def find_columns(table: Table, box_format: str | None, path: Path) -> Columns:
+def find_columns(table: Table, box_format: str | None, path: object) -> Columns:
     """Find the columns by name where there is a header, and else by MOTChallenge's order."""
     in_order = Columns(box_format or "ltwh")
     names = _header(table)
@@ -56,11 +64,11 @@ def find_columns(table: Table, box_format: str | None, path: Path) -> Columns:
         return found[0] if found else None
 
     frame = position(_NAMES["frame"])
-    track, score = (
-        next((n for n, name in enumerate(names) if re.fullmatch(_NAMES[role], name)), None) for role in ("id", "score")
+    track = next((found for pattern in _TRACK_NAMES if (found := position(pattern)) is not None), None)
+    score, class_names, class_ids, labels = (
+        next((index for index, name in enumerate(names) if re.fullmatch(pattern, name)), None)
+        for pattern in (_NAMES["score"], *_CLASS_NAMES)
     )
-    if "trackid" in names:
-        track = names.index("trackid")
     complete = (box for box in _BOXES if all(any(re.fullmatch(p, name) for name in names) for p in box[1]))
     stated, patterns = next(complete, (None, ()))
     box = tuple(position(pattern) or 0 for pattern in patterns)
@@ -80,8 +88,17 @@ def find_columns(table: Table, box_format: str | None, path: Path) -> Columns:
     # One name too few is what a table with row names has, whose columns are then all shifted.
     if len(names) != table.width and not (is_in_order and len(names) < table.width - 1):
         raise refusal(f"has {len(names)} columns, and its rows have {table.width}", "Give each column one name")
-    usual = "xyxy" if "x2" in patterns else "ltwh"
-    return Columns(stated or box_format or usual, frame or 0, track, box, score)
+    if not (found_format := stated or box_format):
+        raise InputError(
+            f"The header of {path} does not say whether x and y are a box's top left corner, or its centre as in "
+            "Ultralytics' xywh. Pass --box-format ltwh for the corner, or --box-format cxcywh for the centre."
+        )
+    classes = class_ids if class_names is None else class_names
+    return Columns(found_format, frame or 0, track, box, score, classes, labels, has_header=True)
+
+
+def has_header(table: Table) -> bool:
+    return _header(table) is not None
 
 
 def _header(table: Table) -> list[str] | None:
@@ -96,7 +113,7 @@ def _header(table: Table) -> list[str] | None:
             names = [re.sub(r"^(bbox|box|bb)", "", re.sub(r"[\W_]", "", field.lower())) for field in fields]
             known = sum(bool(_KNOWN.fullmatch(name)) for name in names)
             has_a_name_each = (
-                separator == table.separator and sum(map(bool, names)) >= table.width - 1 and line[0] != "#"
+                separator == table.separator and sum(map(bool, names)) >= table.width - 1 > 0 and line[0] != "#"
             )
             likeness = known + has_a_name_each if known >= 3 or has_a_name_each else 0
             if likeness > most:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 
 from reidrt.datasets.detections import Detections
+from reidrt.datasets.fit import check_column_order, check_fit
 from reidrt.datasets.folders import is_image
 from reidrt.datasets.frame_folder import FrameFolder
 from reidrt.datasets.video import Video
@@ -21,17 +23,36 @@ _MAX_SHARE_FAR_PAST = 0.1
 
 
 def open_footage(path: Path, detections: Detections) -> Footage:
+    """Open footage, and refuse detections or tracks that cannot be from it."""
     if not os.path.exists(path):  # noqa: PTH110  Path.exists raises for a name that is too long.
+        if re.match(r"[a-z]{3,8}:[/\\]", str(path)):  # The address may hold a password, so it is not repeated.
+            raise InputError(
+                f"The footage is the address of a stream ({str(path).partition(':')[0]}), and a recording is needed. "
+                "Save it as a file first, or give its frames to reidrt.Linker as they come."
+            )
         raise InputError(f"{path} does not exist. Pass a video or a folder of frames.")
+    is_checked = detections.reading.check_fit and (detections.ids >= 0).any()
+    if is_checked:
+        check_column_order(detections)
     is_folder = path.is_dir() or is_image(path.name)
     footage = FrameFolder(path, detections) if is_folder else Video(path, detections.reading.count_frames)
-    last = int(detections.frames.max(initial=0)) - detections.first_frame
-    if size := footage.check(last)[1] if isinstance(footage, Video) else footage.check(detections):
-        far_past = int((detections.boxes[:, 2:] > _FAR_PAST * np.array(size[::-1])).any(axis=1).sum())
-        if far_past > _MAX_SHARE_FAR_PAST * len(detections.boxes):
-            warn(
-                f"{far_past} of the {len(detections.boxes)} boxes run far past the {size[1]} x {size[0]} frames "
-                f"of {path}. If they are corners, pass --box-format xyxy. Otherwise check that they were found on "
-                "frames of this size."
-            )
+    length, size = footage.check(detections)
+    if size is None or not len(detections.boxes):
+        return footage
+    frame = f"the {size[1]} x {size[0]} frames of {path}"
+    corner = np.array(size[::-1])
+    inside = np.asarray((detections.boxes[:, 2:].clip(0, corner) > detections.boxes[:, :2].clip(0, corner)).all(1))
+    if is_checked:
+        check_fit(footage, detections, length, size)
+    if not inside.any() or (is_checked and inside.mean() < 0.5):
+        raise InputError(
+            f"{int((~inside).sum())} of the {len(inside)} boxes in {detections.name} lie wholly outside {frame}. "
+            "Check that they were found on these."
+        )
+    far_past = int((detections.boxes[:, 2:] > _FAR_PAST * corner).any(axis=1).sum())
+    if far_past > _MAX_SHARE_FAR_PAST * len(detections.boxes):
+        warn(
+            f"{far_past} of the {len(detections.boxes)} boxes run far past {frame}. If they are corners, pass "
+            "--box-format xyxy. Otherwise check that they were found on frames of this size."
+        )
     return footage

@@ -39,8 +39,8 @@ class FrameFolder:
     def name(self, position: int) -> str:
         return self._names[position]
 
-    def check(self, detections: Detections) -> tuple[int, int] | None:
-        """Refuse detections on frames that are not there, and return the first one's size."""
+    def check(self, detections: Detections) -> tuple[int, tuple[int, int] | None]:
+        """Refuse detections on frames that are not there, and return the number of frames and the first one's size."""
         positions = [position for position, _ in detections.by_frame()]
         for position in positions:
             if position not in self._names:
@@ -54,8 +54,8 @@ class FrameFolder:
             warn(f"{turned} in {self.path} has an EXIF rotation. Such frames are turned upright, as viewers show them.")
         with suppress(Unreadable, IndexError):
             height, width = self.frame(positions[0]).shape[:2]
-            return height, width
-        return None
+            return max(self._names) + 1, (height, width)
+        return max(self._names) + 1, None
 
     def frame(self, position: int) -> Pixels:
         try:

@@ -7,7 +7,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ SEPARATORS = ";\t| ,"  # Commas come last, since they may be decimal marks.
 _LONGEST_LINE = 1 << 16
 _MAX_TITLE_LINES = 100
 _MIN_NUMBERS = 5
-_DECIMAL_COMMAS = "With decimal commas, separate the columns with semicolons."
+DECIMAL_COMMAS = "With decimal commas, separate the columns with semicolons."
 
 
 class Table(NamedTuple):
@@ -32,15 +31,16 @@ class Table(NamedTuple):
     rows: Iterator[tuple[int, list[str]]]
 
 
-@contextmanager
-def open_table(path: Path, expected: str) -> Iterator[Table]:
-    """Open a table. `expected` says in messages what a row should be."""
+def read_text(path: Path) -> str:
+    """Read a text file once, so that it may be a pipe. Bytes that are no UTF-8 are kept, to be written back."""
     try:
         with path.open("rb") as file:
-            is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            reader = io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors="replace")
-            yield _table(iter(lambda: reader.readline(_LONGEST_LINE), ""), path, expected)
-    except (OSError, UnicodeError, csv.Error) as error:
+            start = file.read(_LONGEST_LINE)
+            is_wide = start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+            if b"\0" in start and not is_wide:  # Before all of a video is read.
+                raise InputError(f"{path} is not a text file, or is UTF-16 with no byte-order mark. Pass a text table.")
+            return (start + file.read()).decode("utf-16" if is_wide else "utf-8-sig", errors="surrogateescape")
+    except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot read the detections {path}: {reason(error)}. Check the file.") from error
 
 
@@ -55,7 +55,12 @@ def split(line: str, separator: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
-def _table(lines: Iterator[str], path: Path, expected: str) -> Table:
+def parse_table(text: str, path: object, expected: str) -> Table:
+    """Find the rows of numbers in a text. `expected` says in messages what a row should be."""
+    if re.match(r'\s*(\[\s*[\[{\]]|\{\s*["}])', text):
+        raise InputError(f"{path} holds JSON, which reidrt does not read. Write it as CSV, with a header. {expected}")
+    stream = io.StringIO(text, newline=None)
+    lines = iter(lambda: stream.readline(_LONGEST_LINE), "")
     numbered = ((number, line.strip(" \r\n")) for number, line in enumerate(lines, 1))
     filled = ((number, line) for number, line in numbered if line.strip(',;|\t "\x1a'))
     above: list[str] = []
@@ -69,8 +74,6 @@ def _table(lines: Iterator[str], path: Path, expected: str) -> Table:
     else:
         return Table(above, ",", 0, iter([]))
     width = len(split(first_line, separator))
-    if not above and width > 10 and re.fullmatch(r"[-0-9, ]+", first_line) and separator == ",":
-        raise InputError(f"{path}, line {first_number} has {width} columns, all whole numbers. {_DECIMAL_COMMAS}")
 
     def rows() -> Iterator[tuple[int, list[str]]]:
         for number, line in chain([(first_number, first_line)], filled):
@@ -78,7 +81,7 @@ def _table(lines: Iterator[str], path: Path, expected: str) -> Table:
                 continue
             fields = split(line, separator)
             if len(fields) != width:
-                hint = f" {_DECIMAL_COMMAS}" if len(fields) > 6 and separator == "," else ""
+                hint = f" {DECIMAL_COMMAS}" if len(fields) > 6 and separator == "," else ""
                 raise InputError(
                     f"{path}, line {number} has {len(fields)} columns, where line {first_number} has {width}. "
                     f"{expected}{hint}"

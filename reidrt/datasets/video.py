@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from reidrt.arrays import Pixels
+from reidrt.datasets.detections import Detections
 from reidrt.errors import InputError, reason, warn
 
 if TYPE_CHECKING:
@@ -64,8 +65,9 @@ class Video:
             is_raw = container.format.flags & _NO_TIMESTAMPS
             return not (is_raw or container.format.name.endswith(("_pipe", "image2")))
 
-    def check(self, last: int) -> tuple[int, tuple[int, int]]:
-        """Refuse a video that lacks frames up to this position, and return its length and (height, width)."""
+    def check(self, detections: Detections) -> tuple[int, tuple[int, int] | None]:
+        """Refuse detections on frames that are not there, and return the number of frames and their (height, width)."""
+        last = int(detections.frames.max(initial=0)) - detections.first_frame
         length, intact = _survey(self.path)
         if intact is not None and last >= intact and not self._trusts_count:
             raise _lost_frames(self.path, intact)

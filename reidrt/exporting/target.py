@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reidrt.backends import choose_backend, format_named
@@ -18,6 +19,8 @@ class Target:
         kind = kind_of(path.name)
         if kind is None or kind == "checkpoint":
             raise InputError(f"Cannot tell the format of {path}. End the target in .onnx, .xml, .tflite or .engine.")
+        if path.is_symlink() and kind_of(os.path.realpath(path)) == kind:  # So that the link stays one.
+            path = Path(os.path.realpath(path))
         self.path = path
         self.format = format_named(kind)
         self.device = self.format.default_device if device == "auto" else device
@@ -54,9 +57,11 @@ class Target:
         """Move the staged files into place. If a move fails, the old files come back."""
         self._check_free()
         moves = list(zip(self.staged_files(folder), self.files, strict=True))
-        for staged, _ in moves:
+        for staged, destination in moves:
             with staged.open("r+b") as file:
                 os.fsync(file.fileno())
+            with suppress(OSError):
+                shutil.copymode(destination, staged)
         if len(moves) > 1:
             # Two files cannot be replaced at once. The old .xml or engine leaves first and the new one comes last,
             # so that at no moment does it stand beside another model's weights or recipe.

@@ -25,6 +25,9 @@ _NEUTRAL_SHARE = 0.511
 _HIGH_COSINE = 0.88
 _MAX_NEUTRAL_RISE = 0.25
 _VIEWPOINT_PENALTY = 1.2
+# Strangers become ever rarer towards a cosine of 1, so beyond this one the evidence grows with the log of the distance.
+_CERTAIN_COSINE = 0.95
+_NEARNESS_WEIGHT = 6.0
 
 # Usual values, from which the measurements start. Strangers' cosines that spread more give less evidence.
 _USUAL_IMPOSTOR_SPREAD = 0.17
@@ -133,7 +136,8 @@ class Appearance:
             cosines -= _VIEWPOINT_PENALTY * ((first.viewpoints - second.viewpoints) ** 2).sum(axis=-1)
         expected = first.reliabilities * second.reliabilities
         slope = _EVIDENCE_PER_COSINE * (_USUAL_IMPOSTOR_SPREAD / self._impostor_spread) ** _SPREAD_POWER
-        return np.asarray(slope * expected * (cosines - self._neutral_share * expected))
+        nearness = np.log((1 - _CERTAIN_COSINE) / (1 - cosines).clip(1e-3, 1 - _CERTAIN_COSINE))
+        return np.asarray(slope * expected * (cosines - self._neutral_share * expected) + _NEARNESS_WEIGHT * nearness)
 
     def _reliability(self, exposures: Array) -> Array:
         views = (exposures / self._half_exposure) ** _EXPOSURE_POWER

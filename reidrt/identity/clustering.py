@@ -34,7 +34,7 @@ _PRIOR_COUNT = 2.8
 _CAMERA_COST = 0.5  # That people return to one camera does not show that they reach another.
 
 # A Linker decides again and again on ever more crops, and cannot take a merge back, so chance has more tries.
-_LIVE_CAUTION = 1.35
+_LIVE_CAUTION = 1.22
 
 _NEAREST = 10
 _MIN_NEIGHBOUR_EXPOSURE = 0.135

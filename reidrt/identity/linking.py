@@ -56,6 +56,8 @@ def link(
     box_format: str | None = None,
     first_frame: int | None = None,
     count_frames: bool = False,
+    person_class: str | int | None = None,
+    check_fit: bool = True,
     progress: Progress | None = None,
 ) -> LinkResult:
     """Give each person one id, also after they were hidden, left, or reached another camera.
@@ -72,12 +74,16 @@ def link(
         frame_rate: Frames per second, for footage that has no times or wrong ones.
         max_gap: The most frames for which a camera may lose a person. Whoever returns later is someone new.
         box_format, first_frame, count_frames: How to read the tracks, as the flags of those names say.
+        person_class: The class of the rows that are people, where the tracks have several classes, or "all".
+        check_fit: False accepts tracks that do not seem to follow what moves in their footage.
         progress: Is called now and then with the number of boxes done, and their total.
     """
     if isinstance(footage, Mapping) != (tracks is None):
         raise InputError("Pass link(model, footage, tracks), or link(model, {camera: (footage, tracks), ...}).")
     options = LinkOptions(min_seconds, strictness, frame_rate)
-    reading = Reading(box_format, first_frame, count_frames)
+    reading = Reading(
+        box_format, first_frame, count_frames, None if person_class is None else str(person_class), check_fit
+    )
     given = footage if isinstance(footage, Mapping) else {None: (footage, tracks)}
     sources = {name: open_source(pair, reading) for name, pair in given.items()}
     with opened(model) as embedder:

@@ -47,7 +47,7 @@ def open_source(pair: Any, reading: Reading | None) -> Source:
     if not (isinstance(pair, (tuple, list)) and len(pair) == 2 and isinstance(pair[0], (str, os.PathLike))):
         raise InputError("Each camera needs the path of its video or frames, and its tracks.")
     tracks = as_detections(pair[1], reading, as_tracks=True)
-    _check_ids(tracks, pair[1] if isinstance(pair[1], (str, os.PathLike)) else "the tracks")
+    _check_ids(tracks)
     return Source(open_footage(user_path(pair[0]), tracks), tracks)
 
 
@@ -118,17 +118,18 @@ def tracked_frames(tracks: Detections) -> Iterator[tuple[int, Array]]:
             yield position + int(strides[index]), rows[:0]
 
 
-def _check_ids(tracks: Detections, name: object) -> None:
+def _check_ids(tracks: Detections) -> None:
+    name = tracks.name
     has_id = tracks.ids >= 0
-    if len(has_id) and not has_id.any():
+    if len(has_id) and not has_id.any() and not tracks.others:
         raise InputError(f"No row of {name} has an id, so these are detections. Run a tracker on them first.")
-    if not has_id.all():
-        warn(f"{int((~has_id).sum())} of the {len(has_id)} rows of {name} have no id, and get none.")
+    if missing := int((~has_id).sum()) - tracks.others:
+        warn(f"{missing} of the {len(has_id)} rows of {name} have no id, and get none.")
     order = np.lexsort((tracks.ids, tracks.frames))
     order = order[has_id[order]]
     doubled = order[1:][(np.diff(tracks.frames[order]) == 0) & (np.diff(tracks.ids[order]) == 0)]
     if len(doubled):
         raise InputError(
-            f"In {name}, id {tracks.ids[doubled[0]]} is in frame {tracks.frames[doubled[0]]} twice. "
+            f"In {name}, id {tracks.track_names[tracks.ids[doubled[0]]]} is in frame {tracks.frames[doubled[0]]} twice. "
             "Give each box of a frame its own id, and keep to one class and one video a file."
         )

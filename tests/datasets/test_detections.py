@@ -56,7 +56,7 @@ def test_frames_counted_from_0(tmp_path):
         ("1,2,3,4\n", "line 1 is no detection"),
         ("1,2,3,4,5\n", "line 1 has 5 columns"),
         (CLEAN + "3,-1,10,2", "line 3 has 4 columns, where line 1 has 10"),
-        (CLEAN.replace(".", ","), "line 1 has 13 columns.*decimal commas"),
+        (CLEAN.replace(".", ","), "line 1 has 13.*decimal commas"),
         (SEMICOLONS.replace("1000", "1.000,5"), "line 2: '1.000,5' is not a plain number"),
         (CLEAN.replace("1000", ""), "line 2: '' is not"),
         ("1.5,1,2,3,4,5\n", "'1.5' is no frame number"),

@@ -36,6 +36,13 @@ def test_visitors_come_out_right_however_many(people, visits):
     assert len(pairs) == len({label for label, _ in pairs}) == people
 
 
+def test_a_near_perfect_match_outweighs_any_number_of_candidates():
+    """With so few dimensions, everyone has lookalikes."""
+    frames = (([0, 0, 40, 100], [n // 6], [n // 6 % 500]) if n % 6 < 5 else ([], [], []) for n in range(6000))
+    found = labelled(frames, np.random.default_rng(1).normal(size=(500, 24)), 0.02)
+    assert len({(label, person) for _, label, person in found}) == 500
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_no_frame_has_a_label_twice_whatever_the_tracks(seed):
     random = np.random.default_rng(seed)

@@ -8,6 +8,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from reidrt.cli.console import printable, say
+from reidrt.cli.outputs import PICTURE_MAKER
 from reidrt.files import atomic_file, writing
 
 SAME = "#e8590c"
@@ -24,5 +25,5 @@ def shortened(text: str, longest: int = 72) -> str:
 
 def save(figure: Figure, path: Path) -> None:
     with writing(path), atomic_file(path) as file:
-        figure.savefig(file, format="png", dpi=110)
+        figure.savefig(file, format="png", dpi=110, metadata={"Software": PICTURE_MAKER})
     say(f"Saved the picture as {path}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -10,11 +12,14 @@ from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from reidrt.arrays import Array, Pixels
 from reidrt.cli.console import counting, say
+from reidrt.cli.outputs import PICTURE_MAKER, is_own_picture
 from reidrt.datasets import Unreadable
-from reidrt.files import write_atomically, writing
+from reidrt.files import atomic_file, writing
 from reidrt.identity import LinkResult
 from reidrt.identity.recording import Source
 from reidrt.images import BoxOptions, Scene
@@ -26,15 +31,17 @@ _CAPTION_HEIGHT = 20
 
 
 def save_sheets(folder: Path, sources: Mapping[Any, Source], result: LinkResult) -> None:
-    """Draw each person's boxes, spread evenly over their time, with a row for each camera."""
+    """Draw each person's boxes, spread evenly over their time, with a row for each camera.
+
+    Earlier sheets are replaced or deleted. Any other file stays, and a sheet that wants its name takes another.
+    """
     tiles: dict[int, dict[int, list[bytes]]] = defaultdict(lambda: defaultdict(list))
     for camera, (name, source) in enumerate(sources.items(), 1):
         for number, tile in _tiles(source, result.ids[name], len(result.people)):
             tiles[number][camera].append(cv2.imencode(".jpg", tile)[1].tobytes())  # Thousands of people fit this way.
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        for stale in folder.glob("person_[0-9][0-9][0-9][0-9].png"):
-            stale.unlink()
+        stale = set(filter(is_own_picture, folder.glob("person_*.png")))
         for person in result.people:
             seconds = "" if person.seconds is None else f", {person.seconds:.1f} s"
             parts = [_caption(f"Person {person.id}: {person.frames} frames{seconds}", _TILES_A_ROW * _TILE_WIDTH)]
@@ -45,8 +52,20 @@ def save_sheets(folder: Path, sources: Mapping[Any, Source], result: LinkResult)
                     [np.asarray(cv2.imdecode(np.frombuffer(tile, np.uint8), cv2.IMREAD_COLOR)) for tile in found]
                 )
                 parts.append(np.pad(row, [(0, 0), (0, parts[0].shape[1] - row.shape[1]), (0, 0)], constant_values=255))
-            write_atomically(folder / f"person_{person.id:04}.png", cv2.imencode(".png", np.vstack(parts))[1].tobytes())
+            names = (f"person_{person.id:04}{f'_{number}' * (number > 1)}.png" for number in itertools.count(1))
+            path = next(free for free in map(folder.joinpath, names) if free in stale or not os.path.lexists(free))
+            stale.discard(path)
+            _save(np.vstack(parts), path)
+        for path in stale:
+            path.unlink()
     say(f"Saved {len(result.people)} sheets in {folder}. Under each picture is its frame's number.")
+
+
+def _save(pixels: Pixels, path: Path) -> None:
+    notes = PngInfo()
+    notes.add_text("Software", PICTURE_MAKER)
+    with atomic_file(path) as file:
+        Image.fromarray(pixels[:, :, ::-1]).save(file, "PNG", pnginfo=notes, compress_level=1)
 
 
 def _tiles(source: Source, ids: Array, people: int) -> Iterator[tuple[int, Pixels]]:

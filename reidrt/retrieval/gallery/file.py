@@ -41,6 +41,11 @@ def write(file: BinaryIO, fingerprint: Fingerprint, contents: Contents) -> None:
 
 def read(file: BinaryIO, path: object) -> tuple[Fingerprint, Contents]:
     """Read and check a gallery file. `path` is what messages call it."""
+    if (start := file.read(2)) and start != b"PK":
+        raise InputError(
+            f"{path} is not a gallery. Pass a folder of crops, or a file that --save-gallery or `save` wrote. "
+            "For the people in a video, `reidrt link --save-gallery` makes one."
+        )
     try:
         with zipfile.ZipFile(file) as archive:
             header = npz.read_json(archive, "header")
