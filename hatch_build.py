@@ -6,6 +6,7 @@ import sysconfig
 from pathlib import Path
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.builders.macos import process_macos_plat_tag
 
 kernels = runpy.run_path(str(Path(__file__).parent / "reidrt/backends/native/build.py"))
 
@@ -24,4 +25,5 @@ class KernelsHook(BuildHookInterface):
             self.app.display_warning(f"reidrt is installed without its native engine: {error}")
         else:
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+            platform = process_macos_plat_tag(platform, compat=False) if platform.startswith("macosx") else platform
             build_data.update(pure_python=False, tag=f"py3-none-{platform}")  # ctypes loads them in any Python.

@@ -8,5 +8,5 @@ pip=("$1/bin/python" -m pip install --quiet)
 "${pip[@]}" torch==2.13.0
 "${pip[@]}" click 'filterpy<2' 'gdown<6' huggingface-hub lapx 'opencv-python-headless<5' 'pandas<3' platformdirs \
   'pyarrow<24' rich scikit-learn tqdm pyyaml safetensors onnx==1.20.1 onnxruntime==1.24.3 onnxscript onnxslim \
-  openvino ai-edge-litert matplotlib
+  openvino av ai-edge-litert matplotlib
 "${pip[@]}" --no-deps boxmot==25.0.0 timm trackeval

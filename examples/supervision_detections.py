@@ -1,23 +1,19 @@
-"""supervision's Detections as boxes, given ids by a gallery. It prints each frame's ids.
+"""supervision's Detections, tracked by Roboflow's `trackers` and linked live. It prints each frame's people.
 
-python examples/supervision_detections.py MODEL VIDEO DET.TXT [--threshold 0.35]
+python examples/supervision_detections.py MODEL VIDEO DET.TXT
 """
 
 import footage
-import numpy as np
 import supervision
+from trackers import ByteTrackTracker
 
 import reidrt
 
-parser = footage.parser(__doc__)
-parser.add_argument("--threshold", type=float, default=0.35, help="from `reidrt calibrate`")
-options = parser.parse_args()
+options = footage.parser(__doc__).parse_args()
 
-model = reidrt.ReIDModel(options.model)
-gallery = reidrt.Gallery(model)
+linker = reidrt.Linker(reidrt.ReIDModel(options.model))
+tracker = ByteTrackTracker()
 for number, frame, found in footage.frames(options.video, options.detections):
-    detections = supervision.Detections(xyxy=found[:, :4], confidence=found[:, 4])
-    rows, valid = model.embed_boxes(frame, detections, masks=detections.mask, on_invalid="ignore", return_valid=True)
-    detections = detections[valid]
-    detections.tracker_id = np.array(gallery.identify(rows[valid], threshold=options.threshold), int)
-    print(number, sorted(detections.tracker_id.tolist()))
+    detections = tracker.update(supervision.Detections(xyxy=found[:, :4], confidence=found[:, 4]))
+    ids = linker.update(frame, detections, detections.tracker_id)
+    print(number, sorted(ids[ids > 0].tolist()))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -17,6 +16,7 @@ class HubFile:
     architecture: str | None = None
     terms: str = ""
     is_general_purpose: bool = False
+    repository_type: str = "model"
 
     def beside(self, name: str) -> HubFile:
         return replace(self, file=str(PurePosixPath(self.file).parent / name))
@@ -59,10 +59,16 @@ def hub_file(source: object) -> HubFile | None:
         return None
     if not source.startswith("hf://"):
         return ZOO.get(source)
-    parts = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?/(.+)", source)
-    if not parts or ".." in PurePosixPath(parts[3]).parts:
-        raise InputError(f"{source} is not a hub address. Write hf://owner/repo/file or hf://owner/repo@revision/file.")
-    return HubFile(parts[1], parts[3], parts[2])
+    from huggingface_hub import parse_hf_uri
+
+    refusal = InputError(f"{source} is not a hub address. Write hf://owner/repo/file or hf://owner/repo@revision/file.")
+    try:
+        address = parse_hf_uri(source)
+    except ValueError as error:
+        raise refusal from error
+    if address.type == "bucket" or not address.path_in_repo or ".." in PurePosixPath(address.path_in_repo).parts:
+        raise refusal
+    return HubFile(address.id, address.path_in_repo, address.revision, repository_type=address.type)
 
 
 def download(wanted: HubFile, name: str) -> Path:
@@ -70,11 +76,15 @@ def download(wanted: HubFile, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(wanted.repository, wanted.file, revision=wanted.revision))
+        path = hf_hub_download(
+            wanted.repository, wanted.file, repo_type=wanted.repository_type, revision=wanted.revision
+        )
+        return Path(path)
     except Exception as error:  # Its errors come from whichever HTTP library its version uses.
         # A failed request comes wrapped in a general "not in the local cache" error.
         cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
+        section = "" if wanted.repository_type == "model" else f"{wanted.repository_type}s/"
         raise ModelError(
             f"Cannot get {name} from the Hugging Face hub: {reason(cause)}. Check the name and the connection, or "
-            f"download {wanted.file} from https://huggingface.co/{wanted.repository} and pass its path."
+            f"download {wanted.file} from https://huggingface.co/{section}{wanted.repository} and pass its path."
         ) from error

@@ -103,7 +103,7 @@ def test_a_full_disk_loses_no_file(tiny_onnx, tmp_path, monkeypatch, capsys, fil
     old = tmp_path / next(word for word in line.split() if word.startswith("old"))
     old.write_bytes(b"old")
     fill_the_disk()
-    result = reidrt_command(capsys, *(tiny_onnx if word == "M" else word for word in line.split()))
+    result = reidrt_command(capsys, *(tiny_onnx if word == "M" else word for word in line.split()), "--overwrite")
     assert result.status == 2 and f"Cannot write {old.name}: No space left" in result.err
     assert old.read_bytes() == b"old" and sorted(tmp_path.iterdir()) == [tmp_path / "in", old]
 

@@ -1,6 +1,7 @@
 import pytest
 
 import reidrt
+from reidrt import zoo
 from reidrt.images import figures
 from tests.support import hub, tiny
 from tests.support.processes import python
@@ -78,3 +79,16 @@ def test_timm_for_real(name, dim):
     first, second = (model([figures.draw(n, view).pixels for n in range(6)], color="rgb") for view in (0, 1))
     matrix = reidrt.distances(first, second)
     assert matrix.diagonal().mean() < matrix.mean()  # tests/peers holds the rows themselves against PyTorch.
+
+
+@pytest.mark.parametrize(
+    ("address", "parts"),
+    [
+        ("hf://me/reid@refs/pr/3/sub/a.onnx", ("model", "me/reid", "refs/pr/3", "sub/a.onnx")),
+        ("hf://models/me/reid/a.onnx", ("model", "me/reid", None, "a.onnx")),
+        ("hf://datasets/me/reid@v1/a.onnx", ("dataset", "me/reid", "v1", "a.onnx")),
+    ],
+)
+def test_addresses_mean_what_they_mean_to_the_hub(address, parts):
+    found = zoo.hub_file(address)
+    assert (found.repository_type, found.repository, found.revision, found.file) == parts

@@ -19,6 +19,7 @@ from reidrt.backends.registry import (
     choose_backend,
     format_named,
     may_choose_gpu,
+    open_backend,
     readers_of,
 )
 
@@ -39,5 +40,6 @@ __all__ = [
     "choose_backend",
     "format_named",
     "may_choose_gpu",
+    "open_backend",
     "readers_of",
 ]

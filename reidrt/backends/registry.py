@@ -5,11 +5,12 @@ from __future__ import annotations
 import importlib
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
-from reidrt.backends.interface import Backend, Format
-from reidrt.errors import BackendUnavailableError, InputError, warn
-from reidrt.network import FormatName
+from reidrt.backends.interface import Backend, BackendOptions, Format
+from reidrt.errors import BackendUnavailableError, InputError, as_model_error, warn
+from reidrt.network import FormatName, Network
 
 # In order of preference, among those that read a format.
 BACKENDS = {
@@ -121,3 +122,10 @@ def _wrong_device(name: str, backend: type[Backend], device: str) -> BackendUnav
 def _imported(address: str) -> Any:
     module, _, attribute = address.partition(":")
     return getattr(importlib.import_module(module), attribute)
+
+
+def open_backend(backend: type[Backend], network: Network, options: BackendOptions) -> Backend:
+    with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
+        if not backend.reads_side_files and network.files.side_files:
+            network = replace(network, files=format_named(network.format).self_contained(network.files))
+        return backend(network, options)

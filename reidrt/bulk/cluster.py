@@ -1,9 +1,7 @@
-"""Workers on Ray Data: one model an actor. They read the model and the input by path, and send back rows."""
+"""Workers on Ray, with one model per actor. They read the model and the input by path, and send back rows."""
 
 from __future__ import annotations
 
-import logging
-import pickle
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -59,22 +57,14 @@ class Cluster:
 
     def embed(self, reader: Reader, parts: Iterable[Part]) -> Iterator[tuple[int, Array, Embedded]]:
         """Run the parts on a pool of actors, and yield their rows as they come."""
-        data = self._ray.data
-        context = data.DataContext.get_current()
-        context.enable_progress_bars = context.print_on_execution_start = False
-        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         unfinished = {part.number: part for part in parts}
-        items = [{"part": pickle.dumps(part)} for part in unfinished.values()]
-        results = data.from_items(items, override_num_blocks=len(items)).map(
-            _Actor,
-            fn_constructor_args=(self._source, self._settings, reader, self.fingerprint),
-            compute=data.ActorPoolStrategy(size=min(self._actors, len(items))),
-            max_task_retries=_MAX_RETRIES,  # Ray's own default is for ever, also for a part that kills each worker.
-            **self._needs,
-        )
+        actor = self._ray.remote(**self._needs, max_restarts=-1, max_task_retries=_MAX_RETRIES)(_Actor)
+        count = min(self._actors, len(unfinished))
         with _as_our_errors(unfinished):
-            for row in results.iter_rows():
-                result = _unwrapped(pickle.loads(bytes(row["result"])))
+            actors = [actor.remote(self._source, self._settings, reader, self.fingerprint) for _ in range(count)]
+            pool = self._ray.util.ActorPool(actors)
+            for outcome in pool.map_unordered(lambda one, part: one.embed.remote(part), list(unfinished.values())):
+                result = _unwrapped(outcome)
                 unfinished.pop(result[0], None)
                 yield result
 
@@ -89,12 +79,11 @@ class _Actor:
         self._expected = expected
         self._model: ReIDModel | None = None
 
-    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
-        part: Part = pickle.loads(row["part"])
+    def embed(self, part: Part) -> tuple[int, Array, Embedded] | ReIDError:
         try:
-            return {"result": pickle.dumps((part.number, part.places, self._reader.embed(self._loaded(), part.items)))}
+            return part.number, part.places, self._reader.embed(self._loaded(), part.items)
         except ReIDError as error:
-            return {"result": pickle.dumps(error)}
+            return error
 
     def _loaded(self) -> ReIDModel:
         if not self._model:

@@ -28,6 +28,7 @@ class Built(NamedTuple):
         evidence: The recipe that the file or its family states.
         assumptions: What the file cannot tell and the user did not say, each with the argument that settles it.
         unused_bytes, tensor_bytes: The size of the tensors that were left out, and of all in their set.
+        size_question, scaling_question: Those of its Architecture that the user must still answer.
     """
 
     content: bytearray
@@ -38,6 +39,8 @@ class Built(NamedTuple):
     assumptions: list[str]
     unused_bytes: int
     tensor_bytes: int
+    size_question: str | None
+    scaling_question: str | None
 
 
 def build(checkpoint: Checkpoint, architecture: str | None, size: tuple[int, int] | None) -> Built:
@@ -81,6 +84,8 @@ def build(checkpoint: Checkpoint, architecture: str | None, size: tuple[int, int
         assumptions,
         unused_bytes=sum(count for key, count in sizes.items() if key not in fit.graph.expected),
         tensor_bytes=sum(sizes.values()),
+        size_question=None if size or recorded.input_size else fit.architecture.size_question,
+        scaling_question=fit.architecture.scaling_question,
     )
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from reidrt import cache
-from reidrt.errors import as_model_error, warn
+from reidrt.errors import InputError, as_model_error, warn
 from reidrt.files import HashedFiles
 from reidrt.network import BatchRule, Description, TensorSpec
 
@@ -39,9 +39,12 @@ def checkpoint_as_onnx(source: HashedFiles, architecture: str | None, size: tupl
         _log.info("Converting %s to ONNX", name)
         with as_model_error(f"Cannot convert {name}", "Check that the file is whole."), path.open("rb") as file:
             built = build(Checkpoint(file, name), architecture, size)
+        if built.size_question:
+            raise InputError(f"{name} {built.size_question}")
         images = TensorSpec(INPUT, (None, 3, *built.input_size), "float32")
         features = TensorSpec(OUTPUT, (None, built.width), "float32")
         description = Description((images,), (features,), BatchRule(), "fp32", built.evidence)
+        description = replace(description, scaling_question=built.scaling_question)
         facts = [asdict(description), built.architecture, built.assumptions, built.unused_bytes, built.tensor_bytes]
         return built.content, facts
 

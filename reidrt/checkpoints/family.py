@@ -40,13 +40,19 @@ def either(name: str, default: str, meanings: Mapping[str, str]) -> Choice:
 
 
 class Architecture(NamedTuple):
-    """One network that a checkpoint may hold. `define` writes it down, and returns its features."""
+    """One network that a checkpoint may hold. `define` writes it down, and returns its features.
+
+    Where its authors published weights for two input sizes or scalings that no tensor tells apart, a question asks
+    for the right one. It is the rest of a sentence that begins with the file's name.
+    """
 
     name: str
     define: Callable[[Graph, Words], Features]
     choices: tuple[Choice, ...] = ()
     input_size: tuple[int, int] = DEFAULT_SIZE
     size_is_a_guess: bool = False
+    size_question: str | None = None
+    scaling_question: str | None = None
 
 
 class Family(NamedTuple):

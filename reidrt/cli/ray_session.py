@@ -25,7 +25,6 @@ def connected(address: str) -> Iterator[Any]:
         # Despite its name, this is what keeps Ray on the loopback address on any system. It is read on import.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     ray = Library("Ray", "ray", ("ray",)).load()
-    Library("Ray Data", "ray", ("ray.data",)).load()
     # Ray tells of lost workers on standard output, and repeats itself as late as in `shutdown`.
     with redirect_stdout(sys.stderr):
         _connect(ray, address)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # These containers pack their frames tightly, and their readers skip a damaged stretch without an error.
 _TIGHT_FORMATS = ("avi", "flv", "matroska,webm")
 _MAX_BYTES_BETWEEN_PACKETS = 128
+_AVI_CHUNK_BYTES = 8
 _MAX_STEP_FRAMES = 1.75  # Containers round their times.
 _MAX_REORDERED_FRAMES = 8
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
@@ -186,24 +187,29 @@ def _survey(path: Path) -> tuple[int, int | None]:
     """
     with _opened(path) as container:
         stream = container.streams.video[0]
+        is_avi = container.format.name == "avi"
         is_tight = container.format.name in _TIGHT_FORMATS
+        declared_frames = stream.frames
         stamps = array("q")
-        count = 0
         damages = []
-        read_to = None
+        read_to = 0
         for packet in filter(None, _packets(container)):
-            has_skipped = is_tight and read_to and (packet.pos or 0) > read_to + _MAX_BYTES_BETWEEN_PACKETS
-            if has_skipped or packet.is_corrupt:
-                damages.append(count)
-            read_to = max(read_to or 0, (packet.pos or 0) + packet.size)
-            if packet.stream is stream and not packet.is_discard:
-                count += 1
-                stamps.append(packet.pts or packet.dts or 0)
-        if not damages or count < 3:
-            return count, None
-        if container.format.name == "avi":  # Its times are only a count, so the header's must tell.
-            return count, damages[0] if max(stamps) + 1 < stream.frames else None
+            is_frame = packet.stream is stream and not packet.is_discard
+            stamp = (packet.dts if is_avi or packet.pts is None else packet.pts) or 0
+            # AVI has no times. For a gap it holds empty frames, which the reader passes over.
+            filler = _AVI_CHUNK_BYTES * (stamp - stamps[-1]) if is_avi and is_frame and stamps else 0
+            skipped = (packet.pos or 0) - read_to - filler if read_to else 0
+            if packet.is_corrupt or (is_tight and skipped > _MAX_BYTES_BETWEEN_PACKETS):
+                damages.append(len(stamps))
+            read_to = max(read_to, (packet.pos or 0) + packet.size)
+            if is_frame:
+                stamps.append(stamp)
+    count = len(stamps)
+    if not damages or count < 3:
+        return count, None
     steps = np.diff(np.sort(stamps))
+    if is_avi:  # Lost frames leave no gap there, but the header has counted them.
+        return count, damages[0] if declared_frames > stamps[-1] + np.median(steps) else None
     gaps = np.flatnonzero(steps > _MAX_STEP_FRAMES * np.median(steps))
     near_a_gap = (damage for damage in damages if (np.abs(gaps - damage) <= _MAX_REORDERED_FRAMES).any())
     return count, next(near_a_gap, None)

@@ -136,7 +136,7 @@ class Export:
         """Choose what the exported file takes. Warn where an option only relabels it, or cannot be folded in."""
         used = self._source.recipe.preprocess
         own = own_recipe(self._source.file)
-        if not own.assumed and not used.scales_like(own.preprocess):
+        if not own.assumes_scaling and not used.scales_like(own.preprocess):
             warn(
                 f"{self._name} takes the preprocessing '{own.preprocess}' ({own.reason}). `preprocess` only relabels "
                 f"it as '{used}'. For a host that feeds it that, use accepts= (--accepts), which changes the graph."

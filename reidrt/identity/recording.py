@@ -129,7 +129,8 @@ def _check_ids(tracks: Detections) -> None:
     order = order[has_id[order]]
     doubled = order[1:][(np.diff(tracks.frames[order]) == 0) & (np.diff(tracks.ids[order]) == 0)]
     if len(doubled):
+        track = tracks.track_names[tracks.ids[doubled[0]]]
         raise InputError(
-            f"In {name}, id {tracks.track_names[tracks.ids[doubled[0]]]} is in frame {tracks.frames[doubled[0]]} twice. "
+            f"In {name}, id {track} is in frame {tracks.frames[doubled[0]]} twice. "
             "Give each box of a frame its own id, and keep to one class and one video a file."
         )

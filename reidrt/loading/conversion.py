@@ -12,12 +12,12 @@ import numpy as np
 
 from reidrt import cache
 from reidrt.arrays import Rows
-from reidrt.backends import BackendOptions, Conversion, NotConvertibleError, best_reader
+from reidrt.backends import BackendOptions, Conversion, NotConvertibleError, best_reader, open_backend
 from reidrt.checks import MAX_EXACT_ERROR, coarser, compare, relative_errors, rows_are_usable
 from reidrt.errors import ParityError, as_model_error
 from reidrt.files import HashedFiles
 from reidrt.images import drawn_crops, first_views, preprocess_batch
-from reidrt.loading.network import LoadedNetwork, open_backend
+from reidrt.loading.network import LoadedNetwork
 from reidrt.network import Network, Precision
 from reidrt.runtime import finish
 

@@ -7,8 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from reidrt.arrays import Rows
-from reidrt.backends import Backend, BackendOptions, format_named
-from reidrt.errors import as_model_error
+from reidrt.backends import Backend, open_backend
 from reidrt.images import Crop
 from reidrt.loading.options import Options
 from reidrt.loading.recipe import Recipe
@@ -66,10 +65,3 @@ class LoadedNetwork:
         """Run crops from raw pixels to the network's output, at its smallest batch."""
         with closing(self.scheduler(self.network.batch.minimum)) as scheduler:
             return scheduler.run(crops.__getitem__, len(crops))
-
-
-def open_backend(backend: type[Backend], network: Network, options: BackendOptions) -> Backend:
-    with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
-        if not backend.reads_side_files and network.files.side_files:
-            network = replace(network, files=format_named(network.format).self_contained(network.files))
-        return backend(network, options)

@@ -7,12 +7,19 @@ import logging
 import os
 from contextlib import ExitStack
 
-from reidrt.backends import Backend, NotConvertibleError, checkpoint_engines, choose_backend, may_choose_gpu
+from reidrt.backends import (
+    Backend,
+    NotConvertibleError,
+    checkpoint_engines,
+    choose_backend,
+    may_choose_gpu,
+    open_backend,
+)
 from reidrt.errors import FileChangedError, ModelError, ParityError
 from reidrt.loading.checking import check
 from reidrt.loading.conversion import convert
 from reidrt.loading.loaded import LoadedModel
-from reidrt.loading.network import LoadedNetwork, open_backend
+from reidrt.loading.network import LoadedNetwork
 from reidrt.loading.options import Options
 from reidrt.loading.recipe import choose_recipe
 from reidrt.loading.sources import ModelFile, describe, locate
@@ -39,7 +46,7 @@ def prepare(file: ModelFile, options: Options) -> LoadedNetwork:
     """Open a file in the first of its back ends that can run it, converted if that one needs it."""
     network = file.network(options)
     # It may warn, so it waits until there is a back end: a file that cannot run gets one message.
-    recipe = functools.cache(lambda: choose_recipe(file, options.preprocess))
+    recipe = functools.cache(lambda: choose_recipe(file, options, network))
 
     def opened(backend: type[Backend]) -> LoadedNetwork:
         instance = open_backend(backend, network, options.for_backend())

@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
 from typing import NamedTuple
 
-from reidrt.errors import warn
-from reidrt.images import PRESETS, Adjustment, Preprocess, as_preprocess
+from reidrt import cache
+from reidrt.arrays import Rows
+from reidrt.backends import BackendOptions, best_reader, choose_backend, open_backend
+from reidrt.errors import BackendUnavailableError, FileChangedError, InputError, ModelError, warn
+from reidrt.images import PRESETS, Adjustment, Crop, Preprocess, as_preprocess
+from reidrt.loading.options import Options
+from reidrt.loading.scaling import MIN_MODEL_BYTES, SCALINGS, Verdict, judge_scaling, scaled_like
 from reidrt.loading.sources import ModelFile
+from reidrt.network import BatchRule, Network
+from reidrt.runtime import Scheduler
 
 # A recipe does not suit a quantised input that clips half of its values, or of whose range it uses an eighth.
 _MIN_COVERED = 1 / 2
@@ -19,15 +29,27 @@ _HOW_TO_SETTLE = (
 
 
 class Recipe(NamedTuple):
+    """`assumed` is worth a warning. `assumes_scaling` is worth a test, which a recognised OSNet gets too."""
+
     preprocess: Preprocess
     source: str
     reason: str
     assumed: bool = False
+    assumes_scaling: bool = False
 
 
-def choose_recipe(file: ModelFile, argument: str | Preprocess | Adjustment | None) -> Recipe:
-    """Take the argument, or else the file's own recipe. Warn if that is only assumed, or does not suit the input."""
+def choose_recipe(file: ModelFile, options: Options, network: Network | None) -> Recipe:
+    """Take the argument, or else the file's own recipe. Warn if that is only assumed, or does not suit the input.
+
+    An assumed scaling is tested by running the network, if there is one.
+    """
+    argument = options.preprocess
     recipe = own_recipe(file)
+    if argument is None or (isinstance(argument, Adjustment) and not argument.sets_scaling):
+        if file.description.scaling_question:
+            raise InputError(f"{file.name} {file.description.scaling_question}")
+        if recipe.assumes_scaling and network and network.files.size_bytes() >= MIN_MODEL_BYTES:
+            recipe = _tested(recipe, network, options)
     if isinstance(argument, Adjustment):
         assumed = recipe.assumed and not argument.sets_scaling
         why = recipe.reason if assumed else "it was set by flags"
@@ -46,18 +68,57 @@ def own_recipe(file: ModelFile) -> Recipe:
     description = file.description
     if file.metadata and file.metadata.assumed:
         stored = file.metadata.preprocess
-        return Recipe(stored, "metadata", f"'{stored}' was assumed when it was exported", assumed=True)
+        return Recipe(stored, "metadata", f"'{stored}' was assumed when it was exported", True, True)
     if file.metadata:
         return Recipe(file.metadata.preprocess, "metadata", "`export` stored it in the file")
     if found := description.evidence:
-        return Recipe(found.recipe, found.source, found.reason)
+        return Recipe(found.recipe, found.source, found.reason, assumes_scaling=found.assumes_scaling)
     if description.lost_metadata:
         cause = f"it was exported with its preprocessing in {description.lost_metadata}, which is missing"
     elif description.has_unexplained_front:
         cause = "the graph changes its input in a way that points to no usual recipe"
     else:
         cause = "nothing in the file points to a recipe"
-    return Recipe(PRESETS["torchreid"], "default", f"{cause}, so 'torchreid' is assumed", assumed=True)
+    return Recipe(PRESETS["torchreid"], "default", f"{cause}, so 'torchreid' is assumed", True, True)
+
+
+def _tested(recipe: Recipe, network: Network, options: Options) -> Recipe:
+    """Keep an assumed scaling unless another does clearly better. Refuse where several do."""
+    assumed = recipe.preprocess
+
+    def judge(path: Path) -> Verdict:
+        reader = best_reader(network.format, "cpu")[0]
+        backend = reader or choose_backend(network.name, network.format, options.backend, options.device)
+        settings = BackendOptions() if reader else options.for_backend()
+        smallest = BatchRule(network.batch.minimum, network.batch.minimum)
+
+        def embed(preprocess: Preprocess, crops: list[Crop]) -> Rows | None:
+            try:
+                with closing(open_backend(backend, network.at(path), settings)) as opened:
+                    scheduler = Scheduler(opened, opened.network, preprocess, smallest, 1)
+            except InputError:
+                return None
+            with closing(scheduler):
+                return scheduler.run(crops.__getitem__, len(crops))
+
+        return judge_scaling(embed, assumed)
+
+    try:
+        verdict = Verdict(*cache.cached_json(network.files, ("scaling", network.to_json(), asdict(assumed)), judge))
+    except FileChangedError:
+        raise
+    except (ModelError, BackendUnavailableError):  # Whatever keeps it from running is said when it is started.
+        return recipe
+    if len(verdict.better) > 1:
+        choices = " or ".join(f"'{name}' ({SCALINGS[name]})" for name in verdict.better)
+        raise ModelError(
+            f"{network.name} does not take the scaling that would be assumed: {verdict.why}. Its own may be "
+            f"{choices}, which the figures do not tell apart. {_HOW_TO_SETTLE}"
+        )
+    if verdict.better:
+        why = f"{verdict.why}; {assumed.color.upper()} is assumed"
+        return Recipe(scaled_like(verdict.better[0], assumed), "measured", why)
+    return recipe
 
 
 def _check_old_export(file: ModelFile, stored: Preprocess) -> None:

@@ -17,6 +17,8 @@ class Evidence:
     recipe: Preprocess
     reason: str
     source: str = "file"
+    assumes_scaling: bool = False
+    """Whether another scaling could be folded into the weights."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Description:
     """The outputs that seem to be class scores, each with the tensor that its classifier reads."""
     in_training_mode: bool = False
     """Whether its batch norms use each batch's own statistics."""
+    scaling_question: str | None = None
+    """Why the user must state the scaling, as the rest of a sentence that begins with the model's name."""
     doubts_batch: bool = False
     """Whether the batch size of its input may have been edited by hand."""
 
@@ -52,7 +56,7 @@ class Description:
             "inputs": tuple(map(TensorSpec.from_json, data["inputs"])),
             "outputs": tuple(map(TensorSpec.from_json, data["outputs"])),
             "batch": BatchRule(**data["batch"]),
-            "evidence": Evidence(Preprocess(**found["recipe"]), found["reason"], found["source"]) if found else None,
+            "evidence": Evidence(**found | {"recipe": Preprocess(**found["recipe"])}) if found else None,
             "recorded_size": tuple(data["recorded_size"]) if data["recorded_size"] else None,
             "input_range": tuple(data["input_range"]) if data["input_range"] else None,
         }

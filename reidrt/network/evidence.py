@@ -48,7 +48,9 @@ def with_graph_evidence(
     evidence = stated(scaling) or (scaling_evidence(scaling, port) if scaling else None)
     is_plain = scaling is not None and not scaling.rescales and scaling.order == (0, 1, 2)
     if evidence is None and is_plain and is_osnet(nodes):
-        evidence = Evidence(PRESETS["torchreid"], "its layers are those of torchreid's OSNet", "default")
+        evidence = Evidence(
+            PRESETS["torchreid"], "its layers are those of torchreid's OSNet", "default", assumes_scaling=True
+        )
     befores = {name: before_classifier(nodes, key, name) for key, name in outputs.items()}
     return replace(
         description,
@@ -93,7 +95,9 @@ def scaling_evidence(scaling: InputScaling, port: TensorSpec) -> Evidence | None
         return None
     if scaling.reverses:
         recipe = Preprocess(color="bgr", mean=IMAGENET_MEAN[::-1], std=IMAGENET_STD[::-1])
-        return Evidence(recipe, "the graph reverses the channels itself; ImageNet values are assumed")
+        return Evidence(
+            recipe, "the graph reverses the channels itself; ImageNet values are assumed", assumes_scaling=True
+        )
     if scaling.input_range and np.allclose(scaling.input_range, (-2.12, 2.64), atol=0.1):
         return Evidence(PRESETS["torchreid"], "the input is quantised for ImageNet's normalisation; RGB is assumed")
     return None

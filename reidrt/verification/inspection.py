@@ -36,11 +36,18 @@ class Inspection:
 
 
 def inspect_model(source: str, **settings: Any) -> Inspection:
-    """Describe a model without starting it."""
+    """Describe a model. It runs only to test a scaling that would be assumed."""
     options = Options(**settings)
     file = describe(locate(source), options)
     description = file.description
-    recipe = choose_recipe(file, options.preprocess)
+    network = None
+    obstacle = None
+    try:
+        # Listing the outputs is how a user learns which to choose, so having several is no error here.
+        network = file.network(replace(options, output=options.output or (0 if len(description.outputs) > 1 else None)))
+    except ModelError as error:
+        obstacle = str(error)
+    recipe = choose_recipe(file, options, network)
     found = Inspection(
         file.name,
         file.kind,
@@ -49,12 +56,15 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
         description.inputs,
         description.outputs,
         str(description.batch),
-        *recipe,
+        recipe.preprocess,
+        recipe.source,
+        recipe.reason,
+        recipe.assumed,
         assumptions=file.assumptions,
     )
+    if network is None:
+        return replace(found, obstacle=obstacle)
     try:
-        # Listing the outputs is how a user learns which to choose, so having several is no error here.
-        network = file.network(replace(options, output=options.output or (0 if len(description.outputs) > 1 else None)))
         with as_model_error(f"Cannot follow the graph of {file.name}", "Check `input_size`."):
             stats = file.format.statistics(network, preprocess_batch(first_views(), recipe.preprocess, network.size))
     except ModelError as error:

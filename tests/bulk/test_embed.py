@@ -95,7 +95,7 @@ def test_bad_input_names_the_cause_and_keeps_the_old_file(run, tiny_onnx, tmp_pa
     Path("empty").mkdir()
     for name in ("a.npz", "junk.mp4"):
         Path(name).write_bytes(b"old")
-    result = run("embed", tiny_onnx, "-o", "a.npz", *line.split())
+    result = run("embed", tiny_onnx, "-o", "a.npz", "--overwrite", *line.split())
     assert (result.status, result.out, Path("a.npz").read_bytes()) == (2, "", b"old") and message in result.err
     assert not list(tmp_path.rglob("*.partial"))
 

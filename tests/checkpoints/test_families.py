@@ -220,3 +220,14 @@ def test_clip_reid_loads_in_bounded_memory(tmp_path, cache):
     path = family_file(tmp_path / "a.pt", "clipreid_vit_b16")
     assert path.stat().st_size > 490e6
     assert int(output_of(code, path)) * 1024 < 1.5e9
+
+
+@pytest.mark.filterwarnings("ignore:.*sees everyone alike", "ignore:.*so this is assumed")
+def test_what_has_two_published_values_is_asked(tmp_path):
+    (tmp_path / "agw.pt").write_bytes(saved(tensors(family_weights("fastreid_sbs_R50-ibn"))))
+    with pytest.raises(InputError, match=r"AGW.*SBS.*input_size=\(256, 128\)"):
+        reidrt.ReIDModel(tmp_path / "agw.pt")
+    (tmp_path / "veri.pt").write_bytes(saved(tensors(small_vit(JPM, 257))))
+    with pytest.raises(InputError, match="DeiT.*preprocess='signed' or 'torchreid'"):
+        reidrt.ReIDModel(tmp_path / "veri.pt")
+    assert reidrt.ReIDModel(tmp_path / "veri.pt", preprocess="torchreid").input_shape == (256, 256)

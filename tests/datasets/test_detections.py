@@ -1,10 +1,13 @@
+import io
+import os
+import threading
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from reidrt import InputError, ReIDWarning
-from reidrt.datasets.detections import Reading, read_detections
+from reidrt.datasets.detections import Reading, as_detections, read_detections, write_with_ids
 
 CLEAN = "2,-1,10.5,20,30,40.25,0.9,-1,-1,-1\n1,-1,1000,2,3,4,0.5,-1,-1,-1\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -40,6 +43,92 @@ def test_the_same_detections_however_they_are_written(tmp_path, content):
     assert (found.frames.tolist(), found.scores.tolist()) == ([2, 1], [0.9, 0.5])
     assert found.boxes.tolist() == [[10.5, 20, 40.5, 60.25], [1000, 2, 1003, 6]]
     assert [(position, rows.tolist()) for position, rows in found.by_frame()] == [(0, [1]), (1, [0])]
+
+
+def tracks(tmp_path, content, **reading):
+    (tmp_path / "t.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_detections(tmp_path / "t.txt", Reading(**reading), as_tracks=True)
+
+
+def named(found):
+    return [found.track_names[number] if number >= 0 else None for number in found.ids]
+
+
+def table(header, *tails):
+    """Two frames, with a track for each tail of further columns."""
+    rows = [f"{frame},{track},10,20,30,40,{tail}" for frame in (1, 2) for track, tail in enumerate(tails)]
+    return "\n".join([f"frame,id,left,top,width,height,{header}"] * bool(header) + rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "reading", "people"),
+    [
+        (table("class_id,class_name", "2,car", "0,Person"), {}, [None, 1]),
+        (table("label", "pedestrian", "bench"), {}, [0, None]),
+        (table("label", "ada", "bo"), {}, [0, 1]),
+        (table("class", "2", "2"), {}, [0, 1]),
+        (table("cls", "0.0", "2.0"), {"person_class": "0"}, [0, None]),
+        (table("cls", "0", "2", "3"), {"person_class": "0,3"}, [0, None, 2]),
+        (table("cls", "0", "2"), {"person_class": "all"}, [0, 1]),
+        (table("", "1,1,0.5", "0,7,1", "0,1,0.2", "1,2,1"), {}, [0, None, None, None]),
+        (table("", "1,-1,-1,-1", "0,-1,-1,-1"), {}, [0, None]),
+        (table("", "0,-1,-1,-1", "0,-1,-1,-1"), {}, [0, 1]),
+        (table("", "0.9,car", "0.8,person"), {}, [None, 1]),
+        (table("", "0.9,2,5", "0.8,0,6"), {"person_class": "0"}, [None, 1]),
+        (table("", "1,-4.1,7.3,0", "1,5.5,7.1,0"), {}, [0, 1]),
+    ],
+)
+def test_only_people_are_tracks(tmp_path, content, reading, people):
+    assert named(tracks(tmp_path, content, **reading)) == people * 2
+
+
+@pytest.mark.parametrize(
+    ("content", "reading", "message"),
+    [
+        (table("class_id", "0", "2"), {}, "several classes.*--person-class 0"),
+        (table("", "0.9,0,5", "0.8,2,6"), {}, "several classes"),
+        (table("class_id", "0", "2"), {"person_class": "1"}, "No row .* has the class 1"),
+        (table("", "0.9"), {"person_class": "1"}, "no class column"),
+        ("frame,id,x,y,w,h\n1,1,2,3,4,5", {}, "corner, or its centre.*--box-format"),
+        ("1,1.5,2,3,4,5", {}, "not all whole numbers"),
+        ("1,1.1150031900E+19,2,3,4,5", {}, "too large for a float"),
+        ("RuntimeError: out of memory", {}, "holds no detections. It begins with 'RuntimeError"),
+        ('[\n  {"frame": 1}\n]', {}, "JSON"),
+        ("0 0.5 0.25 0.1 0.3 7", {}, "YOLO"),
+        (b"RIFF\0\0\0\0AVI ", {}, "not a text file"),
+        ("1,1,10,5,20,3,30,1,40,2,1\n2,1,11,7,21,4,30,8,40,9,1", {}, "decimal commas.*--box-format ltwh"),
+    ],
+)
+def test_tracks_that_cannot_be_read_say_why(tmp_path, content, reading, message):
+    with pytest.raises(InputError, match=message):
+        tracks(tmp_path, content, **reading)
+
+
+@pytest.mark.parametrize("content", ["", "# nobody came\n", "frame,id,left,top,width,height\n"])
+def test_nobody_in_view_is_no_error(tmp_path, content):
+    assert len(tracks(tmp_path, content).ids) == 0
+
+
+@pytest.mark.parametrize("tail", ["1,-1,-1,-1,7", "1,-1,-1,-1,", "1,0,0,0,0,0"])
+def test_many_columns_of_whole_numbers(tmp_path, tail):
+    assert tracks(tmp_path, table("", tail, tail)).boxes.tolist() == [[10, 20, 40, 60]] * 4
+
+
+def test_ids_of_any_kind(tmp_path):
+    ids = [2**63 + 1, 2**63 + 2, 2**64 - 1, -1, "a-1", "7.0", "", "None"]
+    found = tracks(tmp_path, "".join(f"1,{track},10,20,30,40\n" for track in ids))
+    assert named(found) == [2**63 + 1, 2**63 + 2, None, None, "a-1", 7, None, None]
+    assert named(as_detections([[1, track, 0.5, 2, 3, 4] for track in ids[:5]], as_tracks=True)) == named(found)[:5]
+    assert named(tracks(tmp_path, "id,frame,tracker_id,x1,y1,x2,y2\n1,1,9,0,0,5,5\n2,2,9,0,0,5,5")) == [9, 9]
+
+
+def test_a_pipe_is_read_once_and_its_bytes_pass_through(tmp_path):
+    content = table("class,note", "person,Zo\xeb", "car,x").encode("cp1252") + b"\n"
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[content]).start()
+    found, written = read_detections(tmp_path / "pipe", as_tracks=True), io.BytesIO()
+    write_with_ids(found, np.array([5, -1, 5, -1]), written)
+    assert written.getvalue() == content.replace(b",0,10,", b",5,10,").replace(b",1,10,", b",-1,10,")
 
 
 def test_frames_counted_from_0(tmp_path):

@@ -1,7 +1,9 @@
 """Box i meets frame i."""
 
 import struct
+from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -92,6 +94,75 @@ def test_no_box_meets_a_later_frame_of_a_damaged_video(tmp_path, name, codec):
         assert "lost frames" in str(error) or "past the end" in str(error)
     else:
         assert abs(frame.mean() - whole.mean()) < 1
+
+
+def ramp(count=40):
+    """Each frame's brightness tells its position. The colours tell their order."""
+    return [np.full((96, 160, 3), (40 + 4 * position, 90, 200), np.uint8) for position in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("interlaced.mp4", "libx264", {"flags": "+ildct+ilme"}),
+        ("interlaced.ts", "mpeg2video", {"flags": "+ildct+ilme"}),
+        ("reordered.avi", "libx264", {"bf": "3"}),
+        ("a.webm", "libvpx-vp9", {}),
+        ("a\udcff: %d.mov", "mpeg4", {}),
+    ],
+)
+def test_pixels_and_times(tmp_path, name, codec, options):
+    path = media.encoded(tmp_path / f"a{name[name.rindex('.') :]}", ramp(), codec, **options).rename(tmp_path / name)
+    video = open_footage(path, on_frames([40]))
+    first = video.frame(0).mean(axis=(0, 1))
+    assert first == pytest.approx([40, 90, 200], abs=5)
+    for position in (1, 17, 39):
+        assert video.frame(position)[..., 0].mean() - first[0] == pytest.approx(4 * position, abs=2)
+        assert video.time(position) == pytest.approx(position / 25)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts", "a.flv", "a.avi", "a.mp4"])
+def test_a_gap_in_the_times_is_no_damage(tmp_path, name):
+    times = 40 * np.r_[:20, 50:70]
+    video = open_footage(media.encoded(tmp_path / name, ramp(), milliseconds=times, bf="0"), on_frames([40]))
+    assert video.frame(30)[..., 0].mean() == pytest.approx(160, abs=3.5)
+    assert video.time(30) == pytest.approx(2.4)
+
+
+def test_a_trimmed_video_is_numbered_as_opencv_reads_it(tmp_path):
+    """A cut between key frames keeps the frames before it, with negative times."""
+    whole = media.encoded(tmp_path / "whole.mp4", ramp())
+    with av.open(str(whole)) as source, av.open(str(tmp_path / "cut.mp4"), "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for packet in (packet for packet in source.demux() if packet.size):
+            shift = round(0.4 / packet.time_base)
+            packet.pts, packet.dts, packet.stream = packet.pts - shift, packet.dts - shift, stream
+            target.mux(packet)
+    video, capture = open_footage(tmp_path / "cut.mp4", on_frames([30])), cv2.VideoCapture(str(tmp_path / "cut.mp4"))
+    for position in range(30):
+        assert video.frame(position).mean() == pytest.approx(capture.read()[1].mean(), abs=0.6)
+    with pytest.raises(InputError, match="they need 31 frames, and it has 30"):
+        open_footage(tmp_path / "cut.mp4", on_frames([31]))
+
+
+def test_a_mirrored_video_is_as_opencv_gives_it_and_that_is_said(tmp_path):
+    path = write_video(tmp_path / "a.mp4", "mp4v", 3)
+    plain, content = open_footage(path, on_frames([1])).frame(0), path.read_bytes()
+    matrix = content.index(b"tkhd") + 44
+    path.write_bytes(content[:matrix] + struct.pack(">i", -1 << 16) + content[matrix + 4 :])
+    with pytest.warns(ReIDWarning, match="flagged as mirrored.*180 degrees and not mirrored"):
+        assert np.array_equal(open_footage(path, on_frames([1])).frame(0), plain[::-1, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("rtsp://me:secret@camera/1", "stream.*Linker"), ("a.txt", "as a video")]
+)
+def test_what_is_no_recording_is_named(tmp_path, monkeypatch, name, message):
+    monkeypatch.chdir(tmp_path)
+    Path("a.txt").write_text("Some notes.\n" * 100)
+    with pytest.raises(InputError, match=message) as caught:
+        open_footage(Path(name), on_frames([1]))
+    assert "secret" not in str(caught.value)
 
 
 def test_a_turned_video_is_upright_and_that_is_said(tmp_path):

@@ -66,3 +66,16 @@ def test_pictures_that_are_left_out_are_named(tmp_path):
         (tmp_path / name).touch()
     with pytest.warns(reidrt.ReIDWarning, match="Leaving out IMG_1.HEIC in "):
         assert find_images(tmp_path) == [tmp_path / "a.jpg"]
+
+
+@pytest.mark.parametrize("optimised", [0, 1])
+def test_a_jpeg_with_a_zeroed_block_is_refused_and_a_flat_one_is_not(model, optimised):
+    def jpeg(pixels):
+        return cv2.imencode(".jpg", cv2.resize(pixels, (400, 800)), [cv2.IMWRITE_JPEG_OPTIMIZE, optimised])[1].tobytes()
+
+    content = bytearray(jpeg(tiny.frame()))
+    content[len(content) // 2 : len(content) // 2 + 512] = bytes(512)
+    with pytest.raises(reidrt.InputError, match="damaged"):
+        model.embed([bytes(content)])
+    flat = jpeg(np.full((8, 8, 3), (30, 90, 200), np.uint8))
+    assert model.embed([flat]).shape == (1, tiny.DIM) and (bytes(512) in flat) == optimised

@@ -59,9 +59,11 @@ def test_the_threshold_lies_between_the_two_kinds(model, footage):
 @pytest.mark.filterwarnings("ignore:.*run far past")
 def test_too_few_pairs_are_no_threshold(model, footage):
     video, rows = footage
-    for few in (rows[rows[:, 0] < 12], rows[rows[:, 1] == 0], rows + np.array([0, 0, 900, 0, 0, 0])):
+    for few in (rows[rows[:, 0] < 12], rows[rows[:, 1] == 0]):
         with pytest.raises(reidrt.InputError, match="Too few pairs"):
             reidrt.calibrate(model, video, boxes=few)
+    with pytest.raises(reidrt.InputError, match="wholly outside"):
+        reidrt.calibrate(model, video, boxes=rows + np.array([0, 0, 900, 0, 0, 0]))
     with pytest.raises(reidrt.InputError, match="give its detections"):
         reidrt.calibrate(model, video)
 

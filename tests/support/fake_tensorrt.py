@@ -211,6 +211,27 @@ class INetworkDefinition:
     def get_input(self, index):
         return tensors(self._model.graph.input)[index]
 
+    @property
+    def num_layers(self):
+        return len(self._layers)
+
+    def get_layer(self, index):
+        return self._layers[index]
+
+
+class Version8Layer:
+    """One for each node. Later versions take a layer's precision from the graph."""
+
+    def __init__(self, node):
+        self.kind, self.precision, self.output_type = node.op_type, None, None
+        self._output = types.SimpleNamespace(name=node.output[0], dtype=DataType.FLOAT)
+
+    def get_output(self, index):
+        return self._output
+
+    def set_output_type(self, index, dtype):
+        self.output_type = dtype
+
 
 class ParserError:
     def __init__(self, text):
@@ -228,6 +249,7 @@ class OnnxParser:
 
     def parse(self, model):
         self._network._model = onnx.load_from_string(model)
+        self._network._layers = list(map(Version8Layer, self._network._model.graph.node))
         self._errors = tensorrt_8.faults(self._network._model) if self.world.version.startswith("8") else []
         if "parse" in self.world.refused:
             self._errors.append("Plugin not found, are the plugin name, version, and namespace correct?")
@@ -312,6 +334,7 @@ class Builder:
         world.builds.append(
             {"flags": config._flags, "profile": profile, "timings": timings.serialize(), "target": config._target}
         )
+        world.layers = network._layers
         timings._content += b"t"
         return memoryview(world.plan(network._model, profile=profile, name=network.name, gpu=world.gpu()))
 
@@ -324,7 +347,7 @@ def module(driver, launch, version):
     made.NetworkDefinitionCreationFlag = enum.IntEnum(
         "NetworkDefinitionCreationFlag", creation | ({"STRONGLY_TYPED": 1 if major == 10 else 0} if major > 8 else {})
     )
-    made.BuilderFlag = enum.Enum("BuilderFlag", "TF32" if major > 10 else "FP16 INT8 TF32")
+    made.BuilderFlag = enum.Enum("BuilderFlag", "TF32" if major > 10 else "FP16 INT8 TF32 OBEY_PRECISION_CONSTRAINTS")
     for kind in (Runtime, Builder, OnnxParser):
         setattr(made, kind.__name__, type(kind.__name__, (kind,), {"world": made._world}))
     for kind in (

@@ -28,17 +28,17 @@ _FLAGS = ("-std=gnu11", "-O3", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-
 
 
 class InstructionSet(NamedTuple):
-    """`lanes` is the floats in one vector, and `cpu_features` what the processor needs, in OpenCV's numbers."""
+    """`lanes` is the floats in one vector, and `cpu_features` what the processor needs, as the bits of cpu.c."""
 
     name: str
     lanes: int
     flags: tuple[str, ...]
-    cpu_features: tuple[int, ...]
+    cpu_features: int
 
 
-AVX512 = InstructionSet("avx512", 16, ("-mavx512f", "-mfma"), (11, 12, 13))
-AVX2 = InstructionSet("avx2", 8, ("-mavx2", "-mfma"), (11, 12))
-NEON = InstructionSet("neon", 4, (), ())
+AVX512 = InstructionSet("avx512", 16, ("-mavx512f", "-mfma"), 0b11)
+AVX2 = InstructionSet("avx2", 8, ("-mavx2", "-mfma"), 0b01)
+NEON = InstructionSet("neon", 4, (), 0)
 
 
 class BuildError(Exception):
@@ -98,6 +98,7 @@ def build() -> None:
             compile_library(compiler, instruction_set, path)
     except BuildError as error:
         FAILURE.write_text(str(error), encoding="utf-8")
+        wanted = {}  # Those of an earlier build would end up in a wheel for any platform.
         raise
     finally:
         for stale in {*LIBRARIES.glob("*.so"), *LIBRARIES.glob("*.dll")} - set(wanted):

@@ -7,8 +7,6 @@ import functools
 import os
 from pathlib import Path
 
-import cv2
-
 from reidrt.backends.native import build
 from reidrt.backends.native.build import AVX2, AVX512, NEON, InstructionSet
 from reidrt.errors import BackendUnavailableError, ReIDError, check_choice, reason
@@ -19,13 +17,17 @@ _MAX_LANES = {"none": 0} | {known.name: known.lanes for known in (NEON, AVX2, AV
 
 def usable_instruction_sets() -> list[InstructionSet]:
     """List those that the processor and its operating system support, best first."""
-    return [known for known in build.instruction_sets() if all(map(cv2.checkHardwareSupport, known.cpu_features))]
+    candidates = build.instruction_sets()
+    present = kernels(candidates[-1]).reidrt_cpu_features() if candidates else 0
+    return [known for known in candidates if known.cpu_features & present == known.cpu_features]
 
 
 def best_instruction_set() -> InstructionSet:
     """Choose the widest that the processor has and the environment allows."""
     cap = os.environ.get(CAP, "").lower() or AVX512.name
     check_choice(CAP, cap, _MAX_LANES)
+    if not _MAX_LANES[cap]:
+        raise _switched_off(cap)
     usable = usable_instruction_sets()
     if not usable:
         raise BackendUnavailableError(
@@ -33,8 +35,12 @@ def best_instruction_set() -> InstructionSet:
         )
     allowed = [known for known in usable if known.lanes <= _MAX_LANES[cap]]
     if not allowed:
-        raise BackendUnavailableError(f"The native engine is switched off by {CAP}={cap}. Unset that variable.")
+        raise _switched_off(cap)
     return allowed[0]
+
+
+def _switched_off(cap: str) -> BackendUnavailableError:
+    return BackendUnavailableError(f"The native engine is switched off by {CAP}={cap}. Unset that variable.")
 
 
 def instruction_set_obstacles() -> dict[str, str | None]:
@@ -43,7 +49,7 @@ def instruction_set_obstacles() -> dict[str, str | None]:
     for known in (AVX512, AVX2, NEON):
         obstacles[known.name] = None
         try:
-            if known not in usable_instruction_sets():
+            if known not in build.instruction_sets() or known not in usable_instruction_sets():
                 obstacles[known.name] = "This processor does not have it."
             elif known.lanes > best_instruction_set().lanes:
                 obstacles[known.name] = f"It is ruled out by {CAP}. Unset that variable."

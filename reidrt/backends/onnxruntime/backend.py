@@ -57,8 +57,7 @@ class OnnxRuntime(Backend):
     @classmethod
     def find_devices(cls) -> list[Device]:
         ort = ONNX_RUNTIME.load()
-        trial = gpu.trial_graph()
-        if obstacle := gpu.cuda_obstacle(ort, "cuda", lambda: open_session(ort, trial, "cuda", 1)):
+        if obstacle := gpu.cuda_obstacle(ort, "cuda", lambda: gpu.run_trial(ort)):
             return [Device("cpu"), Device("cuda", obstacle=obstacle)]
         return [Device("cpu"), *(cuda_devices() if installed_version("cuda-bindings") else [Device("cuda")])]
 

@@ -10,8 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from reidrt.backends.cuda import Gpu, on_own_thread
-from reidrt.backends.onnxruntime.session import CUDA_PROVIDER
+from reidrt.backends.onnxruntime.session import CUDA_PROVIDER, open_session
 from reidrt.errors import reason
 from reidrt.libraries import installed_version
 
@@ -49,12 +51,14 @@ def cuda_obstacle(ort: Any, device: str, trial: Callable[[], object]) -> str | N
     return None
 
 
-def trial_graph() -> bytes:
-    """Make the smallest graph that a session can be opened on."""
+def run_trial(ort: Any) -> None:
+    """Run a convolution on CUDA. It needs cuDNN, which newer versions load only when a layer first asks for it."""
     from onnx.parser import parse_model
 
-    text = '<ir_version: 8, opset_import: ["" : 13]> trial (float[1] x) => (float[1] y) { y = Relu(x) }'
-    return bytes(parse_model(text).SerializeToString())
+    text = """<ir_version: 8, opset_import: ["" : 13]>
+        trial (float[1, 1, 4, 4] x, float[1, 1, 3, 3] w) => (float[1, 1, 2, 2] y) { y = Conv(x, w) }"""
+    session = open_session(ort, bytes(parse_model(text).SerializeToString()), "cuda", 1)
+    session.run(None, {"x": np.ones((1, 1, 4, 4), np.float32), "w": np.ones((1, 1, 3, 3), np.float32)})
 
 
 def _has_gpu_files(module_file: str | None) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from reidrt.backends.cuda import cuda_index, on_own_thread
@@ -32,9 +34,24 @@ def open_session(ort: Any, model: str | bytes, device: str, threads: int) -> Any
         return open_with()
     # The search that is called DEFAULT is a slow fallback. TF32 is on unless refused, and is no FP32.
     settings = {"device_id": cuda_index(device), "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
-    session = on_own_thread(lambda: open_with((CUDA_PROVIDER, settings)))
+    session = _CudaSession(lambda: open_with((CUDA_PROVIDER, settings)))
     if session.get_providers()[0] != CUDA_PROVIDER:
         raise BackendUnavailableError(
             "It fell back to the CPU. Check that the driver suits the CUDA version that it was built for."
         )
     return session
+
+
+class _CudaSession:
+    """A session that is opened and freed on threads of our own, since both select its device for their thread."""
+
+    def __init__(self, open_it: Callable[[], Any]) -> None:
+        self._held: list[Any] = []
+        on_own_thread(lambda: self._held.append(open_it()))
+        weakref.finalize(self, on_own_thread, self._held.clear).atexit = False
+
+    def get_providers(self) -> Any:
+        return self._held[0].get_providers()
+
+    def run(self, *arguments: Any) -> Any:
+        return self._held[0].run(*arguments)

@@ -74,9 +74,12 @@ class TensorRT(Backend):
                 self._trt, self._gpu, plan, self.network.name, allow_host_code=self.options.allow_host_code
             )
             owned.callback(engine.close)
-            session = _Session(self._gpu, engine, self.network, batch.maximum or batch.minimum, owned)
+            # TensorRT-RTX cannot be captured from outside with its default allocator, and records graphs itself.
+            records_itself = self.options.cuda_graphs and toolkit.is_rtx(self._trt)
+            strategy = self._trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE if records_itself else None
+            session = _Session(self._gpu, engine, self.network, batch.maximum or batch.minimum, strategy, owned)
             runners = [_Runner(self._gpu, session) for _ in range(count)]
-            if self.options.cuda_graphs:
+            if self.options.cuda_graphs and not records_itself:
                 session.capture(runners[0])
             session.owned = owned.pop_all()
         return list(runners)
@@ -85,7 +88,9 @@ class TensorRT(Backend):
 class _Session:
     """One execution context with its stream and device memory. Lanes take turns on it."""
 
-    def __init__(self, gpu: Gpu, engine: toolkit.Engine, network: Network, largest: int, owned: ExitStack) -> None:
+    def __init__(
+        self, gpu: Gpu, engine: toolkit.Engine, network: Network, largest: int, graph_strategy: Any, owned: ExitStack
+    ) -> None:
         self._gpu = gpu
         self._lock = threading.Lock()
         self.owned = owned
@@ -94,7 +99,12 @@ class _Session:
         self.input_shape = network.input_shape(largest)
         self._stream = Stream(gpu)
         owned.callback(self._stream.close)
-        self._context = _checked("create an execution context", engine.native.create_execution_context)
+        self._configs: list[Any] = []  # A context needs its configuration for as long as it lives.
+        owned.callback(self._configs.clear)
+        if graph_strategy is not None:
+            self._configs.append(_checked("create a runtime configuration", engine.native.create_runtime_config))
+            self._configs[0].cuda_graph_strategy = graph_strategy
+        self._context = _checked("create an execution context", engine.native.create_execution_context, *self._configs)
         owned.callback(delattr, self, "_context")
         self._replay: Callable[[], None] | None = None
         self._batch = 0

@@ -17,7 +17,7 @@ from reidrt.backends.interface import Converted, ExportJob
 from reidrt.backends.onnxruntime.write import exported_graph
 from reidrt.backends.tensorrt import toolkit
 from reidrt.backends.tensorrt.describe import write_engine
-from reidrt.backends.tensorrt.version_8 import for_version_8
+from reidrt.backends.tensorrt.version_8 import for_version_8, keep_fp32_layers
 from reidrt.errors import ModelError
 from reidrt.graph import fixed_batch, graph_for_gpu, standard_network
 from reidrt.network import METADATA_KEY, BatchRule, Network, Precision
@@ -102,6 +102,8 @@ def build(
             config.clear_flag(trt.BuilderFlag.TF32)  # On by default, with 10 bits of precision.
         elif not typed:
             config.set_flag(getattr(trt.BuilderFlag, precision.upper()))
+            if precision == "fp16":
+                keep_fp32_layers(trt, network, config, model)
         if not fixed_batch(model):  # A profile would contradict a fixed batch, and fail the build.
             source = network.get_input(0)
             profile = builder.create_optimization_profile()

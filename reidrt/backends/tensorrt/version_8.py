@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -35,6 +37,30 @@ def for_version_8(model: onnx.ModelProto) -> onnx.ModelProto:
         editor.nodes.append(node)
     replace_items(model.graph.node, editor.nodes)
     return pruned(model)
+
+
+def keep_fp32_layers(trt: Any, network: Any, config: Any, model: onnx.ModelProto) -> None:
+    """Hold to FP32 the layers that an FP16 graph computes in it, such as norms and GeM, whose squares overflow FP16.
+
+    In version 8 a Cast fixes the type of its own result, and no other layer's precision.
+    """
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in (*inferred.value_info, *inferred.output)}
+    is_fp32 = {
+        name: node.op_type not in ("Cast", "Constant") and types.get(name) == onnx.TensorProto.FLOAT
+        for node in model.graph.node
+        for name in node.output
+    }
+    is_kept = False
+    # A node can become several layers, of which only the last bears its output's name.
+    for index in reversed(range(network.num_layers)):
+        layer = network.get_layer(index)
+        result = layer.get_output(0)
+        is_kept = is_fp32.get(result.name, is_kept)
+        if is_kept and result.dtype in (trt.DataType.FLOAT, trt.DataType.HALF):
+            layer.precision = trt.DataType.FLOAT
+            layer.set_output_type(0, trt.DataType.FLOAT)
+    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
 
 
 def _is_fp16(values: Array | None) -> bool:

@@ -18,6 +18,10 @@ from reidrt.images import PRESETS
 _RESNEST_BLOCKS = {50: BLOCKS[50], 101: BLOCKS[101], 200: (3, 24, 36, 3), 269: (3, 30, 48, 8)}
 _LEARNED_POWER = "heads.pool_layer.p"
 _VEHICLE_CLASSES = (575, 576, 13164, 30671)  # The training sets of VeRi-776, VehicleID and VERI-Wild.
+_AGW_OR_SBS = (
+    "holds FastReID's AGW, which takes 256 x 128, or its SBS, which takes 384 x 128. Their tensors are the same. "
+    "Pass input_size=(256, 128) or (384, 128) (--input-size 256x128 or 384x128)."
+)
 
 _POOLS = {"avg": "average pooling", "gem": "GeM pooling with p = 3"}
 _STEM_POOLS = {"padded": "a padded stem pool, as before November 2020", "ceil": "a stem pool that rounds up"}
@@ -51,15 +55,18 @@ def _architectures(shapes: Shapes) -> Iterator[Architecture]:
     if _LEARNED_POWER not in shapes:  # AGW and the vehicle recipes fix the power.
         choices.append(either("pool", "gem" if has_non_local or is_for_vehicles else "avg", _POOLS))
     size = (256, 256) if is_for_vehicles else (384, 128) if _LEARNED_POWER in shapes else (256, 128)
+    # Release 0.1.1 learnt GeM's power for AGW too. Later code does not, and calls its classifier `heads.weight`.
+    may_be_agw = has_non_local and _LEARNED_POWER in shapes and "heads.weight" not in shapes and not is_for_vehicles
+    question = _AGW_OR_SBS if may_be_agw else None
     ending = "_ibn" * parts.ibn + "_nl" * has_non_local
     stem_pool = either("stem", "padded" if is_old else "ceil", _STEM_POOLS)
     for depth in BLOCKS:
         define = partial(_resnet, depth=depth, parts=parts)
-        yield Architecture(f"fastreid_r{depth}{ending}", define, (*choices, stem_pool), size, size_is_a_guess=True)
+        yield Architecture(f"fastreid_r{depth}{ending}", define, (*choices, stem_pool), size, True, question)
     dilation = either("dilation", "undilated" if is_old or has_non_local else "dilated", _DILATIONS)
     for depth in _RESNEST_BLOCKS:
         define = partial(_resnest, depth=depth, parts=parts)
-        yield Architecture(f"fastreid_s{depth}{ending}", define, (*choices, dilation), size, size_is_a_guess=True)
+        yield Architecture(f"fastreid_s{depth}{ending}", define, (*choices, dilation), size, True, question)
 
 
 def _resnet(graph: Graph, words: Words, *, depth: int, parts: _Parts) -> Features:

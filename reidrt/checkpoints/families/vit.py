@@ -19,6 +19,10 @@ _CLIP = Style("ln_1", "attn.in_proj_", "attn.out_proj.", "ln_2", "mlp.c_fc.", "m
 _TIMM = Style("norm1", "attn.qkv.", "attn.proj.", "norm2", "mlp.fc1.", "mlp.fc2.", 1e-6, gelu)
 
 _PREPROCESS = Preprocess(mean=(127.5,) * 3, std=(127.5,) * 3, resize="pillow-linear")
+_VIT_OR_DEIT = (
+    "holds a TransReID for vehicles. Its authors' ViT weights take pixels in -1..1, and their DeiT weights ImageNet's "
+    "scaling, and no tensor tells which it is. Pass preprocess='signed' or 'torchreid' (--preprocess)."
+)
 # With patches of 16, no two of these sizes and strides give the same number of patches.
 _USUAL_SIZES = ((256, 128), (256, 256), (384, 128), (384, 192), (384, 384), (224, 224))
 _USUAL_OVERLAPS = (0, 4, 2)
@@ -179,7 +183,8 @@ def _transreid_architectures(shapes: Shapes) -> Iterator[Architecture]:
             shape = shape._replace(depth=shape.depth + 1)
         usual, other = (8, 5) if size[0] == size[1] else (5, 8)  # For vehicles, and for people.
         choices.append(Choice("shift", r"shift\d{1,3}", f"shift{usual}", f"a jigsaw shift of {usual}", f"shift{other}"))
-    yield Architecture(name, partial(_transreid, shape=shape), tuple(choices), size)
+    question = _VIT_OR_DEIT if size[0] == size[1] else None
+    yield Architecture(name, partial(_transreid, shape=shape), tuple(choices), size, scaling_question=question)
 
 
 CLIP_REID = Family(

@@ -1,13 +1,16 @@
 """ONNX Runtime on CUDA. Without a GPU, a stand-in plays the CUDA provider and the CPU computes."""
 
+import gc
 import sys
 import threading
 import types
+import weakref
 
 import onnxruntime
 import pytest
 
 from reidrt import BackendUnavailableError, ReIDModel, ReIDWarning
+from reidrt.backends.onnxruntime.backend import OnnxRuntime
 from tests.support import tiny
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
@@ -58,6 +61,25 @@ def test_each_session_sees_one_shape_whatever_the_crowd(gpu_build, tiny_onnx, de
     for session in on_gpu:
         assert session.cuda == {"device_id": index, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
         assert threading.current_thread() not in session.threads  # Opening and running both select a device.
+
+
+def test_a_session_is_freed_on_another_thread(gpu_build, tiny_onnx):
+    """Freeing selects its device for the thread."""
+    model, threads = ReIDModel(tiny_onnx, device="cuda:1"), []
+    for session in gpu_build.sessions[-3:]:
+        weakref.finalize(session, lambda: threads.append(threading.current_thread()))
+    del session, gpu_build.sessions[:]
+    model.close()
+    gc.collect()
+    assert len(threads) == 3 and threading.current_thread() not in threads
+
+
+def test_doctor_finds_a_missing_cudnn(gpu_build, monkeypatch):
+    def run(session, names, feed):
+        raise RuntimeError("cuDNN is unavailable")
+
+    monkeypatch.setattr(gpu_build.InferenceSession, "run", run)
+    assert "cuDNN is unavailable" in OnnxRuntime.find_devices()[1].obstacle
 
 
 def test_the_cpu_can_still_be_asked_for(gpu_build, tiny_onnx):

@@ -40,7 +40,7 @@ def test_every_precision_and_batch(request, tiny_onnx, tmp_path, where, precisio
     ("tensorrt_version", "precision", "flags"),
     [
         ("8.5.2", "fp32", set()),
-        ("8.5.2", "fp16", {"TF32", "FP16"}),
+        ("8.5.2", "fp16", {"TF32", "FP16", "OBEY_PRECISION_CONSTRAINTS"}),
         ("8.6.1", "int8", {"TF32", "INT8"}),
         ("10.3.0", "fp16", {"TF32"}),
         ("11.4.0", "fp32", set()),

@@ -2,6 +2,7 @@
 
 import enum
 import sys
+import types
 
 import numpy as np
 import onnx
@@ -53,7 +54,8 @@ def test_version_8_takes_osnet_with_instance_norms(tmp_path, precision):
 )
 def test_version_8_takes_the_families_in_fp16(tmp_path, name):
     (tmp_path / "a.pt").write_bytes(saved(tensors(small_vit(name, 211) if "vit" in name else family_weights(name))))
-    path = reidrt.export(tmp_path / "a.pt", tmp_path / "a.onnx", precision="fp16", check=False).path
+    size = {"input_size": (384, 128)} if "sbs" in name else {}
+    path = reidrt.export(tmp_path / "a.pt", tmp_path / "a.onnx", precision="fp16", check=False, **size).path
     assert tensorrt_8.faults(for_version_8(onnx.load(path))) == []
 
 
@@ -75,6 +77,31 @@ def test_version_8_gets_other_peoples_fp16_norms_and_integer_biases_as_floats():
         }""")
     assert len(tensorrt_8.faults(model)) == 4
     assert_version_8_takes(model)
+
+
+@pytest.mark.parametrize("tensorrt_version", ["8.6.1"])
+def test_version_8_is_told_to_keep_norms_and_powers_in_fp32(stand_ins, tmp_path):
+    tail = [("Abs",), ("Pow", np.float32(3)), ("Pow", np.float32(1 / 3))]
+    reidrt.export(tiny.onnx_file(tmp_path / "a.onnx", tail=tail), tmp_path / "a.engine", precision="fp16")
+    assert "OBEY_PRECISION_CONSTRAINTS" in stand_ins.builds[0]["flags"]
+    kept = [layer.kind for layer in stand_ins.layers if layer.precision is fake_tensorrt.DataType.FLOAT]
+    assert kept == ["Pow", "Pow"]
+
+
+def test_rtx_records_its_own_graphs(stand_ins, fake_driver, tiny_onnx, monkeypatch):
+    module, strategies = renamed(monkeypatch, "tensorrt_rtx"), []
+    module.CudaGraphStrategy = enum.Enum("CudaGraphStrategy", "DISABLED WHOLE_GRAPH_CAPTURE")
+
+    def create_execution_context(engine, *configs):
+        strategies.extend(config.cuda_graph_strategy.name for config in configs)
+        return fake_tensorrt.IExecutionContext(engine)
+
+    monkeypatch.setattr(module.ICudaEngine, "create_runtime_config", lambda _: types.SimpleNamespace(), raising=False)
+    monkeypatch.setattr(module.ICudaEngine, "create_execution_context", create_execution_context)
+    monkeypatch.setattr(fake_driver, "cuStreamBeginCapture", lambda *_: pytest.fail("It was captured from outside."))
+    with ReIDModel(tiny_onnx, backend="tensorrt", cuda_graphs=True) as model:
+        tiny.assert_rows(model.embed(tiny.crops(9)), tiny.expected(tiny.crops(9)))
+    assert set(strategies) == {"WHOLE_GRAPH_CAPTURE"}
 
 
 def test_an_export_builds_one_engine(stand_ins, tiny_onnx, tmp_path):
@@ -129,6 +156,7 @@ def test_an_engine_is_built_and_checked_beside_a_runtime_that_aborts(tiny_onnx, 
     (tmp_path / "onnxruntime.py").write_text("import os; os.abort()")
     code = """
 import sys
+import types
 from tests.support import fake_cuda, fake_tensorrt
 sys.modules["cuda.bindings.driver"] = driver = fake_cuda.Driver()
 sys.modules["tensorrt"] = fake_tensorrt.module(driver, driver.launch, "10.3.0")

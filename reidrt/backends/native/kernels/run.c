@@ -4,11 +4,9 @@
 
 #ifdef _WIN32
 #include <windows.h>
-#define EXPORTED __declspec(dllexport)
 static void yield_core(void) { SwitchToThread(); }
 #else
 #include <sched.h>
-#define EXPORTED __attribute__((visibility("default")))
 static void yield_core(void) { sched_yield(); }
 #endif
 

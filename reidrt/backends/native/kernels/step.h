@@ -6,6 +6,12 @@
 
 #include "vector.h"
 
+#ifdef _WIN32
+#define EXPORTED __declspec(dllexport)
+#else
+#define EXPORTED __attribute__((visibility("default")))
+#endif
+
 // A feature map, stored as [block of LANES channels][row][column], one vector a pixel.
 // A map that only carries a band of rows from one step to the next is a ring, which stores the latest few rows.
 typedef struct {
