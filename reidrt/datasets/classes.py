@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -18,7 +19,7 @@ _MOT_PEDESTRIAN = "1"
 
 def as_class(field: object) -> str:
     """Spell a class one way, so that 0, "0" and "0.0" are the same, and "Person" and "person"."""
-    text = str(field).strip().lower()
+    text = unicodedata.normalize("NFKC", str(field)).strip().rstrip(".").lower()
     try:
         number = float(text.replace(",", "."))
     except ValueError:

@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from reidrt.arrays import Pixels
+from reidrt.datasets.container import open_container, packets_of, survey
 from reidrt.datasets.detections import Detections
-from reidrt.errors import InputError, reason, warn
+from reidrt.errors import InputError, warn
 
 if TYPE_CHECKING:
-    from av import Packet, VideoFrame
-    from av.container import InputContainer
+    from av import VideoFrame
 
-# These containers pack their frames tightly, and their readers skip a damaged stretch without an error.
-_TIGHT_FORMATS = ("avi", "flv", "matroska,webm")
-_MAX_BYTES_BETWEEN_PACKETS = 128
-_AVI_CHUNK_BYTES = 8
-_MAX_STEP_FRAMES = 1.75  # Containers round their times.
-_MAX_REORDERED_FRAMES = 8
+_DECODING_ORDER_FORMATS = ("avi", "asf")  # They store when a frame is decoded, and not when it is shown.
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 
 
@@ -62,14 +55,14 @@ class Video:
 
     def has_times(self) -> bool:
         """Tell whether frames have times. A raw stream's are made up by the decoder."""
-        with _opened(self.path) as container:
+        with open_container(self.path) as container:
             is_raw = container.format.flags & _NO_TIMESTAMPS
             return not (is_raw or container.format.name.endswith(("_pipe", "image2")))
 
     def check(self, detections: Detections) -> tuple[int, tuple[int, int] | None]:
         """Refuse detections on frames that are not there, and return the number of frames and their (height, width)."""
         last = int(detections.frames.max(initial=0)) - detections.first_frame
-        length, intact = _survey(self.path)
+        length, intact = survey(self.path)
         if intact is not None and last >= intact and not self._trusts_count:
             raise _lost_frames(self.path, intact)
         size = self.frame(0).shape[:2]
@@ -124,35 +117,17 @@ class Video:
                 self._degrees = -self._current.rotation % 360 if self._current.rotation % 90 == 0 else 0
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[InputContainer]:
-    import av
-
-    try:
-        # Neither the name nor a playlist inside the file may lead FFmpeg to an address.
-        options = {"protocol_whitelist": "file"}
-        container = av.open(f"file:{path.absolute()}", container_options=options, metadata_errors="ignore")
-    except (av.FFmpegError, OSError) as error:
-        raise InputError(
-            f"Cannot open {path} as a video: {getattr(error, 'strerror', None) or reason(error)}. Check the file."
-        ) from error
-    with container:
-        if not container.streams.video or container.format.name == "tty":  # FFmpeg can show a text file as a video.
-            raise InputError(f"Cannot open {path} as a video: it holds none. Pass a video or a folder of frames.")
-        yield container
-
-
 def _timed_frames(path: Path, trusts_count: bool) -> Iterator[tuple[VideoFrame, float]]:
     """Yield each frame with the seconds since the one before. Where a time is missing or goes back, the rate holds."""
     import av
 
-    with _opened(path) as container:
+    with open_container(path) as container:
         stream = container.streams.video[0]
         stream.thread_type = "AUTO"
-        step = float(1 / (stream.guessed_rate or 25))
+        steps = [float(1 / (stream.guessed_rate or 25))] * 2
         previous = None
         count = 0
-        for packet in _packets(container):
+        for packet in packets_of(container):
             try:
                 frames = stream.decode(packet) if packet is None or packet.stream is stream else []
             except av.FFmpegError as error:
@@ -160,59 +135,14 @@ def _timed_frames(path: Path, trusts_count: bool) -> Iterator[tuple[VideoFrame, 
                     raise _lost_frames(path, count) from error
                 continue
             for frame in frames:
-                stamp = (
-                    frame.dts if container.format.name == "avi" else frame.pts
-                )  # AVI has only the order of decoding.
+                stamp = frame.dts if container.format.name in _DECODING_ORDER_FORMATS else frame.pts
                 if stamp is not None and previous is not None and stamp > previous:
-                    step = float((stamp - previous) * (stream.time_base or 0))
+                    steps = [steps[-1], float((stamp - previous) * (stream.time_base or 0))]
+                else:
+                    steps = [min(steps)] * 2  # The shorter, in case the last was a gap.
                 previous = stamp
                 count += 1
-                yield frame, step
-
-
-def _packets(container: InputContainer) -> Iterator[Packet[Any] | None]:
-    """Yield the packets of all streams for as long as the file can be read, and then None."""
-    import av
-
-    # IndexError is PyAV's answer to a stream that first appears in mid-file.
-    with suppress(av.FFmpegError, IndexError):
-        yield from (packet for packet in container.demux() if packet.size)
-    yield None
-
-
-def _survey(path: Path) -> tuple[int, int | None]:
-    """Count the frames without decoding them. Where some are lost, also return how many come before that.
-
-    Frames are lost where the file is damaged and their times leave a gap. Either alone is harmless.
-    """
-    with _opened(path) as container:
-        stream = container.streams.video[0]
-        is_avi = container.format.name == "avi"
-        is_tight = container.format.name in _TIGHT_FORMATS
-        declared_frames = stream.frames
-        stamps = array("q")
-        damages = []
-        read_to = 0
-        for packet in filter(None, _packets(container)):
-            is_frame = packet.stream is stream and not packet.is_discard
-            stamp = (packet.dts if is_avi or packet.pts is None else packet.pts) or 0
-            # AVI has no times. For a gap it holds empty frames, which the reader passes over.
-            filler = _AVI_CHUNK_BYTES * (stamp - stamps[-1]) if is_avi and is_frame and stamps else 0
-            skipped = (packet.pos or 0) - read_to - filler if read_to else 0
-            if packet.is_corrupt or (is_tight and skipped > _MAX_BYTES_BETWEEN_PACKETS):
-                damages.append(len(stamps))
-            read_to = max(read_to, (packet.pos or 0) + packet.size)
-            if is_frame:
-                stamps.append(stamp)
-    count = len(stamps)
-    if not damages or count < 3:
-        return count, None
-    steps = np.diff(np.sort(stamps))
-    if is_avi:  # Lost frames leave no gap there, but the header has counted them.
-        return count, damages[0] if declared_frames > stamps[-1] + np.median(steps) else None
-    gaps = np.flatnonzero(steps > _MAX_STEP_FRAMES * np.median(steps))
-    near_a_gap = (damage for damage in damages if (np.abs(gaps - damage) <= _MAX_REORDERED_FRAMES).any())
-    return count, next(near_a_gap, None)
+                yield frame, steps[-1]
 
 
 def _is_mirrored(frame: VideoFrame) -> bool:

@@ -129,6 +129,15 @@ def test_a_gap_in_the_times_is_no_damage(tmp_path, name):
     assert video.time(30) == pytest.approx(2.4)
 
 
+def test_transport_streams_that_were_joined(tmp_path):
+    parts = [
+        media.encoded(tmp_path / f"{start}.ts", ramp(), milliseconds=start + 40 * np.arange(40)) for start in (0, 9000)
+    ]
+    (tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in (*parts, parts[0])))
+    video = open_footage(tmp_path / "a.ts", on_frames([120]))
+    assert [video.time(position) for position in (39, 40, 80)] == pytest.approx([1.56, 9, 10.6], abs=0.1)
+
+
 def test_a_trimmed_video_is_numbered_as_opencv_reads_it(tmp_path):
     """A cut between key frames keeps the frames before it, with negative times."""
     whole = media.encoded(tmp_path / "whole.mp4", ramp())

@@ -73,7 +73,7 @@ def test_a_jpeg_with_a_zeroed_block_is_refused_and_a_flat_one_is_not(model, opti
     def jpeg(pixels):
         return cv2.imencode(".jpg", cv2.resize(pixels, (400, 800)), [cv2.IMWRITE_JPEG_OPTIMIZE, optimised])[1].tobytes()
 
-    content = bytearray(jpeg(tiny.frame()))
+    content = bytearray(jpeg(np.random.default_rng(0).integers(0, 256, (200, 100, 3), np.uint8)))
     content[len(content) // 2 : len(content) // 2 + 512] = bytes(512)
     with pytest.raises(reidrt.InputError, match="damaged"):
         model.embed([bytes(content)])
