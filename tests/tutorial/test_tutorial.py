@@ -31,11 +31,9 @@ def test_the_tutorial_from_top_to_bottom(data, tmp_path):
         )
     assert done.returncode == 0, done.stdout + done.stderr
 
-    tracks, people, lasting = map(
-        int, re.search(r"(\d+) tracks became (\d+) people, of whom (\d+)", done.stdout).groups()
-    )
-    assert 8 <= lasting <= 15 and people < tracks / 2  # The clip has ten people.
+    tracks, people = map(int, re.search(r"(\d+) tracks became (\d+) people", done.stdout).groups())
+    assert 9 <= people <= 13 and people < tracks / 2  # The clip has ten people.
     ids = np.loadtxt(tmp_path / "people.txt", delimiter=",")[:, 1]
-    assert len(list(tmp_path.glob("sheets/*.png"))) == len(set(ids)) == people
+    assert len(list(tmp_path.glob("sheets/*.png"))) == len(set(ids[ids <= people])) == people
     pairs = re.findall(r"Person (\d+) looks most like person (\d+)", done.stdout)
     assert len(pairs) >= 3 and all(first == second for first, second in pairs)
