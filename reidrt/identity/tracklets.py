@@ -202,7 +202,8 @@ class TrackCutter:
             tracklet.end = time
             tracklet.frames = frame - tracklet.first_frame
         if self._memory < math.inf:
-            self._tracks = {key: track for key, track in self._tracks.items() if time - track.seen <= self._memory}
+            oldest = time - self._memory
+            self._tracks = {key: track for key, track in self._tracks.items() if track.tracklet.end >= oldest}
 
     def _follow(self, key: Hashable, frame: int, time: float, place: Place, overlap: float) -> _Track:
         track = self._tracks.get(key)

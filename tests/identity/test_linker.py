@@ -56,10 +56,15 @@ def test_track_ids_that_start_again_stand_for_new_people(model, sign):
 
 
 def test_a_low_frame_rate_is_no_outage_and_a_coarse_clock_no_error(model):
-    for time, seconds in ((lambda number: 5 * number, 195), (lambda number: number // 10, 4)):
+    for time, seconds in ((lambda number: 10 * number, 390), (lambda number: number // 10, 4)):
         linker = Linker(model)
         assert set(live(linker, standing([0], range(1, 41)), time=time)) == {1}
         assert linker.people[0].seconds == pytest.approx(seconds, rel=0.25)
+
+
+def test_the_trackers_word_stands_at_a_low_frame_rate(model):
+    linker = Linker(model, strictness=1000)
+    assert len(set(live(linker, standing([0], range(1, 21)), time=lambda number: 10 * number)[1:])) == 1
 
 
 def test_camera_threads_share_a_linker(model):
