@@ -104,5 +104,6 @@ class LiveCamera:
         store = self._store
         store.settle(self._name, [own for own in store.recent[self._name] if own.end < self.time - _RECENT_SECONDS])
         anchors = store.anchors[self._name]
-        for track in [track for track, (own, _) in anchors.items() if own.end < self.time - _TRACK_MEMORY_SECONDS - 1]:
+        old = {track for track, (own, _) in anchors.items() if own.end < self.time - _TRACK_MEMORY_SECONDS - 1}
+        for track in old - {tracklet.track for tracklet in store.recent[self._name]}:
             del anchors[track]
