@@ -17,7 +17,6 @@ from reidrt.errors import InputError
 from reidrt.files import user_path
 from reidrt.identity.appearance import Appearance, Observed, Pooled
 from reidrt.identity.clustering import strictness_cost
-from reidrt.identity.options import figure_distance
 from reidrt.identity.tracklets import Tracklet, lone_tracklet
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery
@@ -65,7 +64,7 @@ def known_person(total: Array, exposure: float) -> Pooled:
 
 
 def names_of(
-    model: ReIDModel, people: Sequence[Observed], samples: Sequence[Tracklet], known: Known, strictness: float
+    people: Sequence[Observed], samples: Sequence[Tracklet], known: Known, figure_distance: float, strictness: float
 ) -> list[str | None]:
     """Give each name to at most one person: the one who matches it better than all rivals and its absence together.
 
@@ -78,7 +77,7 @@ def names_of(
     camera = samples[0].camera if samples else None
     some = list(known.values())[:_MAX_MEASURED_NAMES]
     enrolled = [lone_tracklet(camera, -math.inf, one.total, one.exposures[_ELSEWHERE]) for one in some]
-    appearance = Appearance([*samples, *enrolled], model.embedding_dim, figure_distance(model))
+    appearance = Appearance([*samples, *enrolled], len(some[0].total), figure_distance)
     seen = appearance.features(appearance.sums(people))
     photos = appearance.features(appearance.sums(list(known.values())))
     evidence = np.array([appearance.evidence(seen, photos.at(index)) for index in range(len(known))])

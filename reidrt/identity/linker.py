@@ -85,7 +85,8 @@ class Linker:
         saved.read_people(gallery, self._store)
         self._store.mark_seen([], None, 0)
         self._cameras = {name: LiveCamera(name, self._store, *clock) for name, clock in clocks.items()}
-        self._reviewer = Reviewer(self._store, model.embedding_dim, figure_distance(model), self._options.strictness)
+        self._figure_distance = figure_distance(model)
+        self._reviewer = Reviewer(self._store, model.embedding_dim, self._figure_distance, self._options.strictness)
         self._lock = threading.RLock()
 
     def update(
@@ -155,7 +156,9 @@ class Linker:
                 if self._options.is_long_enough(view.earlier_seconds + time_in_view(view.stretches)[1])
             }
             samples = self._store.samples()
-            names = names_of(self._model, list(stayed.values()), samples, self._known, self._options.strictness)
+            names = names_of(
+                list(stayed.values()), samples, self._known, self._figure_distance, self._options.strictness
+            )
             people = []
             for (number, view), name in zip(stayed.items(), names, strict=True):
                 person = describe(number, name, view.stretches)

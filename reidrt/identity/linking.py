@@ -121,7 +121,8 @@ def link_recordings(
 ) -> LinkResult:
     """Cluster embedded tracklets, and describe the people."""
     tracklets = [tracklet for recording in recordings.values() for tracklet in recording.tracklets]
-    appearance = Appearance(tracklets, model.embedding_dim, figure_distance(model))
+    figures_apart = figure_distance(model)
+    appearance = Appearance(tracklets, model.embedding_dim, figures_apart)
     groups = _groups(tracklets, cluster_tracklets(tracklets, appearance, options.strictness), max_gap)
     stayed = [group for group in groups if _is_person(group, options)]
     firsts = {group[0] for group in stayed}
@@ -133,7 +134,7 @@ def link_recordings(
         for camera, recording in recordings.items()
     }
     pooled = [Pooled.of(group) for group in stayed]
-    names = names_of(model, pooled, tracklets, known, options.strictness)
+    names = names_of(pooled, tracklets, known, figures_apart, options.strictness)
     untimed = frozenset(camera for camera, recording in recordings.items() if not recording.has_times)
     people = tuple(
         describe(id_of[group[0]], name, _stretches(group), untimed) for group, name in zip(stayed, names, strict=True)
