@@ -92,6 +92,9 @@ ONNX_RUNTIME = Library(
     "A Jetson runs models with backend='tensorrt'. For its CPU: pip install onnxruntime.",
     _onnx_runtime_may_abort,
 )
+ONNX_QUANTISER = Library("ONNX Runtime's quantiser", "quantize", ("onnxruntime.quantization",))
+OPENVINO_QUANTISER = Library("NNCF", "quantize", ("nncf",))
+LITERT_QUANTISER = Library("LiteRT's quantiser", "quantize", ("litert_quantizer.quantizer",))
 
 
 @functools.cache

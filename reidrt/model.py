@@ -34,7 +34,8 @@ class ReIDModel:
             CUDA where the back end can, and else the CPU.
         backend: "native", "onnxruntime", "openvino", "tflite", "tensorrt" or "opencv". By default the suffix decides,
             and a checkpoint gets the fastest that can run it.
-        precision: "fp16" or "bf16" lets a runtime compute in that type. `info.precision` tells if it does.
+        precision: "fp16" or "bf16" lets a runtime compute in that type, and "fp32" keeps the native engine from
+            using 16-bit integer products. `info.precision` tells what runs.
         preprocess: A preset's name or a Preprocess. By default what the file points to, else "torchreid"
             with a warning.
         input_size: (height, width) for a checkpoint, or a graph that leaves it open. Default (256, 128).

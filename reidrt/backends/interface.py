@@ -57,17 +57,18 @@ class Conversion:
     """A change that a back end wants made to a network. Loading runs it, proves it against the source, and caches it.
 
     Attributes:
-        purpose: Completes "Cannot convert the model ...", as in "to TFLite".
+        purpose: Completes "Cannot convert the model ...", as in "to TFLite" or "with merged gates".
         key: All that the result depends on, besides the source network and reidrt's own code.
         convert: Takes the source network, and a few preprocessed crops to run it on, as NCHW.
-        exact: Whether it only reorders the arithmetic, and is held to the tightest tolerance.
+        max_error: How far an embedding may lie from the source's, relative to its length. Without it, the limits
+            of the two forms' precision apply.
     """
 
     purpose: str
     key: tuple[object, ...]
     suffix: str
     convert: Callable[[Network, Array], Converted]
-    exact: bool = False
+    max_error: float | None = None
 
 
 class Backend(RunnerFactory):
@@ -83,8 +84,10 @@ class Backend(RunnerFactory):
     """The formats that it runs only through `conversion`."""
     devices: ClassVar[tuple[str, ...]] = ("cpu",)
     """The kinds of device that it can be asked for."""
-    leads_for_checkpoints: ClassVar[bool] = False
+    leads: ClassVar[bool] = False
     """Whether it is the fastest on a CPU for each network that it can convert. A checkpoint then tries it unasked."""
+    isolates_crops: ClassVar[bool] = False
+    """Whether it computes each crop by itself, so that none can depend on its batch."""
     reads_side_files: ClassVar[bool] = True
     last_resort: ClassVar[str | None] = None
     """What a warning calls it when it serves only because nothing better is installed."""
@@ -92,7 +95,7 @@ class Backend(RunnerFactory):
     best_batch = 1
     """How many crops a lane runs at once, where the file allows it and the user has not said."""
     precision: Precision = "fp32"
-    """The floating-point type that the runtime really computes in, known once `runners` has returned."""
+    """The type that the runtime really computes in, known once `runners` has returned."""
     version: str
 
     def __init__(self, network: Network, options: BackendOptions) -> None:
@@ -123,7 +126,7 @@ class Backend(RunnerFactory):
         return None
 
     def optimization(self) -> Conversion | None:
-        """Return an exact conversion that makes the network faster. Where that fails, the network runs as it is."""
+        """Return a conversion that makes the network faster. Where it fails, `conversion` has its turn."""
         return None
 
     def close(self) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
@@ -23,7 +22,7 @@ BACKENDS = {
 }
 
 FORMATS: dict[FormatName, str] = {
-    "onnx": "reidrt.backends.onnxruntime:OnnxFormat",
+    "onnx": "reidrt.backends.onnx:OnnxFormat",
     "openvino": "reidrt.backends.openvino:IrFormat",
     "tflite": "reidrt.backends.tflite:TFLiteFormat",
     "tensorrt": "reidrt.backends.tensorrt:EngineFormat",
@@ -81,13 +80,9 @@ def choose_backend(name: str, file_format: FormatName, wanted: str | None, devic
     return backend
 
 
-def checkpoint_engines(wanted: str | None, device: str) -> Iterator[type[Backend]]:
-    """Yield the back ends here that are tried on a checkpoint before the readers of its graph, unless one was named."""
-    for backend in () if wanted else map(backend_named, BACKENDS):
-        if backend.leads_for_checkpoints and _has_device(backend, device):
-            with suppress(BackendUnavailableError):
-                backend.require(device)
-                yield backend
+def leading_engines(device: str) -> Iterator[type[Backend]]:
+    """Yield the back ends that are tried before the readers of a graph, for a file that names no runtime."""
+    return (backend for backend in map(backend_named, BACKENDS) if backend.leads and _has_device(backend, device))
 
 
 def may_choose_gpu(file_format: FormatName, device: str) -> bool:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from reidrt.arrays import Rows
+from reidrt.checks.batches import batch_fault
 from reidrt.checks.similarity import mean_cosine, relative_errors
 from reidrt.checks.tolerances import COLLAPSED_COSINE, MAX_DRIFT
-from reidrt.errors import ModelError, warn, without_remedy
+from reidrt.errors import ModelError, warn
 from reidrt.images import Crop, first_views
 from reidrt.network import Precision
 from reidrt.runtime import Scheduler, finish
@@ -20,22 +21,21 @@ def rows_one_by_one(scheduler: Scheduler, crops: Sequence[Crop]) -> Rows:
     return np.concatenate([scheduler.run([crop].__getitem__, 1) for crop in crops])
 
 
-def scattered(size: int, count: int) -> list[int]:
-    """Pick `size` of `count` crops with no short period, so that rows which trade places are noticed."""
-    return [(position + position // 5 + 1) % count for position in range(size)]
-
-
 class SelfCheck:
     """Judges a model against `rows`, which it gave for each figure without batch mates."""
 
     def __init__(self, name: str, scheduler: Scheduler, rows: Rows, precision: Precision) -> None:
         self._name = name
         self._figures = first_views()
-        self._allowed = MAX_DRIFT[precision]
+        self._precision = precision
         self.rows = finish(rows, normalize=False, model=name, label="test figure {}".format)
-        # One a lane, so that each has run once. An accelerator would get them as one batch.
-        drift = self._drift(scheduler, [0] * (1 if scheduler.accelerated else scheduler.lanes))
-        if drift > self._allowed:
+        # One per lane, so that each has run once. An accelerator would get them as one batch.
+        count = 1 if scheduler.accelerated else scheduler.lanes
+        again = scheduler.run(lambda _: self._figures[0], count)
+        finish(again, normalize=False, model=name, label=lambda _: "test figure 0")
+        expected = self.rows[[0] * count]
+        drift = float(relative_errors(again, expected).max()) if again.shape == expected.shape else float("inf")
+        if drift > MAX_DRIFT[precision]:
             raise ModelError(
                 f"{name} gives another result each time it sees a crop (off by {drift:.1%}). "
                 "Dropout left on is the usual cause: export the model in eval mode."
@@ -43,14 +43,9 @@ class SelfCheck:
 
     def batch_fault(self, scheduler: Scheduler) -> str | None:
         """Say what goes wrong in the batches of a scheduler that does not split them, if anything does."""
-        for size in sorted({min(2, scheduler.sizes[-1]), *scheduler.sizes}):
-            try:
-                drift = self._drift(scheduler, scattered(size, len(self._figures)))
-            except ModelError as error:
-                return f"a batch of {size} fails ({without_remedy(error)})"
-            if drift > self._allowed:
-                return f"in a batch of {size}, a crop's row depends on its batch mates (off by {drift:.1%})"
-        return None
+        sizes = sorted({min(2, scheduler.sizes[-1]), *scheduler.sizes})
+        fault = batch_fault(scheduler, self._figures, self.rows, sizes, self._precision)
+        return fault.text if fault else None
 
     def warn_if_useless(self, recipe: str) -> None:
         likeness = mean_cosine(self.rows)
@@ -64,12 +59,3 @@ class SelfCheck:
                 f"{self._name} gives class probabilities, not features: every row sums to 1. "
                 "Export it without its classifier, or choose another `output`."
             )
-
-    def _embed(self, scheduler: Scheduler, order: list[int]) -> Rows:
-        rows = scheduler.run(lambda position: self._figures[order[position]], len(order))
-        return finish(rows, normalize=False, model=self._name, label=lambda row: f"test figure {order[row]}")
-
-    def _drift(self, scheduler: Scheduler, order: list[int]) -> float:
-        rows = self._embed(scheduler, order)
-        expected = self.rows[order]
-        return float(relative_errors(rows, expected).max()) if rows.shape == expected.shape else float("inf")

@@ -8,7 +8,14 @@ from __future__ import annotations
 from reidrt.network import Precision
 
 # One network in two forms, crop for crop.
-MIN_COSINE: dict[Precision, float] = {"fp32": 0.9999, "fp16": 0.999, "unknown": 0.999, "bf16": 0.99, "int8": 0.9}
+MIN_COSINE: dict[Precision, float] = {
+    "fp32": 0.9999,
+    "int16": 0.9999,
+    "fp16": 0.999,
+    "unknown": 0.999,
+    "bf16": 0.99,
+    "int8": 0.9,
+}
 MIN_MEAN_COSINE = 0.97
 MAX_FP32_ERROR = 0.005  # Of a row's length.
 
@@ -19,6 +26,8 @@ NEIGHBOUR_TIE = 0.1  # Neighbours this close, as a share of the mean distance, m
 
 # A form that does the same arithmetic in another order, relative to a row's length.
 MAX_EXACT_ERROR = 1e-4
+# The native engine's integer products against FP32. An error within this has a cosine above 0.99999.
+MAX_INT16_ERROR = 4.4e-3
 
 # One crop's row from run to run, relative to its length. Kernels change with the batch size and the thread count, and
 # below FP32 their rounding shows. A cosine would not do: it is near 1 between any two rows of a collapsed model.

@@ -15,6 +15,7 @@ import typer
 
 from reidrt.arrays import Array, Pixels
 from reidrt.backends import backend_named, backends_for, readers_of
+from reidrt.backends.native.library import has_amx
 from reidrt.checks import MIN_COSINE, cosines, is_tie
 from reidrt.cli import options
 from reidrt.cli.console import progress, say, show, show_json, table
@@ -25,7 +26,11 @@ from reidrt.model import ReIDModel
 from reidrt.network import FormatName
 from reidrt.runtime import usable_cores
 
-_FRAMES_A_TURN = 4
+_FRAMES_PER_TURN = 4
+_AMX_ADVICE = (
+    "This processor has AMX, on which OpenVINO in bf16 can run a large network several times as fast. "
+    "To time that, install the 'openvino' extra, and leave out --backend and --precision."
+)
 
 
 @dataclass
@@ -42,12 +47,10 @@ def bench(
     settings: dict[str, Any],
     models: Annotated[list[str] | None, typer.Argument(help="Model files, zoo names or hf:// addresses.")] = None,
     frames: Annotated[int, typer.Option(min=1, help="Frames to time for each runtime and crowd size.")] = 32,
-    precision: Annotated[str | None, typer.Option(help="fp16 or bf16 lets a runtime compute in that type.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Time each model on every installed runtime, from a 1080p frame and its boxes to embeddings."""
     backend = settings.pop("backend")
-    settings["precision"] = precision
     frame, boxes = drawn_scene()
     results: list[dict[str, Any]] = []
     skipped: list[dict[str, str]] = []
@@ -112,11 +115,11 @@ def _time(contenders: list[_Contender], frame: Pixels, boxes: Array, frames: int
     """Time the contenders in short turns, so that a noisy moment hits them all alike."""
     workloads = crowd_sizes(frames)
     turns = [
-        (start, name, one) for start in range(0, frames, _FRAMES_A_TURN) for name in workloads for one in contenders
+        (start, name, one) for start in range(0, frames, _FRAMES_PER_TURN) for name in workloads for one in contenders
     ]
     for start, name, contender in progress(turns, "Timing"):
         contender.model.embed_boxes(frame, boxes[:1])  # Untimed: the last turn's model has filled the caches.
-        for size in workloads[name][start : start + _FRAMES_A_TURN]:
+        for size in workloads[name][start : start + _FRAMES_PER_TURN]:
             contender.timings[name].measure(contender.model, frame, boxes[:size])
 
 
@@ -155,9 +158,9 @@ def _results(group: list[_Contender], frame: Pixels, boxes: Array) -> list[dict[
 
 def _turn_seconds(contender: _Contender) -> list[float]:
     return [
-        sum(timing.latencies[start : start + _FRAMES_A_TURN])
+        sum(timing.latencies[start : start + _FRAMES_PER_TURN])
         for timing in contender.timings.values()
-        for start in range(0, len(timing.latencies), _FRAMES_A_TURN)
+        for start in range(0, len(timing.latencies), _FRAMES_PER_TURN)
     ]
 
 
@@ -194,6 +197,8 @@ def _show(results: list[dict[str, Any]]) -> None:
             for work in [run["workloads"][position]]
         ]
         show(table(["boxes", "runtime", "p50 ms", "p95 ms", "crops/s", "preprocessing"], speeds, labels=2))
+        if has_amx() and not any(run["precision"] == "bf16" for run in runs):
+            show(_AMX_ADVICE)
         show(_verdict(runs))
         show("")
 
@@ -213,4 +218,7 @@ def _verdict(runs: list[dict[str, Any]]) -> str:
 
 
 def _setting(run: dict[str, Any]) -> str:
-    return f"backend='{run['backend']}'" + (f", precision='{run['precision']}'" if run["suggestion"] else "")
+    setting = f"backend='{run['backend']}'"
+    if run["suggestion"]:
+        setting += f", precision='{run['precision']}' (worst cosine {run['parity']['worst_cosine']:.5f})"
+    return setting

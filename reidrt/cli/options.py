@@ -36,6 +36,9 @@ def _settings(
     *,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N, intel-gpu or npu.")] = "auto",
     backend: Annotated[str | None, typer.Option(help=f"One of: {', '.join(BACKENDS)}.")] = None,
+    precision: Annotated[
+        str | None, typer.Option(help="fp16 or bf16 lets a runtime compute in that type. fp32 rules out int16.")
+    ] = None,
     preprocess: Annotated[str | None, typer.Option(help=f"One of: {', '.join(PRESETS)}.")] = None,
     mean: Annotated[
         str | None, typer.Option(metavar="A,B,C", help="Taken from pixels in 0..255, a channel each.")
@@ -60,6 +63,7 @@ def _settings(
     return {
         "device": device,
         "backend": backend,
+        "precision": precision,
         "preprocess": _recipe(preprocess, Adjustment(color, _three("--mean", mean), _three("--std", std), letterbox)),
         "flatten": flatten,
         "input_size": sides and (int(sides[1]), int(sides[2])),
@@ -99,12 +103,19 @@ def flags_for(recipe: Preprocess) -> str:
 
 
 def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags that all share. It receives them as its first argument, ready for ReIDModel."""
-    own, shared = (inspect.signature(function, eval_str=True).parameters for function in (command, _settings))
+    """Give a command the flags that all share. It receives them as its first argument, ready for ReIDModel.
+
+    They follow its own in the help, under a heading. One of its own replaces a shared one of the same name.
+    """
+    own, offered = (inspect.signature(function, eval_str=True).parameters for function in (command, _settings))
+    shared = {name: parameter for name, parameter in offered.items() if name not in own}
+    for parameter in shared.values():
+        parameter.annotation.__metadata__[0].rich_help_panel = "Model options"
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        command(_settings(**{name: arguments.pop(name) for name in shared}), **arguments)
+        settings = _settings(**{name: arguments.pop(name) for name in shared})
+        command({name: value for name, value in settings.items() if name not in own}, **arguments)
 
     parameters = [*list(own.values())[1:], *shared.values()]
     # Typer builds the flags from these two attributes.

@@ -70,9 +70,3 @@ def cycled(images: Array, count: int) -> Array:
 def in_batches(images: Array, batch: int) -> list[Array]:
     """Cut images into whole batches. The last is filled up with repeats."""
     return [cycled(images[start:], batch) for start in range(0, len(images), batch)]
-
-
-def tensor_shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
-    """Find every tensor's shape, in a float graph whose input has no open side."""
-    shape = [side.dim_value for side in model.graph.input[0].type.tensor_type.shape.dim]
-    return survey(model, np.zeros(shape, np.float32))[0]

@@ -48,8 +48,10 @@ def locate(boxes: Array, box_format: str, height: int, width: int) -> tuple[Arra
 
     It makes few NumPy calls. A network has just emptied the caches, so each takes tens of microseconds.
     """
-    if np.abs(boxes).max(initial=0) <= _MAX_COORDINATE:  # NaN fails this too.
-        check_units(boxes, box_format)
+    largest = np.abs(boxes).max(initial=0)
+    if largest <= _MAX_COORDINATE:  # NaN fails this too.
+        if box_format == "xyxyn" or largest <= _FRACTION_RANGE[1]:
+            check_units(boxes, box_format)
     else:
         finite = np.asarray(np.isfinite(boxes).all(axis=1))
         check_units(boxes[finite], box_format)

@@ -14,8 +14,7 @@ from reidrt.images.crops import BLANK, Crop
 from reidrt.images.preprocess import Preprocess
 from reidrt.images.resizing import resize
 
-Layout: TypeAlias = Literal["nchw", "nhwc", "ncwh"]
-"""The order of a batch's axes. "ncwh" is for a rewritten graph that takes crops on their side."""
+Layout: TypeAlias = Literal["nchw", "nhwc"]
 
 
 class Preprocessor:
@@ -35,7 +34,6 @@ class Preprocessor:
         self._recipe = recipe
         self._size = size
         self._planar = layout != "nhwc"
-        self._sideways = np.empty((*size[::-1], 3), np.uint8) if layout == "ncwh" else None
         table = _table(recipe, np.dtype(dtype), quantisation)
         # OpenCV has no tables of some types, such as float16 before version 5. A look-up only moves bits.
         self._bits = np.dtype({1: np.uint8, 2: np.int16, 4: np.float32, 8: np.float64}[table.itemsize])
@@ -46,7 +44,7 @@ class Preprocessor:
         self._plane_tables = [np.ascontiguousarray(self._table[0, :, channel]) for channel in range(3)]
         # Allocating these for each crop costs as much as filling them.
         self._stretched = np.empty((*size, 3), np.uint8)
-        self._planes: list[Array] = list(np.empty((3, *(size[::-1] if layout == "ncwh" else size)), np.uint8))
+        self._planes: list[Array] = list(np.empty((3, *size), np.uint8))
         self._gains = [(1 / std, -mean / std) for mean, std in zip(recipe.mean, recipe.std, strict=True)]
 
     def write(self, crop: Crop, slot: Array) -> None:
@@ -60,9 +58,7 @@ class Preprocessor:
             elif pixels.ctypes.data != slot.ctypes.data:
                 slot[:] = pixels
         elif self._planar:
-            planes = cv2.split(
-                pixels if self._sideways is None else cv2.transpose(pixels, self._sideways), self._planes
-            )
+            planes = cv2.split(pixels, self._planes)
             for channel, plane in enumerate(planes[::-1] if swap else planes):
                 if self._is_float32:  # Vector arithmetic takes a third of a look-up's time.
                     gain, offset = self._gains[channel]

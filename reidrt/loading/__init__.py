@@ -1,10 +1,11 @@
 """From what the user named to a running, checked network."""
 
+from reidrt.loading.candidates import first_that_works, prepare
 from reidrt.loading.identify import FileKind, kind_of
 from reidrt.loading.info import ModelInfo
 from reidrt.loading.network import LoadedNetwork
 from reidrt.loading.options import Options, positive
-from reidrt.loading.pipeline import load, open_network, prepare
+from reidrt.loading.pipeline import load, open_network
 from reidrt.loading.recipe import choose_recipe, own_recipe
 from reidrt.loading.sources import Located, ModelFile, describe, locate
 from reidrt.loading.starting import start
@@ -18,6 +19,7 @@ __all__ = [
     "Options",
     "choose_recipe",
     "describe",
+    "first_that_works",
     "kind_of",
     "load",
     "locate",

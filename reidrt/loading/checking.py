@@ -10,22 +10,26 @@ from reidrt import cache
 from reidrt.checks import SelfCheck
 from reidrt.errors import ModelError, warn, without_remedy
 from reidrt.loading.network import LoadedNetwork
-from reidrt.loading.starting import Running
+from reidrt.loading.starting import Running, serving_batch
 from reidrt.network import BatchRule
 
 _PROBE_BATCH = 5
 
 
-def check(plain: LoadedNetwork, running: Running, max_batch: int) -> None:
+def check(running: Running) -> None:
     """Refuse a network that cannot be right, warn of one that looks useless, and hold one to batch 1 if it must be."""
+    plain = running.form.source or running.form
     name = plain.file.name
     self_check = SelfCheck(name, running.scheduler, running.figure_rows, running.form.effective_precision)
-    if plain.backend.accelerated:  # On the very runners that will serve, which also warms each of them.
+    if plain.backend.isolates_crops:
+        fault = None
+    elif plain.backend.accelerated:  # On the very runners that will serve, which also warms each of them.
         fault = self_check.batch_fault(running.scheduler)
     else:
         # A fault in batches that we do not use is still worth a warning, unless finding it costs too much memory.
-        tries_own_size_only = plain.options.max_batch or plain.network.is_large
-        size = max_batch if tries_own_size_only else plain.network.batch.limit(max(max_batch, _PROBE_BATCH))
+        size = serving_batch(plain)
+        if not plain.options.max_batch and not plain.network.is_large:
+            size = plain.network.batch.limit(max(size, _PROBE_BATCH))
         fault = _batch_fault(plain, self_check, size) if size > 1 else None
     if fault and plain.network.batch.minimum > 1:
         raise ModelError(

@@ -13,7 +13,7 @@ import numpy as np
 from reidrt import cache
 from reidrt.arrays import Rows
 from reidrt.backends import BackendOptions, Conversion, NotConvertibleError, best_reader, open_backend
-from reidrt.checks import MAX_EXACT_ERROR, coarser, compare, relative_errors, rows_are_usable
+from reidrt.checks import coarser, compare, relative_errors, rows_are_usable
 from reidrt.errors import ParityError, as_model_error
 from reidrt.files import HashedFiles
 from reidrt.images import drawn_crops, first_views, preprocess_batch
@@ -48,7 +48,7 @@ def convert(source: LoadedNetwork, conversion: Conversion, *, optional: bool = F
             return b"", {"declined": str(error)}
         except _MismatchError as error:
             if optional:
-                return b"", {"declined": f"its rows differ: {error}"}
+                return b"", {"declined": f"its embeddings differ: {error}"}
             raise ParityError(
                 f"{network.name} gives other embeddings once converted {conversion.purpose}: {error}. "
                 "Use FP32, or another backend."
@@ -62,19 +62,19 @@ def convert(source: LoadedNetwork, conversion: Conversion, *, optional: bool = F
         source.holding(Network.from_json(files, facts["network"])),
         optimizations=(*source.optimizations, *facts["steps"]),
         source_rows=np.array(facts["rows"], np.float32),
-        exact=conversion.exact,
-        original=network if conversion.exact else None,
+        max_error=conversion.max_error,
+        source=source if conversion.max_error else None,
     )
 
 
-def mismatch(rows: Rows, expected: Rows, precision: Precision, *, exact: bool) -> str | None:
+def mismatch(rows: Rows, expected: Rows, precision: Precision, max_error: float | None) -> str | None:
     """Say how a converted network's rows differ from its source's, if they do."""
     if rows.shape != expected.shape or not rows_are_usable(rows):
         return "its output is unusable"
-    if not exact:
+    if max_error is None:
         return "; ".join(compare(rows, expected, precision).shortfalls) or None
     error = relative_errors(rows, expected).max()
-    return None if error <= MAX_EXACT_ERROR else f"a row is off by {error:.1e} of its length"
+    return None if error <= max_error else f"one is off by {error:.1e} of its length, where {max_error:.1e} is allowed"
 
 
 def _converted_and_proved(
@@ -92,7 +92,7 @@ def _converted_and_proved(
         trial = source.holding(replace(result.network, files=HashedFiles.of(network.name, path)))
         rows = trial.raw_rows(crops)
     precision = coarser(trial.effective_precision, reference.effective_precision)
-    if fault := mismatch(rows, expected, precision, exact=conversion.exact):
+    if fault := mismatch(rows, expected, precision, conversion.max_error):
         raise _MismatchError(fault)
     _log.debug("%s: %s", network.name, ", ".join(result.steps))
     facts = {"network": result.network.to_json(), "steps": result.steps, "rows": expected[: len(test_figures)].tolist()}

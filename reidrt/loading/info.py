@@ -18,7 +18,8 @@ class ModelInfo:
         backend: "native", "onnxruntime", "openvino", "tflite", "tensorrt" or "opencv".
         device: "cpu", "cuda:N", "intel-gpu" or "npu".
         precision: What the runtime computes in: "fp32", "fp16", "bf16", or "int8" for a quantised model.
-            "unknown" for someone else's TensorRT engine that does not tell.
+            "int16" is FP32 with the native engine's 16-bit integer products, proved to a cosine of 0.99999.
+            "unknown" is for someone else's TensorRT engine that does not tell.
         stored_precision: How the graph stores its weights. Most CPUs run an FP16 file in FP32.
         preprocess_source: "argument", "metadata" (stored by `export`), "file" (evidence in it) or "default".
         preprocess_reason: The same in words.
@@ -30,6 +31,7 @@ class ModelInfo:
         max_batch: The largest batch that the runtime is given.
         threads: How many lanes run side by side.
         optimizations: What was done to the file to give the form that serves. Empty if it runs as it is.
+        passed_over: The faster ways to run it that were tried first, each with the reason why it does not serve.
         assumptions: What a checkpoint could not tell, each with the argument that settles it.
     """
 
@@ -54,3 +56,4 @@ class ModelInfo:
     optimizations: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
     preprocess_assumed: bool = False
+    passed_over: tuple[str, ...] = ()

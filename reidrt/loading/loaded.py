@@ -13,7 +13,6 @@ from reidrt.checks import Fingerprint
 from reidrt.errors import InputError, without_remedy
 from reidrt.images import Crop, Scene, draw, first_views, read_image
 from reidrt.loading.info import ModelInfo
-from reidrt.loading.network import LoadedNetwork
 from reidrt.loading.starting import Running
 from reidrt.runtime import MAX_BATCH, Fetch, filler, finish, seeded_row
 
@@ -23,17 +22,15 @@ class LoadedModel:
 
     Attributes:
         address: What loads it again, from any working folder.
-        plain: The network before any optimisation.
         serving: The form that the lanes run.
     """
 
-    def __init__(self, address: str | Path, plain: LoadedNetwork, running: Running) -> None:
+    def __init__(self, address: str | Path, running: Running) -> None:
         self.address = address
-        self.options = plain.options
-        self.plain = plain
+        self.options = running.form.options
         self.serving = running.form
         self.scheduler = running.scheduler
-        self.info = _info(plain, running)
+        self.info = _info(running)
 
     @property
     def is_tall(self) -> bool:
@@ -92,22 +89,22 @@ class LoadedModel:
         return Fingerprint(PurePath(self.info.source).name, self.info.precision in ("int8", "unknown"), rows, resizing)
 
 
-def _info(plain: LoadedNetwork, running: Running) -> ModelInfo:
-    """Describe the file by its plain form, and what runs by the form that serves."""
-    network = plain.original or plain.network
+def _info(running: Running) -> ModelInfo:
+    """Describe the file by the form that it came in, and what runs by the form that serves."""
     serving = running.form
+    network = (serving.source or serving).network
     return ModelInfo(
-        source=plain.file.name,
-        architecture=plain.file.architecture,
+        source=serving.file.name,
+        architecture=serving.file.architecture,
         backend=serving.backend.name,
         backend_version=serving.backend.version,
         device=serving.backend.device,
         precision=serving.precision,
         stored_precision=network.precision,
-        preprocess=plain.recipe.preprocess,
-        preprocess_source=plain.recipe.source,
-        preprocess_reason=plain.recipe.reason,
-        preprocess_assumed=plain.recipe.assumed,
+        preprocess=serving.recipe.preprocess,
+        preprocess_source=serving.recipe.source,
+        preprocess_reason=serving.recipe.reason,
+        preprocess_assumed=serving.recipe.assumed,
         input_shape=network.size,
         layout=network.layout,
         input_dtype=network.input.dtype,
@@ -117,5 +114,6 @@ def _info(plain: LoadedNetwork, running: Running) -> ModelInfo:
         max_batch=running.scheduler.batch.limit(MAX_BATCH),
         threads=running.scheduler.lanes,
         optimizations=serving.optimizations,
-        assumptions=plain.file.assumptions,
+        passed_over=serving.passed_over,
+        assumptions=serving.file.assumptions,
     )

@@ -23,8 +23,9 @@ class LoadedNetwork:
     Attributes:
         optimizations: What was done to the file to give this form.
         source_rows: For a converted form, what the file itself gave for the drawn figures.
-        exact: Whether it must give those rows to the tightest tolerance.
-        original: The network that it stands in for, if it is an exact form of one.
+        max_error: How closely it must give those rows, if that is closer than its precision demands.
+        source: The form that it stands in for, if it has such a bound.
+        passed_over: The faster candidates, each with the reason why it does not serve.
     """
 
     file: ModelFile
@@ -33,8 +34,9 @@ class LoadedNetwork:
     backend: Backend
     optimizations: tuple[str, ...] = ()
     source_rows: Rows | None = None
-    exact: bool = False
-    original: Network | None = None
+    max_error: float | None = None
+    source: LoadedNetwork | None = None
+    passed_over: tuple[str, ...] = ()
 
     @property
     def network(self) -> Network:
@@ -43,11 +45,13 @@ class LoadedNetwork:
     @property
     def precision(self) -> Precision:
         """What the runtime computes in. It is known once there has been a scheduler."""
-        return "int8" if self.network.precision == "int8" else self.backend.precision
+        return self.network.precision if self.network.precision in ("int8", "int16") else self.backend.precision
 
     @property
     def effective_precision(self) -> Precision:
         """The precision that limits the results. An FP16 graph is rounded even where it is computed in FP32."""
+        if self.precision == "int16":
+            return "fp32"
         return self.network.precision if self.precision == "fp32" else self.precision
 
     def holding(self, network: Network) -> LoadedNetwork:

@@ -62,6 +62,10 @@ class ModelFile:
         return self.files.path
 
     @property
+    def names_no_runtime(self) -> bool:
+        return self.kind == "checkpoint"
+
+    @property
     def assumptions(self) -> tuple[str, ...]:
         """What a checkpoint could not tell, each with the argument that settles it."""
         return tuple(self.checkpoint.assumptions) if self.checkpoint else ()

@@ -12,8 +12,11 @@ from reidrt.images import Layout
 MAX_SIDE = 4096
 _LARGE_BYTES = 200 << 20
 
-Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "unknown"]
-"""It is "unknown" only for someone else's engine that does not tell."""
+Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int16", "int8", "unknown"]
+"""The type "int16" is FP32 with the native engine's integer products, and has FP32's limits.
+
+It is "unknown" only for someone else's engine that does not tell.
+"""
 
 FormatName: TypeAlias = Literal["onnx", "openvino", "tflite", "tensorrt", "plan"]
 """A plan is what the native engine converts a graph to. It exists only in the cache."""

@@ -48,11 +48,14 @@ class Lane:
         if len(chunk) < len(images):
             images[len(chunk) :] = images[0]  # Pad with this call's own data, never with an earlier call's.
         prepared = time.perf_counter()
-        with as_model_error(
-            f"{self._network.name} failed on a batch of shape {images.shape}",
-            "Check `input_size`, try another backend, or export the model again.",
-        ):
+        try:
             rows = self._as_rows(np.asarray(runner(images)), len(images))
+        except Exception:  # The message is put together only now, since this runs for every chunk.
+            with as_model_error(
+                f"{self._network.name} failed on a batch of shape {images.shape}",
+                "Check `input_size`, try another backend, or export the model again.",
+            ):
+                raise
         self.preparing_seconds += prepared - start
         self.running_seconds += time.perf_counter() - prepared
         return rows[: len(chunk)]

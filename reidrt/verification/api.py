@@ -13,7 +13,7 @@ from reidrt.checks import Parity, coarser, compare, rows_one_by_one
 from reidrt.datasets import sample_crops
 from reidrt.errors import InputError, as_model_error, check_choice
 from reidrt.images import Crop, drawn_crops
-from reidrt.loading import LoadedNetwork, Options, locate, open_network, prepare, start
+from reidrt.loading import LoadedNetwork, Options, describe, first_that_works, locate, open_network, prepare, start
 from reidrt.model import ReIDModel
 from reidrt.runtime import Scheduler
 from reidrt.verification.diagnosis import likely_cause
@@ -106,31 +106,32 @@ def verify(model: Model, *, against: Model | None = None, images: Any = None, **
 def _examine(
     model: Model, options: dict[str, Any], crops: list[Crop]
 ) -> tuple[LoadedNetwork, CheckResult, tuple[str, ...]]:
-    """Return a model's plain form, the baseline of the form that serves, and what was done to that."""
+    """Return the form of a model that serves, its baseline, and what was done to the file to give it."""
     for name in options:
         check_choice("verify option", name, list(vars(Options())))
-    if not isinstance(model, ReIDModel):
-        plain = open_network(model, Options(**options))
-    else:
+    if isinstance(model, ReIDModel):
         loaded = model.loaded
-        plain = open_network(loaded.address, replace(loaded.options, **options))
         if not options and loaded.scheduler.is_usable:
-            return plain, _served(loaded.scheduler, crops), loaded.info.optimizations
-    running = start(plain, plain.network.batch.minimum)
+            reopened = open_network(loaded.address, loaded.options)
+            return reopened, _served(loaded.scheduler, crops), loaded.info.optimizations
+        model = loaded.address
+        settings = replace(loaded.options, **options)
+    else:
+        settings = Options(**options)
+    file = describe(locate(model), settings)
+    running = first_that_works(file, settings, lambda form: start(form, form.network.batch.minimum), optimize=True)
     with closing(running.scheduler):
-        return plain, _served(running.scheduler, crops), running.form.optimizations
+        return running.form, _served(running.scheduler, crops), running.form.optimizations
 
 
 def _served(scheduler: Scheduler, crops: list[Crop]) -> CheckResult:
     return baseline(partial(rows_one_by_one, scheduler), crops)
 
 
-def _batched(plain: LoadedNetwork) -> LoadedNetwork:
+def _batched(form: LoadedNetwork) -> LoadedNetwork:
     """Return a form that takes batches, where a conversion has fixed a file's dynamic batch at 1."""
-    was_fixed = plain.network.batch.maximum == 1 and plain.file.description.batch.maximum != 1
-    return (
-        prepare(plain.file, replace(plain.options, max_batch=2)) if was_fixed and not plain.options.max_batch else plain
-    )
+    was_fixed = form.network.batch.maximum == 1 and form.file.description.batch.maximum != 1
+    return prepare(form.file, replace(form.options, max_batch=2)) if was_fixed and not form.options.max_batch else form
 
 
 def _lent(model: LoadedNetwork, reference: Model) -> dict[str, Any]:

@@ -6,10 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from reidrt.arrays import Rows
-from reidrt.checks import COLLAPSED_COSINE, MAX_DRIFT, mean_cosine, relative_errors, rows_are_usable, scattered
+from reidrt.checks import COLLAPSED_COSINE, MAX_DRIFT, batch_fault, mean_cosine, relative_errors, rows_are_usable
 from reidrt.errors import ModelError, without_remedy
 from reidrt.images import Crop, first_views
 from reidrt.loading import LoadedNetwork
@@ -59,20 +57,14 @@ def with_batches(found: CheckResult, plain: LoadedNetwork, crops: Sequence[Crop]
 
 def _batch_fault(plain: LoadedNetwork, crops: Sequence[Crop], expected: Rows, sizes: tuple[int, ...]) -> str | None:
     """Say how a crop's row depends on the batch, at the first size at which it does."""
-    size = sizes[-1]
     try:
-        with closing(plain.scheduler(size)) as scheduler:
-            for size in sizes:
-                order = scattered(size, len(crops))
-                rows = scheduler.run([crops[index] for index in order].__getitem__, size)
-                drift = relative_errors(rows, expected[order]).max() if rows.shape[1:] == expected.shape[1:] else np.inf
-                if not drift <= MAX_DRIFT[plain.effective_precision]:
-                    if size == 1 == plain.network.batch.minimum:
-                        return _unrepeatable(plain, crops, float(drift))
-                    return f"a crop's row depends on its batch mates (off by {drift:.1%} with {size} in the batch)"
+        with closing(plain.scheduler(sizes[-1])) as scheduler:
+            fault = batch_fault(scheduler, crops, expected, sizes, plain.effective_precision)
+        if fault and fault.drift and fault.size == 1 == plain.network.batch.minimum:
+            return _unrepeatable(plain, crops, fault.drift)
     except ModelError as error:
-        return f"it does not work in a batch of {size}: {without_remedy(error)}"
-    return None
+        return f"it does not work in a batch of {sizes[-1]}: {without_remedy(error)}"
+    return fault.text if fault else None
 
 
 def _unrepeatable(plain: LoadedNetwork, crops: Sequence[Crop], drift: float) -> str:

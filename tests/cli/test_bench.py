@@ -68,6 +68,12 @@ def test_a_lower_precision_is_tried_and_recommended_only_if_it_passes(run, tiny_
     assert (result.status, chosen["suggestion"]) == (0, right)
 
 
+@pytest.mark.parametrize("has_amx", [True, False])
+def test_a_processor_with_amx_is_led_to_bf16(run, tiny_onnx, monkeypatch, has_amx):
+    monkeypatch.setattr(bench, "has_amx", lambda: has_amx)
+    assert ("OpenVINO in bf16" in run("bench", tiny_onnx, "--frames", 1, "--backend", "onnxruntime").out) == has_amx
+
+
 def test_a_missing_model_exits_2(run):
     result = run("bench", "absent.onnx", "--json")
     assert (result.status, result.out) == (2, "") and "absent.onnx does not exist" in result.err

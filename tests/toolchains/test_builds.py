@@ -3,6 +3,8 @@
 These need GCC, Clang's tools, qemu-user and ziglang. .ci/run installs them.
 """
 
+import itertools
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -11,61 +13,88 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 from reidrt.backends.native import build
 from reidrt.backends.native.bounds import BoundsError, check_bounds
 from reidrt.backends.native.library import usable_instruction_sets
 from reidrt.backends.native.planner import make_plan
 from tests.support import torch_files
-from tests.support.native.networks import in_numpy, random_network
+from tests.support.native.networks import in_numpy, random_network, with_int16_throughout
+from tests.support.native.one_layer import assert_layer_is_right, layers
 from tests.support.processes import ROOT
 
 SUPPORT = ROOT / "tests/support/native"
 ZIG = [sys.executable, "-m", "ziglang", "cc"]
 SANITISED = ["gcc", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-BUILDS = {found.name: (found.lanes, [*SANITISED, *found.flags], []) for found in usable_instruction_sets()} | {
-    "avx512 stand-in": (16, [*SANITISED, "-D__AVX512F__", "-Wno-psabi", f"-I{SUPPORT}/avx512"], []),
-    "neon": (4, [*ZIG, "-O3", "-target", "aarch64-linux-musl"], ["qemu-aarch64"]),
+STAND_IN = [*SANITISED, "-D__AVX512F__", "-D__AVX512VNNI__", "-Wno-psabi", f"-I{SUPPORT}/avx512"]
+BUILDS = {found.name: (found, [*SANITISED, *found.flags], []) for found in usable_instruction_sets()} | {
+    "avx512vnni stand-in": (build.AVX512_VNNI, STAND_IN, []),
+    "neon": (build.NEON, [*ZIG, "-O3", "-target", "aarch64-linux-musl"], ["qemu-aarch64"]),
 }
 
 
 class Driver(NamedTuple):
-    lanes: int
+    instruction_set: build.InstructionSet
     command: list[str | Path]
 
+    @property
+    def lanes(self):
+        return self.instruction_set.lanes
+
+    def network(self, seed):
+        """Return a random network, a crop and NumPy's result. Every third has integer products, where they exist."""
+        network, crop = random_network(seed, self.lanes)
+        expected = in_numpy(network, crop)
+        if uses_int16 := self.instruction_set.has_int16 and seed % 3 == 0:
+            with_int16_throughout(network, self.lanes)
+        return network, crop, expected, uses_int16
+
     def run(self, plan, parts, crop):
+        return self.arena_after(plan, parts, crop)[plan.schedules[parts - 1].features]
+
+    def arena_after(self, plan, parts, crop, arena=None):
         schedule = plan.schedules[parts - 1]
-        check_bounds(schedule, parts, plan.weights, self.lanes, crop.shape[:2])
-        arena = np.full(schedule.arena_vectors * self.lanes, np.nan, np.float32)
-        buffers = arena, plan.weights, crop, np.tile(plan.scaling.astype(np.float32), crop.shape[1]), *schedule[:3]
+        check_bounds(schedule, parts, plan.weights, self.instruction_set, crop.shape[:2])
+        arena = np.full(schedule.arena_vectors * self.lanes, np.nan, np.float32) if arena is None else arena
+        buffers = arena, plan.weights, crop, plan.scaling.astype(np.float32), *schedule[:3]
         content = np.int64(parts).tobytes() + b"".join(
             np.int64(one.nbytes).tobytes() + one.tobytes() for one in buffers
         )
         done = subprocess.run(self.command, input=content, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
-        return np.frombuffer(done.stdout, np.float32)[schedule.features]
+        return np.frombuffer(done.stdout, np.float32)
 
 
 @pytest.fixture(scope="module", params=BUILDS)
 def driver(request, tmp_path_factory):
-    lanes, compiler, emulator = BUILDS[request.param]
+    instruction_set, compiler, emulator = BUILDS[request.param]
     program = tmp_path_factory.mktemp("driver") / "driver"
     sources = [path for path in build.SOURCES.glob("*.c") if path.name != "run.c"]
     subprocess.run([*compiler, f"-I{build.SOURCES}", SUPPORT / "driver.c", *sources, "-o", program, "-lm"], check=True)
-    return Driver(lanes, [*emulator, program])
+    return Driver(instruction_set, [*emulator, program])
 
 
 def test_random_networks_match_numpy(driver):
-    for seed in range(120):
-        network, crop = random_network(seed, driver.lanes)
-        expected = in_numpy(network, crop)
+    for seed in range(150):
+        network, crop, expected, uses_int16 = driver.network(seed)
         rows = driver.run(make_plan(network, driver.lanes), 1 + seed % 4, crop)
-        np.testing.assert_allclose(rows, expected, rtol=1e-4, atol=1e-4, err_msg=f"seed {seed}")
+        if uses_int16:
+            assert np.linalg.norm(rows - expected) <= 1e-3 * np.linalg.norm(expected), f"seed {seed}"
+        else:
+            np.testing.assert_allclose(rows, expected, rtol=1e-4, atol=1e-4, err_msg=f"seed {seed}")
+
+
+@pytest.mark.parametrize("driver", [name for name, (found, *_) in BUILDS.items() if found.has_int16], indirect=True)
+@settings(deadline=None, derandomize=True, database=None, max_examples=150)
+@given(layer=layers())
+def test_one_integer_layer_at_extreme_values(driver, layer):
+    assert_layer_is_right(layer, driver.lanes, lambda plan, crop, arena: driver.arena_after(plan, 1, crop, arena))
 
 
 def test_nan_reaches_the_result(driver):
     for seed in range(20):
-        network, crop = random_network(seed, driver.lanes)
+        network, crop, *_ = driver.network(seed)
         plan = make_plan(network._replace(scaling=network.scaling * (1, np.nan, 1)), driver.lanes)
         assert np.isnan(driver.run(plan, 1, crop)).all()
 
@@ -74,7 +103,7 @@ def test_no_damaged_plan_that_passes_the_check_reaches_outside(driver):
     random = np.random.default_rng(0)
     passed = 0
     for seed in range(20):
-        network, crop = random_network(seed, driver.lanes)
+        network, crop, *_ = driver.network(seed)
         plan = make_plan(network, driver.lanes)
         for _ in range(25):
             copies = {name: getattr(plan.schedules[1], name).copy() for name in ("steps", "calls", "task_starts")}
@@ -97,26 +126,34 @@ def test_no_damaged_plan_that_passes_the_check_reaches_outside(driver):
 )
 def test_cross_compiles(tmp_path, target, magic):
     library = tmp_path / ("kernels.dll" if "windows" in target else "kernels.so")
-    for instruction_set in (build.AVX512, build.AVX2) if target.startswith("x86") else (build.NEON,):
+    for instruction_set in build.X86 if target.startswith("x86") else (build.NEON,):
         build.compile_library([*ZIG, "-target", target, "-Wall", "-Wextra", "-Werror"], instruction_set, library)
         assert library.read_bytes().startswith(magic) and b"reidrt_run" in library.read_bytes()
 
 
-@pytest.mark.parametrize("instruction_set", [build.AVX512, build.AVX2], ids=lambda known: known.name)
-def test_gcc_keeps_a_products_sums_in_registers(tmp_path, instruction_set):
+@pytest.mark.parametrize("instruction_set", build.X86, ids=lambda known: known.name)
+def test_gcc_keeps_a_gemms_sums_in_registers(tmp_path, instruction_set):
     """One sum on the stack makes the whole network a fifth slower on Zen 3."""
     build.compile_library(["gcc"], instruction_set, tmp_path / "kernels.so")
-    code = subprocess.check_output(["objdump", "--disassemble=pointwise", tmp_path / "kernels.so"], text=True)
-    multiply_adds = [line for line in code.splitlines() if "vfmadd" in line]
+
+    def code_of(function):
+        command = ["objdump", "--no-show-raw-insn", f"--disassemble={function}", tmp_path / "kernels.so"]
+        return subprocess.check_output(command, text=True).splitlines()
+
+    multiply_adds = [line for line in code_of("pointwise") if "vfmadd" in line]
     assert multiply_adds
     assert not [line for line in multiply_adds if "%rsp" in line]
+    if instruction_set.has_int16:
+        code = code_of("run_integer_gemm")
+        products = [number for number, line in enumerate(code) if "vpdpwssd" in line or "vpaddd" in line]
+        between = [line for a, b in itertools.pairwise(products) if b - a < 8 for line in code[a:b]]
+        assert between
+        assert not [line for line in between if re.search(r"mm\d+,.*\(%r[sb]p\)", line)]
 
 
-def test_an_old_processor_gets_another_back_end(tmp_path):
+def test_an_old_processor_is_told_what_it_lacks(tmp_path):
     code = """if True:
-        from reidrt.backends.registry import checkpoint_engines
         import reidrt, sys
-        assert not list(checkpoint_engines(None, "auto"))
         reidrt.ReIDModel(sys.argv[1], backend="native")"""
     path = torch_files.checkpoint_file(tmp_path / "a.pt")
     command = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code, path]

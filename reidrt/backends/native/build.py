@@ -15,6 +15,8 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,17 +30,30 @@ _FLAGS = ("-std=gnu11", "-O3", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-
 
 
 class InstructionSet(NamedTuple):
-    """`lanes` is the floats in one vector, and `cpu_features` what the processor needs, as the bits of cpu.c."""
+    """What one library is compiled for.
+
+    Attributes:
+        lanes: The floats in one vector.
+        cpu_features: What the processor needs, as the bits of cpu.c.
+        has_int16: Whether it has the kernels with 16-bit integer products.
+        is_optional: Whether a compiler may be too old for it. The next best set then serves.
+    """
 
     name: str
     lanes: int
     flags: tuple[str, ...]
     cpu_features: int
+    has_int16: bool = False
+    is_optional: bool = False
 
 
-AVX512 = InstructionSet("avx512", 16, ("-mavx512f", "-mfma"), 0b11)
-AVX2 = InstructionSet("avx2", 8, ("-mavx2", "-mfma"), 0b01)
+AVX512_VNNI = InstructionSet("avx512vnni", 16, ("-mavx512f", "-mavx512bw", "-mavx512vnni", "-mfma"), 0b1011, True, True)
+AVX512 = InstructionSet("avx512", 16, ("-mavx512f", "-mfma"), 0b0011)
+AVX_VNNI = InstructionSet("avxvnni", 8, ("-mavx2", "-mavxvnni", "-mfma"), 0b0101, True, True)
+AVX2 = InstructionSet("avx2", 8, ("-mavx2", "-mfma"), 0b0001, True)
 NEON = InstructionSet("neon", 4, (), 0)
+X86 = AVX512_VNNI, AVX512, AVX_VNNI, AVX2
+"""Best first."""
 
 
 class BuildError(Exception):
@@ -51,7 +66,7 @@ def instruction_sets() -> tuple[InstructionSet, ...]:
     if sys.maxsize < 2**32:
         return ()
     if machine.endswith(("x86_64", "amd64")):
-        return AVX512, AVX2
+        return X86
     return (NEON,) if machine.endswith(("aarch64", "arm64")) else ()
 
 
@@ -68,9 +83,9 @@ def compile_library(compiler: Sequence[str], instruction_set: InstructionSet, ta
         built = Path(scratch, target.name)
         _run([*compiler, *_FLAGS, *instruction_set.flags, *sorted(SOURCES.glob("*.c")), "-o", built, "-lm"])
         # A new file, since on Windows one that was made in a temporary folder stays its owner's alone.
-        partial = target.with_suffix(".partial")
-        partial.write_bytes(built.read_bytes())
-        partial.replace(target)
+        unfinished = target.with_suffix(".partial")
+        unfinished.write_bytes(built.read_bytes())
+        unfinished.replace(target)
 
 
 def system_compiler() -> list[str] | None:
@@ -79,7 +94,7 @@ def system_compiler() -> list[str] | None:
         compiler = shlex.split(command, posix=os.name == "posix")
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                flags = instruction_sets()[0].flags
+                flags = next(known.flags for known in instruction_sets() if not known.is_optional)
                 _run([*compiler, *_FLAGS, *flags, SOURCES / "factors.c", "-o", Path(scratch, "trial"), "-lm"])
             except BuildError:
                 continue
@@ -94,8 +109,8 @@ def build() -> None:
     wanted = {library_path(instruction_set): instruction_set for instruction_set in instruction_sets()}
     try:
         compiler = _compiler()
-        for path, instruction_set in wanted.items():
-            compile_library(compiler, instruction_set, path)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(partial(_compile_if_able, compiler), wanted.values(), wanted))
     except BuildError as error:
         FAILURE.write_text(str(error), encoding="utf-8")
         wanted = {}  # Those of an earlier build would end up in a wheel for any platform.
@@ -103,6 +118,14 @@ def build() -> None:
     finally:
         for stale in {*LIBRARIES.glob("*.so"), *LIBRARIES.glob("*.dll")} - set(wanted):
             stale.unlink()
+
+
+def _compile_if_able(compiler: Sequence[str], instruction_set: InstructionSet, target: Path) -> None:
+    try:
+        compile_library(compiler, instruction_set, target)
+    except BuildError:
+        if not instruction_set.is_optional:
+            raise
 
 
 def _compiler() -> list[str]:

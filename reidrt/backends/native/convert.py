@@ -12,7 +12,7 @@ from reidrt.graph import load_onnx, with_only_output
 from reidrt.network import BatchRule, Network, TensorSpec
 
 
-def convert_to_plan(network: Network, instruction_set: InstructionSet) -> Converted:
+def convert_to_plan(network: Network, instruction_set: InstructionSet, *, int16: bool) -> Converted:
     if network.precision == "int8":
         raise NotConvertibleError("it is quantised, and the kernels compute in FP32")
     model = load_onnx(network.path)
@@ -27,6 +27,7 @@ def convert_to_plan(network: Network, instruction_set: InstructionSet) -> Conver
         output_index=0,
         layout="nhwc",
         batch=BatchRule(),
+        precision="int16" if int16 else network.precision,
     )
-    content = make_plan(layers, instruction_set.lanes).to_bytes()
+    content = make_plan(layers, instruction_set.lanes, int16=int16).to_bytes()
     return Converted(content, planned, (f"fused into {instruction_set.name} kernels",))

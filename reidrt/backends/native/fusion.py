@@ -10,13 +10,13 @@ from collections import Counter
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.backends.native.layers import SHORTCUT, Layer, View, blend, in_running_order
-from reidrt.backends.native.plan import MAX_TERMS, Activation, Kernel
+from reidrt.backends.native import catalog
+from reidrt.backends.native.catalog import SHORTCUT
+from reidrt.backends.native.layers import Layer, View, blend, in_running_order
+from reidrt.backends.native.plan import MAX_TERMS, Activation
 
 _Term = tuple[View, View | None]
 """One of a blend's maps, and its factors."""
-
-_HAS_EPILOGUE = (Kernel.STEM, Kernel.POINTWISE, Kernel.DEPTHWISE, Kernel.BLEND)
 
 
 def fuse(results: list[Layer]) -> None:
@@ -29,7 +29,7 @@ def fuse(results: list[Layer]) -> None:
         view, factors = term
         return not factors and view.is_whole and reads[view.layer] <= 1 and view.layer.activation == Activation.LINEAR
 
-    for layer in (layer for layer in layers if layer.kernel == Kernel.BLEND):
+    for layer in (layer for layer in layers if layer.kernel == catalog.BLEND):
         terms = _terms(layer)
         for term in filter(is_free, _terms(layer)):
             inner = term[0].layer
@@ -38,7 +38,7 @@ def fuse(results: list[Layer]) -> None:
                 terms[position : position + 1] = _terms(inner)
         _set_terms(layer, terms)
         free = [term[0].layer for term in terms if is_free(term)]
-        products = [inner for inner in free if inner.kernel == Kernel.POINTWISE and len(inner.inputs) == 1]
+        products = [inner for inner in free if inner.kernel == catalog.POINTWISE and len(inner.inputs) == 1]
         if len(terms) == 1 and free and _can_rescale(free[0], layer):
             _become(layer, free[0], free[0].inputs, _weights(free[0]))
         elif len(terms) == len(products) == 2:
@@ -64,13 +64,13 @@ def _set_terms(layer: Layer, terms: list[_Term]) -> None:
 
 
 def _is_plain_sum(layer: Layer) -> bool:
-    return layer.kernel == Kernel.BLEND and bool((_weights(layer) == (0, 1)).all())
+    return layer.kernel == catalog.BLEND and bool((_weights(layer) == (0, 1)).all())
 
 
 def _can_rescale(inner: Layer, outer: Layer) -> bool:
     """Tell whether a layer can take on a blend's gain, bias and activation. No weight scales a shortcut."""
-    has_shortcut = inner.kernel == Kernel.POINTWISE and SHORTCUT in inner.inputs
-    return inner.kernel in _HAS_EPILOGUE and (not has_shortcut or _is_plain_sum(outer))
+    has_shortcut = inner.kernel == catalog.POINTWISE and SHORTCUT in inner.inputs
+    return inner.kernel.has_epilogue and (not has_shortcut or _is_plain_sum(outer))
 
 
 def _become(layer: Layer, inner: Layer, inputs: dict[int, View], weights: Array) -> None:

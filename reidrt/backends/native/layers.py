@@ -8,10 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.backends.native.plan import MAX_TERMS, Activation, Kernel, Window
-
-SHORTCUT = 2
-"""The input that a pointwise layer adds to its result."""
+from reidrt.backends.native.catalog import (
+    BLEND,
+    PIXEL_FACTORS,
+    PIXEL_FACTORS_SHAPE,
+    STEM,
+    UNPACK,
+    Kernel,
+    unpacked_width,
+)
+from reidrt.backends.native.plan import MAX_TERMS, STEM_WINDOW, Activation, Window
 
 
 @dataclass(eq=False)
@@ -73,12 +79,20 @@ def blend(
     weights = np.empty((len(terms[0].channels), 2))
     weights[:, 0] = bias
     weights[:, 1] = gain
-    return Layer(Kernel.BLEND, *terms[0].shape, inputs, weights, activation=activation)
+    return Layer(BLEND, *terms[0].shape, inputs, weights, activation=activation)
 
 
 def pool(kernel: Kernel, source: View, window: Window) -> Layer:
     channels, height, width = source.shape
     return Layer(kernel, channels, *window.output_size(height, width), {0: source}, window=window)
+
+
+def stem(weights: Array, size: tuple[int, int], lanes: int) -> Layer:
+    """Make the first convolution, with the layers that prepare a crop of this size for it."""
+    height, width = size
+    factors = Layer(PIXEL_FACTORS, *PIXEL_FACTORS_SHAPE)
+    image = Layer(UNPACK, lanes, height, unpacked_width(width, lanes), {0: factors.output}, window=Window(1, width))
+    return Layer(STEM, len(weights), *STEM_WINDOW.output_size(*size), {0: image.output}, weights, STEM_WINDOW)
 
 
 def in_running_order(results: list[Layer]) -> list[Layer]:

@@ -12,8 +12,9 @@ from onnx.reference import ReferenceEvaluator
 
 from reidrt.arrays import Array
 from reidrt.backends.interface import NotConvertibleError
-from reidrt.backends.native.layers import Layer, Layers, View, blend, pool
-from reidrt.backends.native.plan import STEM_SIDE, STEM_WINDOW, Activation, Kernel, Window, unpacked_width
+from reidrt.backends.native import catalog
+from reidrt.backends.native.layers import Layer, Layers, View, blend, pool, stem
+from reidrt.backends.native.plan import STEM_SIDE, Activation, Window
 from reidrt.backends.native.values import (
     Elements,
     Length,
@@ -212,11 +213,11 @@ class _Lowering:
         channels, height, width = view.shape
         require(weights.shape[1] * groups == channels, "its weights do not fit its input")
         if window == Window() and groups == 1:
-            kernel = Kernel.POINTWISE
+            kernel = catalog.POINTWISE
         else:
             is_depthwise = groups == channels == len(weights)
-            require(is_depthwise and window in _DEPTHWISE_WINDOWS, "it is neither 1x1 nor depthwise 3x3")
-            kernel = Kernel.DEPTHWISE
+            require(is_depthwise and window in catalog.DEPTHWISE_WINDOWS, "it is neither 1x1 nor depthwise 3x3")
+            kernel = catalog.DEPTHWISE
         rows = np.column_stack([biases, weights.reshape(len(weights), -1)])
         return Layer(kernel, len(weights), *window.output_size(height, width), {0: view}, rows, window).output
 
@@ -231,10 +232,7 @@ class _Lowering:
         rim = (STEM_SIDE - side) // 2
         taps = np.pad(weights[:, to_input_order].transpose(0, 2, 3, 1), [(0, 0), (rim, rim), (rim, rim), (0, 0)])
         rows = np.column_stack([biases, taps.reshape(len(taps), -1)])
-        height, width = self._network.size
-        image = Layer(Kernel.UNPACK, self._lanes, height, unpacked_width(width, self._lanes), window=Window(1, width))
-        size = STEM_WINDOW.output_size(height, width)
-        return Layer(Kernel.STEM, len(taps), *size, {0: image.output}, rows, STEM_WINDOW).output
+        return stem(rows, self._network.size, self._lanes).output
 
     def dense(self, _: str, attributes: Attributes, source: Value, matrix: Value, bias: Value = None) -> Value:
         weights = constant(matrix).astype(np.float64)
@@ -244,7 +242,7 @@ class _Lowering:
         require(weights.shape[1] == len(view.channels), "its weights do not fit its input")
         biases = per_channel(np.zeros(()) if bias is None else bias, (1, len(weights))) * attributes.get("beta", 1)
         return self._like(
-            Layer(Kernel.POINTWISE, len(weights), 1, 1, {0: view}, np.column_stack([biases, weights])), source
+            Layer(catalog.POINTWISE, len(weights), 1, 1, {0: view}, np.column_stack([biases, weights])), source
         )
 
     # Arithmetic, value by value.
@@ -286,7 +284,7 @@ class _Lowering:
             kind = "Relu6" if high else "Relu"
         view = self._view(source)
         if kind == "Sigmoid":
-            return self._like(Layer(Kernel.SIGMOID, *view.shape, {0: view}), source)
+            return self._like(Layer(catalog.SIGMOID, *view.shape, {0: view}), source)
         return self._like(blend(view, activation=Activation[kind.upper()]), source)
 
     def batch_norm(self, _: str, attributes: Attributes, source: Value, *statistics: Value) -> Value:
@@ -299,10 +297,10 @@ class _Lowering:
     def instance_norm(self, _: str, attributes: Attributes, source: Value, scale: Value, shift: Value) -> Value:
         view = self._view(source)
         channels, height, _width = view.shape
-        moments = Layer(Kernel.ROW_MOMENTS, channels, height, 2, {0: view})
+        moments = Layer(catalog.ROW_MOMENTS, channels, height, 2, {0: view})
         epsilon = np.full(channels, attributes.get("epsilon", 1e-5))
         weights = np.column_stack([constant(shift), constant(scale), epsilon])
-        factors = Layer(Kernel.NORM_FACTORS, channels, 1, 2, {0: moments.output}, weights)
+        factors = Layer(catalog.NORM_FACTORS, channels, 1, 2, {0: moments.output}, weights)
         return blend(view, factors=factors.output).output
 
     # Pools.
@@ -310,10 +308,10 @@ class _Lowering:
     def pooling(self, kind: str, attributes: Attributes, source: Value) -> Value:
         view = self._view(source)
         _, height, width = view.shape
-        kernel = Kernel.MAX_POOL if "Max" in kind else Kernel.MEAN_POOL
+        kernel = catalog.MAX_POOL if "Max" in kind else catalog.MEAN_POOL
         window = _window(attributes, (height, width) if "Global" in kind else attributes["kernel_shape"])
         is_padded = window.padding > 0
-        require(not is_padded or (kernel == Kernel.MAX_POOL and window.padding < min(window[:2])), "it is padded")
+        require(not is_padded or (kernel == catalog.MAX_POOL and window.padding < min(window[:2])), "it is padded")
         require(min(window.output_size(height, width)) > 0, "its window is larger than its input")
         if attributes.get("ceil_mode"):
             with_slack = window.output_size(height + window.stride_height - 1, width + window.stride_width - 1)
@@ -335,8 +333,6 @@ class _Lowering:
         pooled = self.pooling(f"Global{kind}", {}, source)
         return pooled if keeps_axes else Elements(self._elements(pooled).ids[:, :, 0, 0])
 
-
-_DEPTHWISE_WINDOWS = (Window(3, 3, 1, 1, 1), Window(3, 3, 2, 2, 1))
 
 _OPERATORS: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("Identity", "Dropout", "Cast", "Pad", "Expand"), _Lowering.unchanged),

@@ -20,22 +20,7 @@ WHOLE = -1
 # The stem's geometry, as kernels/stem.c has it.
 STEM_SIDE = 7
 STEM_PADDING = 3
-STEM_TILE_ROWS = 4
 STEM_POINTS = 7
-_STEM_CHUNK = 16
-
-
-class Kernel(IntEnum):
-    UNPACK = 0
-    STEM = 1
-    POINTWISE = 2
-    DEPTHWISE = 3
-    BLEND = 4
-    MAX_POOL = 5
-    MEAN_POOL = 6
-    ROW_MOMENTS = 7
-    NORM_FACTORS = 8
-    SIGMOID = 9
 
 
 class Activation(IntEnum):
@@ -54,6 +39,14 @@ class Map(NamedTuple):
     height: int = 0
     width: int = 0
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.height, self.width
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.height, self.width
+
 
 class Window(NamedTuple):
     height: int = 1
@@ -71,6 +64,18 @@ class Window(NamedTuple):
 
 STEM_WINDOW = Window(STEM_SIDE, STEM_SIDE, 2, 2, STEM_PADDING)
 
+
+class Step(NamedTuple):
+    """One layer, as its kernel is given it. `kernel` is a position in the catalog, and `weights` an offset."""
+
+    kernel: int
+    activation: int
+    weights: int
+    window: Window
+    output: Map
+    inputs: tuple[Map, ...]
+
+
 STEP = np.dtype(
     [
         ("kernel", np.int32),
@@ -81,6 +86,15 @@ STEP = np.dtype(
         ("inputs", np.int32, (2 * MAX_TERMS, len(Map._fields))),
     ]
 )
+
+
+def steps_of(records: Array) -> list[Step]:
+    """Read an array of STEP."""
+    rows = zip(*(records[field].tolist() for field in Step._fields), strict=True)
+    return [
+        Step(kernel, activation, weights, Window(*window), Map(*output), tuple(map(Map._make, inputs)))
+        for kernel, activation, weights, window, output, inputs in rows
+    ]
 
 
 class Schedule(NamedTuple):
@@ -105,7 +119,7 @@ class Plan(NamedTuple):
     """A network, packed for vectors of one length.
 
     Attributes:
-        weights: As (vectors, lanes).
+        weights: As (vectors, lanes) of 32-bit words, each a float or two 16-bit integers.
         scaling: A row of gains and a row of offsets, that the graph itself applies to the three input channels.
         unit_length: Whether the graph ends by scaling its result to length 1.
         schedules: For 1 to MAX_PARTS threads.
@@ -137,9 +151,3 @@ class Plan(NamedTuple):
 def blocks(channels: int, lanes: int) -> int:
     """Count the vectors that hold this many channels."""
     return -(-channels // lanes)
-
-
-def unpacked_width(crop_width: int, lanes: int) -> int:
-    """Count the vectors of an unpacked row: the crop's floats, and margins up to the end of the stem's last chunk."""
-    columns = blocks(STEM_WINDOW.output_size(1, crop_width)[1], _STEM_CHUNK) * _STEM_CHUNK
-    return blocks(3 * (2 * (columns - 1) + STEM_SIDE), lanes)

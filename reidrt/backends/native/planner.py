@@ -9,28 +9,40 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.backends.interface import NotConvertibleError
 from reidrt.backends.native.bounds import MAX_ARENA_VECTORS
+from reidrt.backends.native.catalog import KERNELS
 from reidrt.backends.native.fusion import fuse
-from reidrt.backends.native.layers import Layer, Layers, View
-from reidrt.backends.native.packing import packed_weights
-from reidrt.backends.native.plan import MAX_PARTS, MAX_TERMS, STEP, WHOLE, Map, Plan, Schedule, blocks
+from reidrt.backends.native.int16 import use_int16
+from reidrt.backends.native.layers import Layer, Layers, View, in_running_order
+from reidrt.backends.native.packing import as_vectors
+from reidrt.backends.native.plan import MAX_PARTS, MAX_TERMS, STEP, WHOLE, Map, Plan, Schedule, Step, blocks
 from reidrt.backends.native.stages import is_serial, stages_of, task_of
 
 _CACHE_LINE_FLOATS = 16
 
 
-def make_plan(network: Layers, lanes: int) -> Plan:
+def make_plan(network: Layers, lanes: int, *, int16: bool = False) -> Plan:
+    """Plan a network, whose layers it changes. With `int16`, those that gain from it use integer products."""
     results = list(dict.fromkeys(layer for layer, _ in network.features))
     fuse(results)
+    for layer in in_running_order(results):
+        if layer.weights is not None and not (np.abs(layer.weights) <= np.finfo(np.float32).max).all():
+            raise NotConvertibleError("its weights are not all finite")
+    if int16:
+        use_int16(results, lanes)
     stages = stages_of(results)
-    packed = {layer: packed_weights(layer, lanes) for stage in stages for layer in stage}
+    packed = {layer: _packed_weights(layer, lanes) for stage in stages for layer in stage}
     weights = np.concatenate(list(packed.values()))
-    if not np.isfinite(weights).all():
-        raise NotConvertibleError("its weights are not all finite")
     first_weights = dict(zip(packed, itertools.accumulate(map(len, packed.values()), initial=0), strict=False))
     maps = _whole_maps(stages, results, lanes)
     features = np.array([_float_index(maps[layer], channel, lanes) for layer, channel in network.features], np.int64)
     schedules = [_schedule(stages, maps, first_weights, features, lanes, n) for n in range(1, MAX_PARTS + 1)]
     return Plan(weights, network.scaling, network.unit_length, schedules)
+
+
+def _packed_weights(layer: Layer, lanes: int) -> Array:
+    if layer.weights is None:
+        return np.empty((0, lanes), np.int32)
+    return as_vectors(layer.kernel.pack(layer.weights), lanes, layer.kernel.padding_weights)
 
 
 def _float_index(found: Map, channel: int, lanes: int) -> int:
@@ -79,7 +91,7 @@ def _schedule(
     parts: int,
 ) -> Schedule:
     """Write down each thread's steps and calls. Each has memory of its own for rings, which every stage uses anew."""
-    steps: list[tuple[object, ...]] = []
+    steps: list[Step] = []
     calls: list[list[list[tuple[int, int, int]]]] = [[] for _ in stages]
     arena_end = max(_end(found, lanes) for found in whole_maps.values())
     for part in range(parts):
@@ -95,8 +107,9 @@ def _schedule(
             stage_calls.append([(len(steps) + stage.index(layer), rows.start, rows.stop) for layer, rows in task.calls])
             for layer in stage:
                 views = (layer.inputs.get(position) for position in range(2 * MAX_TERMS))
-                inputs = [_viewed(maps[view.layer], view, lanes) if view else Map() for view in views]
-                steps.append((layer.kernel, layer.activation, first_weights[layer], layer.window, maps[layer], inputs))
+                inputs = tuple(_viewed(maps[view.layer], view, lanes) if view else Map() for view in views)
+                kernel = KERNELS.index(layer.kernel)
+                steps.append(Step(kernel, layer.activation, first_weights[layer], layer.window, maps[layer], inputs))
     if arena_end > MAX_ARENA_VECTORS:
         raise NotConvertibleError("its maps are too large")
     tasks = [task for stage_calls in calls for task in stage_calls]

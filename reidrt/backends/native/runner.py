@@ -11,6 +11,8 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.backends.native.bounds import check_bounds
+from reidrt.backends.native.build import InstructionSet
+from reidrt.backends.native.library import load_library
 from reidrt.backends.native.plan import Plan
 
 _CACHE_LINE_BYTES = 64
@@ -39,20 +41,19 @@ class Engine:
     """
 
     def __init__(
-        self, library: ctypes.CDLL, lanes: int, plan: Plan, parts: int, size: tuple[int, int], scaling: Array
+        self, instruction_set: InstructionSet, plan: Plan, parts: int, size: tuple[int, int], scaling: Array
     ) -> None:
         self.schedule = plan.schedules[parts - 1]
-        check_bounds(self.schedule, parts, plan.weights, lanes, size)
-        self.run = library.reidrt_run
-        self.lanes = lanes
+        check_bounds(self.schedule, parts, plan.weights, instruction_set, size)
+        self.run = load_library(instruction_set).reidrt_run
+        self.lanes = instruction_set.lanes
         self.parts = parts
         self.size = size
         self.unit_length = plan.unit_length
-        self.weights = aligned_zeros(plan.weights.size)
+        self.weights = aligned_zeros(plan.weights.size).view(np.int32)
         self.weights[:] = plan.weights.ravel()
         gains, offsets = plan.scaling.reshape(2, 3)
-        combined = np.array([scaling[0] * gains, scaling[1] * gains + offsets], np.float32)
-        self.scaling = np.tile(combined, size[1])
+        self.scaling = np.array([scaling[0] * gains, scaling[1] * gains + offsets], np.float32)
 
 
 class PlanRunner:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from reidrt.backends.native.layers import Layer, in_running_order, readers_of
-from reidrt.backends.native.plan import STEM_TILE_ROWS, Kernel
 
 _BAND_PIXELS = 128  # Measured: 32 is 2% slower, and 256 no faster.
 
@@ -71,12 +70,12 @@ def _reads(reader: Layer, layer: Layer) -> bool:
 
 
 def _sums_rows(layer: Layer) -> bool:
-    return layer.kernel == Kernel.ROW_MOMENTS or (layer.window.height == 1 and layer.window.width > 1 == layer.width)
+    return layer.kernel.sums_rows(layer.window, layer.width)
 
 
 def _has_halo(layer: Layer) -> bool:
     """Tell whether two threads' output rows may need the same input rows, or leave some out."""
-    return bool(layer.window.height != layer.window.stride_height or layer.window.padding)
+    return not is_serial(layer) and bool(layer.window.height != layer.window.stride_height or layer.window.padding)
 
 
 def _continues(stage: list[Layer], layer: Layer, readers: dict[Layer, list[Layer]]) -> bool:
@@ -96,7 +95,7 @@ def _continues(stage: list[Layer], layer: Layer, readers: dict[Layer, list[Layer
 def _rows_read(reader: Layer, rows: range, source: Layer) -> range:
     """Find the rows of `source` under some rows of its reader."""
     window = reader.window
-    tile = STEM_TILE_ROWS if reader.kernel == Kernel.STEM else 1
+    tile = reader.kernel.tile_rows
     first = rows.start // tile * tile
     last = (rows.stop - 1) // tile * tile + tile - 1
     start = first * window.stride_height - window.padding
@@ -121,7 +120,8 @@ def _rows_wanted(stage: list[Layer], part: int, parts: int) -> dict[Layer, range
 
 def _reachable_row(layer: Layer, is_first: bool, wanted: dict[Layer, range], done: dict[Layer, int]) -> int:
     """Find how far a layer goes in this round. The first of a stage sets the pace, with one band."""
-    band = STEM_TILE_ROWS if layer.kernel == Kernel.STEM else max(1, _BAND_PIXELS // layer.width)
+    tile = layer.kernel.tile_rows
+    band = max(1, _BAND_PIXELS // layer.width // tile) * tile
     end = wanted[layer].stop
     if is_first:
         return min(end, (done[layer] // band + 1) * band)
@@ -129,5 +129,4 @@ def _reachable_row(layer: Layer, is_first: bool, wanted: dict[Layer, range], don
     row = done[layer]
     while row < end and all(_rows_read(layer, range(row, row + 1), n).stop <= done[n] for n in sources):
         row += 1
-    wants_whole_bands = layer.kernel in (Kernel.STEM, Kernel.POINTWISE)
-    return max(done[layer], row // band * band) if wants_whole_bands and row < end else row
+    return max(done[layer], row // band * band) if layer.kernel.wants_whole_bands and row < end else row

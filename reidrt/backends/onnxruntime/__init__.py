@@ -1,6 +1,5 @@
-"""ONNX Runtime, and the ONNX format."""
+"""ONNX Runtime."""
 
 from reidrt.backends.onnxruntime.backend import OnnxRuntime
-from reidrt.backends.onnxruntime.format import OnnxFormat
 
-__all__ = ["OnnxFormat", "OnnxRuntime"]
+__all__ = ["OnnxRuntime"]

@@ -13,7 +13,6 @@ from reidrt.backends.cuda import cuda_devices, cuda_index
 from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted, Device
 from reidrt.backends.onnxruntime import gpu
 from reidrt.backends.onnxruntime.session import CUDA_PROVIDER, FATAL_ONLY, open_session
-from reidrt.backends.rewriting import rewriting
 from reidrt.errors import BackendUnavailableError, warn
 from reidrt.libraries import ONNX_RUNTIME, installed_version
 from reidrt.network import BatchRule, Network
@@ -69,14 +68,6 @@ class OnnxRuntime(Backend):
 
         needs_fp16_graph = self.accelerated and self.options.precision == "fp16" and self.network.precision == "fp32"
         return Conversion("to FP16", (), ".onnx", convert) if needs_fp16_graph else None
-
-    def optimization(self) -> Conversion | None:
-        def rewrite(network: Network, images: Array) -> Converted:
-            from reidrt.backends.onnxruntime.convert import rewrite_for_cpu
-
-            return rewrite_for_cpu(network, images)
-
-        return rewriting(self, rewrite)
 
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
         # A session allows concurrent calls, so the lanes share one copy of the weights.

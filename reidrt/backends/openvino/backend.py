@@ -8,7 +8,7 @@ from typing import Any
 from reidrt.arrays import Array
 from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted, Device
 from reidrt.backends.openvino.core import OPENVINO, read_model, shared_core
-from reidrt.backends.rewriting import rewriting
+from reidrt.checks import MAX_EXACT_ERROR
 from reidrt.errors import BackendUnavailableError, warn
 from reidrt.network import BatchRule, Network, Precision
 from reidrt.runtime import GPU_BATCH, Runner
@@ -66,12 +66,18 @@ class OpenVINO(Backend):
         return [name for name in ("bf16", "fp16") if name.upper() in present]
 
     def optimization(self) -> Conversion | None:
-        def rewrite(network: Network, images: Array) -> Converted:
-            from reidrt.backends.openvino.convert import rewrite_for_cpu
+        def convert(network: Network, images: Array) -> Converted:
+            from reidrt.backends.openvino.gates import merge_gates
 
-            return rewrite_for_cpu(network, images)
+            return merge_gates(network)
 
-        return rewriting(self, rewrite)
+        network = self.network
+        is_plain_graph = (network.format, network.layout, network.input.dtype) == ("onnx", "nchw", "float32")
+        is_fp32_on_cpu = (self.device, self.precision, network.precision) == ("cpu", "fp32", "fp32")
+        runs_single_crops = network.batch.minimum == 1 and self.options.max_batch in (None, 1)
+        if network.is_large or not (is_plain_graph and is_fp32_on_cpu and runs_single_crops):
+            return None
+        return Conversion("with merged gates", (self.version,), ".onnx", convert, MAX_EXACT_ERROR)
 
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
         if count > 1 and self._dequantises_weights:

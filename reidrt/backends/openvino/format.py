@@ -8,7 +8,7 @@ from reidrt.arrays import Array
 from reidrt.backends.interface import BackendOptions, ExportJob, Format
 from reidrt.backends.openvino.core import weights_file
 from reidrt.files import HashedFiles
-from reidrt.libraries import Library
+from reidrt.libraries import OPENVINO_QUANTISER
 from reidrt.network import Description, ModelStats, Network
 
 
@@ -17,7 +17,7 @@ class IrFormat(Format):
     suffixes = (".xml",)
     signature = rb"(\xef\xbb\xbf)?\s*<(\?xml|net )"
     advice = "XML. If it is an OpenVINO model, name it .xml"
-    quantiser = Library("NNCF", "quantize", ("nncf",))
+    quantiser = OPENVINO_QUANTISER
 
     def side_files(self, source: HashedFiles) -> tuple[str, ...]:
         weights = weights_file(source.path)

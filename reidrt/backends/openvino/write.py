@@ -7,8 +7,8 @@ from typing import Any
 
 from reidrt.backends.interface import ExportJob
 from reidrt.backends.openvino.core import OPENVINO, shared_core
-from reidrt.backends.openvino.format import IrFormat
 from reidrt.graph import Int8Plan
+from reidrt.libraries import OPENVINO_QUANTISER
 from reidrt.network import METADATA_KEY
 
 
@@ -22,7 +22,7 @@ def write_ir(job: ExportJob, path: Path) -> None:
 
 def _quantise(model: Any, plan: Int8Plan) -> Any:
     """Quantise the planned layers and no others. Read from ONNX, the layers keep their nodes' names."""
-    nncf = IrFormat.quantiser.load()
+    nncf = OPENVINO_QUANTISER.load()
     wanted = {*plan.layers, *(f"{layer}/WithoutBiases" for layer in plan.layers)}
     passive = ("Parameter", "Constant", "Result")
     names = [op.get_friendly_name() for op in model.get_ops() if op.get_type_name() not in passive]

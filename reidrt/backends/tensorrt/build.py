@@ -14,7 +14,7 @@ import onnx
 from reidrt import cache
 from reidrt.arrays import Array
 from reidrt.backends.interface import Converted, ExportJob
-from reidrt.backends.onnxruntime.write import exported_graph
+from reidrt.backends.onnx.write import exported_graph
 from reidrt.backends.tensorrt import toolkit
 from reidrt.backends.tensorrt.describe import write_engine
 from reidrt.backends.tensorrt.version_8 import for_version_8, keep_fp32_layers

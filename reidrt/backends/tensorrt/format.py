@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from reidrt.backends.interface import BackendOptions, ExportJob, Format
-from reidrt.backends.onnxruntime.format import OnnxFormat
 from reidrt.backends.tensorrt import toolkit
 from reidrt.backends.tensorrt.describe import describe_engine, record_path
 from reidrt.files import HashedFiles
+from reidrt.libraries import ONNX_QUANTISER
 from reidrt.network import Description
 
 
@@ -20,7 +20,7 @@ class EngineFormat(Format):
     default_device = "auto"
     is_slow_to_write = True
     bounds_dynamic_batch = True
-    quantiser = OnnxFormat.quantiser
+    quantiser = ONNX_QUANTISER
 
     def describe(self, source: HashedFiles, options: BackendOptions) -> Description:
         return describe_engine(source.name, source.path, options)

@@ -11,7 +11,7 @@ from reidrt.backends.tflite.interpreter import interpreter_module
 from reidrt.backends.tflite.reader import read_signatures, with_main_subgraph
 from reidrt.errors import ModelError, listing
 from reidrt.files import HashedFiles
-from reidrt.libraries import Library
+from reidrt.libraries import LITERT_QUANTISER
 from reidrt.network import Description, ModelStats, Network
 
 
@@ -20,7 +20,7 @@ class TFLiteFormat(Format):
     suffixes = (".tflite",)
     signature = rb"....TFL3"
     advice = "a TFLite model. Rename it to end in .tflite"
-    quantiser = Library("LiteRT's quantiser", "quantize", ("litert_quantizer.quantizer",))
+    quantiser = LITERT_QUANTISER
 
     def runnable(self, source: HashedFiles, output: str | int | None) -> HashedFiles:
         signatures = _entry_points(source)

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from reidrt.arrays import Array
 from reidrt.backends.interface import Converted, ExportJob
-from reidrt.backends.tflite.format import TFLiteFormat
 from reidrt.backends.tflite.writer import lower
 from reidrt.backends.tflite.writer.flatbuffer import SIGNATURE, SIGNATURE_INPUT
 from reidrt.backends.tflite.writer.layers import scope
 from reidrt.backends.tflite.writer.lowering import NHWC
 from reidrt.child import call_in_child
 from reidrt.graph import Int8Plan, standard_graph, standard_network, with_batch
+from reidrt.libraries import LITERT_QUANTISER
 from reidrt.network import METADATA_KEY, Network
 
 
@@ -35,7 +35,7 @@ def convert_to_tflite(network: Network, images: Array, *, dynamic: bool) -> Conv
 
 def _quantise(content: bytes, plan: Int8Plan) -> bytes:
     """Quantise the planned layers. The input and output stay float, since they are not among them."""
-    tools = TFLiteFormat.quantiser.load()
+    tools = LITERT_QUANTISER.load()
     quantiser = tools.Quantizer(bytearray(content))
     pattern = "|".join(re.escape(scope(layer)) for layer in plan.layers)
     kinds = tools.qtyping.TFLOperationName

@@ -1,5 +1,6 @@
 """The native engine as users meet it."""
 
+import re
 import threading
 import time
 
@@ -10,6 +11,7 @@ import pytest
 import reidrt
 from reidrt.backends.native import build, library
 from reidrt.backends.native.library import usable_instruction_sets
+from reidrt.checks import MAX_INT16_ERROR, relative_errors
 from tests.support import graphs, seeded, tiny
 from tests.support.torch_files import checkpoint_file, saved, tensors
 
@@ -19,9 +21,10 @@ SMALL = {"input_size": (64, 32)}
 
 def assert_same_rows(path, **options):
     crops = tiny.crops(3)
-    native = reidrt.ReIDModel(path, backend="native", **options).embed(crops, normalize=False)
-    expected = reidrt.ReIDModel(path, backend="onnxruntime", max_batch=2, **options).embed(crops, normalize=False)
-    assert (np.linalg.norm(native - expected, axis=1) / np.linalg.norm(expected, axis=1)).max() < 5e-5
+    expected = reidrt.ReIDModel(path, backend="onnxruntime", **options).embed(crops, normalize=False)
+    for precision, limit in (("fp32", 5e-5), (None, MAX_INT16_ERROR)):
+        model = reidrt.ReIDModel(path, backend="native", precision=precision, **options)
+        assert relative_errors(model.embed(crops, normalize=False), expected).max() < limit
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,10 @@ def test_it_is_the_default_for_the_checkpoints_that_it_can_run(tmp_path):
     assert (info.backend, info.layout, info.input_dtype) == ("native", "nchw", "float32")
     assert info.optimizations == (f"fused into {usable_instruction_sets()[0].name} kernels",)
     resnet = checkpoint_file(tmp_path / "b.pt", "resnet18")
-    assert reidrt.ReIDModel(resnet, architecture="resnet18", **SMALL).info.backend == "onnxruntime"
+    other = reidrt.ReIDModel(resnet, architecture="resnet18", **SMALL).info
+    assert (info.passed_over, other.backend) == ((), "onnxruntime")
+    (why,) = other.passed_over
+    assert re.match("native: node .* neither 1x1 nor depthwise", why)
     assert reidrt.ReIDModel(tiny.for_backend("native", tmp_path)).info.backend == "onnxruntime"
 
 
@@ -115,7 +121,8 @@ def test_switched_off_or_unbuilt_it_says_why_and_others_serve(tmp_path, monkeypa
     path = checkpoint_file(tmp_path / "a.pt")
 
     def assert_unavailable(why):
-        assert reidrt.ReIDModel(path, **SMALL).info.backend == "onnxruntime"
+        info = reidrt.ReIDModel(path, **SMALL).info
+        assert info.backend == "onnxruntime" and why in info.passed_over[0]
         with pytest.raises(reidrt.BackendUnavailableError, match=why):
             reidrt.ReIDModel(path, backend="native", **SMALL)
 
@@ -130,7 +137,7 @@ def test_switched_off_or_unbuilt_it_says_why_and_others_serve(tmp_path, monkeypa
     monkeypatch.setenv("REIDRT_NO_KERNELS", "1")
     with pytest.raises(build.BuildError):
         build.build()
-    library.kernels.cache_clear()
+    library.load_library.cache_clear()
     assert_unavailable("were not built: REIDRT_NO_KERNELS was set")
 
 

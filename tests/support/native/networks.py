@@ -3,8 +3,12 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from reidrt.backends.native.layers import SHORTCUT, Layer, Layers, View, blend, in_running_order, pool
-from reidrt.backends.native.plan import MAX_TERMS, STEM_WINDOW, Activation, Kernel, Window, unpacked_width
+from reidrt.backends.native import catalog
+from reidrt.backends.native.catalog import SHORTCUT
+from reidrt.backends.native.fusion import fuse
+from reidrt.backends.native.int16 import convert_pointwise, pointwise_readers
+from reidrt.backends.native.layers import Layer, Layers, View, blend, in_running_order, pool, stem
+from reidrt.backends.native.plan import MAX_TERMS, Activation, Window
 
 SCALING = np.array([[1 / 60, 1 / 50, 1 / 70], [-2, -2.5, -1.8]])
 
@@ -25,24 +29,24 @@ def random_network(seed, lanes):
     def pointwise(x, channels, second=None, shortcut=None):
         inputs = {key: view for key, view in {0: x, 1: second, SHORTCUT: shortcut}.items() if view}
         taps = len(x.channels) + (len(second.channels) if second else 0)
-        return layer(Kernel.POINTWISE, channels, x.shape[1:], inputs, taps).output
+        return layer(catalog.POINTWISE, channels, x.shape[1:], inputs, taps).output
 
     def depthwise(x, stride=1):
         window = Window(3, 3, stride, stride, 1)
-        return layer(Kernel.DEPTHWISE, x.shape[0], window.output_size(*x.shape[1:]), {0: x}, 9, window).output
+        return layer(catalog.DEPTHWISE, x.shape[0], window.output_size(*x.shape[1:]), {0: x}, 9, window).output
 
-    def summary(x, kernel=Kernel.MEAN_POOL):
+    def summary(x, kernel=catalog.MEAN_POOL):
         rows = pool(kernel, x, Window(1, x.shape[2])).output
         return pool(kernel, rows, Window(x.shape[1], 1)).output
 
     def gated(x):
-        gate = Layer(Kernel.SIGMOID, x.shape[0], 1, 1, {0: pointwise(summary(x), x.shape[0])})
+        gate = Layer(catalog.SIGMOID, x.shape[0], 1, 1, {0: pointwise(summary(x), x.shape[0])})
         return blend(x, factors=gate.output).output
 
     def normed(x):
-        moments = Layer(Kernel.ROW_MOMENTS, *x.shape[:2], 2, {0: x})
+        moments = Layer(catalog.ROW_MOMENTS, *x.shape[:2], 2, {0: x})
         weights = random.uniform(0.1, 1, (x.shape[0], 3)) * (1, -1, 1)
-        factors = Layer(Kernel.NORM_FACTORS, x.shape[0], 1, 2, {0: moments.output}, weights)
+        factors = Layer(catalog.NORM_FACTORS, x.shape[0], 1, 2, {0: moments.output}, weights)
         return blend(x, factors=factors.output).output
 
     def streams(x):
@@ -50,7 +54,7 @@ def random_network(seed, lanes):
         return blend(*terms, gain=random.normal(size=x.shape[0]), bias=0.1, activation=Activation.RELU).output
 
     def shrunk(x):
-        return pool(Kernel.MEAN_POOL, x, Window(2, 2, 2, 2)).output if min(x.shape[1:]) > 1 else x
+        return pool(catalog.MEAN_POOL, x, Window(2, 2, 2, 2)).output if min(x.shape[1:]) > 1 else x
 
     def sliced(x):
         return View(x.layer, x.channels[16 if x.shape[0] > 16 else 0 :], x.rows[x.shape[1] // 3 :])
@@ -63,34 +67,47 @@ def random_network(seed, lanes):
         lambda x: pointwise(pointwise(x, count()), x.shape[0], shortcut=x),
         lambda x: blend(pointwise(x, x.shape[0]), pointwise(depthwise(x), x.shape[0]), gain=0.7).output,
         lambda x: blend(normed(x), pointwise(x, x.shape[0]), activation=Activation.RELU6).output,
-        lambda x: pool(Kernel.MAX_POOL, x, Window(3, 3, 2, 2, 1)).output,
-        lambda x: pool(Kernel.MAX_POOL, x, Window(4, 5, 1, 2, 2)).output,
+        lambda x: pool(catalog.MAX_POOL, x, Window(3, 3, 2, 2, 1)).output,
+        lambda x: pool(catalog.MAX_POOL, x, Window(4, 5, 1, 2, 2)).output,
     ]
-    image = Layer(Kernel.UNPACK, lanes, height, unpacked_width(width, lanes), window=Window(1, width))
-    x = layer(Kernel.STEM, count(), STEM_WINDOW.output_size(height, width), {0: image.output}, 147, STEM_WINDOW).output
+    first = stem(random.normal(0, 147**-0.5, (count(), 148)), (height, width), lanes)
+    first.activation = Activation(random.integers(3))
+    x = first.output
     results = []
     for index in random.integers(len(moves), size=7):
         x = moves[index](x)
         if random.random() < 0.3:
-            results.append(summary(x, Kernel.MAX_POOL).layer)
+            results.append(summary(x, catalog.MAX_POOL).layer)
     results.append(summary(x).layer)
     features = [(result, channel) for result in results for channel in range(result.channels)]
     return Layers(features, SCALING, False), random.integers(0, 256, (height, width, 3), np.uint8)
+
+
+def with_int16_throughout(network, lanes):
+    """Give every pointwise layer integer products, whether or not it would gain."""
+    results = list(dict.fromkeys(layer for layer, _ in network.features))
+    fuse(results)
+    for sources, layers in pointwise_readers(results).items():
+        convert_pointwise(sources, layers, lanes)
+    return network
 
 
 def in_numpy(network, crop):
     """Run a network that has not been fused yet, in float64."""
     maps = {}
     for layer in in_running_order([layer for layer, _ in network.features]):
-        inputs = {
-            key: maps[view.layer][view.channels][:, view.rows]
-            for key, view in layer.inputs.items()
-            if view.layer.kernel
-        }
-        if layer.kernel != Kernel.UNPACK:
-            result = _linear_part(layer, inputs or {0: (crop * SCALING[0] + SCALING[1]).transpose(2, 0, 1)})
-            maps[layer] = result.clip(*[(-np.inf, np.inf), (0, np.inf), (0, 6)][layer.activation])
+        if layer.kernel == catalog.UNPACK:
+            maps[layer] = (crop * SCALING[0] + SCALING[1]).transpose(2, 0, 1)
+        elif layer.kernel == catalog.STEM:
+            maps[layer] = _activated(layer, _linear_part(layer, {0: maps[layer.inputs[0].layer]}))
+        elif layer.kernel != catalog.PIXEL_FACTORS:
+            inputs = {key: maps[view.layer][view.channels][:, view.rows] for key, view in layer.inputs.items()}
+            maps[layer] = _activated(layer, _linear_part(layer, inputs))
     return np.array([maps[layer][channel, 0, 0] for layer, channel in network.features])
+
+
+def _activated(layer, values):
+    return values.clip(*[(-np.inf, np.inf), (0, np.inf), (0, 6)][layer.activation])
 
 
 def _windows(x, window, fill=0):
@@ -100,23 +117,23 @@ def _windows(x, window, fill=0):
 
 def _linear_part(layer, inputs):
     x = inputs[0]
-    if layer.kernel == Kernel.MAX_POOL:
+    if layer.kernel == catalog.MAX_POOL:
         return _windows(x, layer.window, -np.inf).max(axis=(3, 4))
-    if layer.kernel == Kernel.MEAN_POOL:
+    if layer.kernel == catalog.MEAN_POOL:
         return _windows(x, layer.window).mean(axis=(3, 4))
-    if layer.kernel == Kernel.SIGMOID:
+    if layer.kernel == catalog.SIGMOID:
         return 1 / (1 + np.exp(-x))
-    if layer.kernel == Kernel.ROW_MOMENTS:
+    if layer.kernel == catalog.ROW_MOMENTS:
         return x  # The norm below works from the map itself.
     bias = layer.weights[:, :1, None]
     taps = layer.weights[:, 1:]
-    if layer.kernel == Kernel.STEM:
+    if layer.kernel == catalog.STEM:
         return bias + np.einsum("cyxij,oijc->oyx", _windows(x, layer.window), taps.reshape(-1, 7, 7, 3), optimize=True)
-    if layer.kernel == Kernel.DEPTHWISE:
+    if layer.kernel == catalog.DEPTHWISE:
         return bias + np.einsum("cyxij,cij->cyx", _windows(x, layer.window), taps.reshape(-1, 3, 3))
-    if layer.kernel == Kernel.POINTWISE:
+    if layer.kernel == catalog.POINTWISE:
         return bias + np.tensordot(taps, np.concatenate([x, inputs.get(1, x[:0])]), 1) + inputs.get(SHORTCUT, 0)
-    if layer.kernel == Kernel.NORM_FACTORS:
+    if layer.kernel == catalog.NORM_FACTORS:
         gain = taps[:, 0] / np.sqrt(x.var(axis=(1, 2)) + taps[:, 1])
         return np.stack([gain, bias.ravel() - x.mean(axis=(1, 2)) * gain], axis=1)[:, None]
     total = 0

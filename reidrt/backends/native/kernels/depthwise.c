@@ -2,7 +2,7 @@
 
 #include "step.h"
 
-enum { SIDE = 3, WEIGHTS_A_BLOCK = 1 + SIDE * SIDE, TILE_PIXELS = 8 };
+enum { SIDE = 3, WEIGHTS_PER_BLOCK = 1 + SIDE * SIDE, TILE_PIXELS = 8 };
 
 // The three input rows under one output row, and their weights.
 typedef struct {
@@ -45,7 +45,7 @@ INLINE void convolve(const Memory *memory, const Step *step, int first, int last
     const Map output = step->output;
     const Memory at = *memory;
     for (int block = 0; block < blocks_of(&output); block++) {
-        const Vector *weights = at.weights + step->weights + (ptrdiff_t)block * WEIGHTS_A_BLOCK;
+        const Vector *weights = at.weights + step->weights + (ptrdiff_t)block * WEIGHTS_PER_BLOCK;
         for (int y = first; y < last; y++) {
             // A row of padding is the middle row again, under taps of zero.
             const int middle = y * stride;

@@ -29,10 +29,9 @@ static uint64_t exchange_float_mode(uint64_t mode) {
 static void pause_briefly(void) { _mm_pause(); }
 #endif
 
-// In the order of plan.py's Kernel.
-static Kernel *const KERNELS[] = {
-    unpack, stem, pointwise, depthwise, blend, max_pool, mean_pool, row_moments, norm_factors, sigmoid,
-};
+#define LISTED(name) name,
+#define QUOTED(name) #name " "
+static Kernel *const FUNCTIONS[] = {KERNELS(LISTED)};
 
 typedef struct {
     int32_t step;
@@ -59,7 +58,7 @@ static void run_if_free(const Program *program, int32_t *states, int task) {
     for (int index = program->task_starts[task]; index < program->task_starts[task + 1]; index++) {
         const Call *call = &program->calls[index];
         const Step *step = &program->steps[call->step];
-        KERNELS[step->kernel](&program->memory, step, call->first_row, call->last_row);
+        FUNCTIONS[step->kernel](&program->memory, step, call->first_row, call->last_row);
     }
     __atomic_store_n(&states[task], DONE, __ATOMIC_RELEASE);
 }
@@ -87,6 +86,10 @@ EXPORTED void reidrt_run(const Program *program, int32_t *states, int own_part) 
     }
     exchange_float_mode(hosts_mode);
 }
+
+EXPORTED const char *reidrt_kernel_names(void) { return KERNELS(QUOTED); }
+
+EXPORTED int reidrt_step_bytes(void) { return sizeof(Step); }
 
 // Does `count` multiply-adds and nothing else, for benchmarks to find the processor's limit.
 EXPORTED float reidrt_multiply_adds(int64_t count, float factor) {

@@ -1,16 +1,12 @@
-// From a crop's bytes through the first convolution: 7x7, with stride 2 and padding 3.
+// The first convolution, in FP32: 7x7, with stride 2 and padding 3.
 //
 // Down a column, that is a filter of 4 taps on the even rows plus one of 3 taps on the odd rows. Winograd's method
 // gives 4 outputs of both from 13 products in place of 28. It evaluates rows and taps as polynomials at the points
 // 0, 1, -1, 2, -2, 1/2 and infinity, multiplies there, and interpolates. packing.py evaluates the taps.
 
-#include <string.h>
-
-#include "product.h"
+#include "gemm.h"
 
 enum {
-    COLORS = 3,
-    PADDING = 3,
     ROW_TAPS = 7 * COLORS,  // The floats under the window in one row.
     PITCH = 2 * COLORS,     // The floats from one window to the next.
     TILE_ROWS = 4,
@@ -18,7 +14,7 @@ enum {
     CHUNK = 16,  // Output columns at a time, which keeps all that is below in the first-level cache.
     SPAN = ((CHUNK - 1) * PITCH + ROW_TAPS + LANES - 1) / LANES,  // The vectors under a chunk in one row.
     GROUP = 32 / LANES,                                           // Output blocks at a time.
-    WEIGHTS_A_POINT = 1 + 2 * ROW_TAPS,
+    WEIGHTS_PER_POINT = 1 + 2 * ROW_TAPS,
 };
 
 static const float TO_POINTS[POINTS][POINTS] = {
@@ -37,23 +33,6 @@ static const float TO_ROWS[TILE_ROWS][POINTS] = {
     {0, 1, 1, 4, 4, 0.25F, 0},
     {0, 1, -1, 8, -8, 0.125F, 1},
 };
-
-// Scales the crop's bytes to floats, between margins of zeros. Its window is one row of the crop.
-// The output is one block, whose vectors hold a row's floats in order.
-void unpack(const Memory *memory, const Step *step, int first, int last) {
-    const size_t count = (size_t)step->window_width * COLORS;
-    const size_t margin = (size_t)PADDING * COLORS;
-    const size_t rest = (size_t)step->output.width * LANES - margin - count;
-    const float *restrict gains = memory->scaling;
-    const float *restrict offsets = gains + count;
-    for (int y = first; y < last; y++) {
-        const uint8_t *restrict bytes = memory->pixels + y * count;
-        float *restrict row = (float *)row_of(memory, &step->output, 0, y);
-        memset(row, 0, margin * sizeof(float));
-        for (size_t i = 0; i < count; i++) row[margin + i] = (float)bytes[i] * gains[i] + offsets[i];
-        memset(row + margin + count, 0, rest * sizeof(float));
-    }
-}
 
 // Sums values by a row of one of the constant tables. The compiler drops the terms that are zero.
 INLINE Vector weighted_sum(const float factors[POINTS], const Vector values[POINTS]) {
@@ -102,21 +81,21 @@ static void stem_chunk(const Memory *memory, const Step *step, int top, int colu
     const int count = smaller(CHUNK, output->width - column);
     Vector even[POINTS][SPAN];
     Vector odd[POINTS][SPAN];
-    evaluate(memory, &step->inputs[0], 2 * top - PADDING, column, POINTS, even);
-    evaluate(memory, &step->inputs[0], 2 * top - PADDING + 1, column, POINTS - 1, odd);
+    evaluate(memory, &step->inputs[0], 2 * top - STEM_PADDING, column, POINTS, even);
+    evaluate(memory, &step->inputs[0], 2 * top - STEM_PADDING + 1, column, POINTS - 1, odd);
 
     for (int block = 0; block < blocks_of(output); block += GROUP) {
         const int blocks = smaller(GROUP, blocks_of(output) - block);
         Vector products[GROUP][POINTS][CHUNK];
         for (int point = 0; point < POINTS; point++) {
-            const Product product = {
+            const Gemm gemm = {
                 .sources = {{even[point], 1, ROW_TAPS}, {odd[point], 1, point < POINTS - 1 ? ROW_TAPS : 0}},
-                .weights = memory->weights + step->weights + ((ptrdiff_t)block * POINTS + point) * WEIGHTS_A_POINT,
-                .weights_plane = (ptrdiff_t)POINTS * WEIGHTS_A_POINT,
-                .output = (Vector *)products + (ptrdiff_t)point * CHUNK,
-                .output_plane = (ptrdiff_t)POINTS * CHUNK,
+                .weights = memory->weights + step->weights + ((ptrdiff_t)block * POINTS + point) * WEIGHTS_PER_POINT,
+                .weights_plane = (ptrdiff_t)POINTS * WEIGHTS_PER_POINT,
+                .epilogue = {.output = (Vector *)products + (ptrdiff_t)point * CHUNK,
+                             .output_plane = (ptrdiff_t)POINTS * CHUNK},
             };
-            multiply(&product, CHUNK, blocks, PITCH);
+            run_gemm(&gemm, CHUNK, blocks, PITCH);
         }
         for (int b = 0; b < blocks; b++) {
             Vector *rows[TILE_ROWS];

@@ -1,5 +1,5 @@
-// What Python hands to a kernel. plan.py declares the same records, and bounds.py checks them before anything runs,
-// so a kernel trusts every number here.
+// What Python hands to a kernel. plan.py declares the same records, and each kernel's entry in catalog.py checks them
+// before anything runs, so a kernel trusts every number here.
 #pragma once
 
 #include <stddef.h>
@@ -12,7 +12,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #endif
 
-// A feature map, stored as [block of LANES channels][row][column], one vector a pixel.
+// A feature map, stored as [block of LANES channels][row][column], one vector per pixel.
 // A map that only carries a band of rows from one step to the next is a ring, which stores the latest few rows.
 typedef struct {
     int32_t offset;    // Of its first vector in the arena.
@@ -25,7 +25,7 @@ typedef struct {
 
 typedef enum { LINEAR, RELU, RELU6 } Activation;
 
-enum { MAX_TERMS = 4 };
+enum { MAX_TERMS = 4, COLORS = 3, STEM_PADDING = 3 };
 
 // One layer. Each kernel says what it makes of the inputs and the weights.
 typedef struct {
@@ -45,13 +45,26 @@ typedef struct {
     Vector *arena;
     const Vector *weights;
     const uint8_t *pixels;  // The crop, as [row][column][3].
-    const float *scaling;   // A gain for each byte of one of its rows, and then an offset for each.
+    const float *scaling;   // A gain for each colour, and then an offset for each.
 } Memory;
 
 // Computes rows [first, last) of a step's output.
 typedef void Kernel(const Memory *memory, const Step *step, int first, int last);
 
-Kernel unpack, stem, pointwise, depthwise, blend, max_pool, mean_pool, row_moments, norm_factors, sigmoid;
+// Every kernel, in the order of catalog.py. library.py compares the two lists.
+// clang-format off
+#define FP32_KERNELS(each) \
+    each(pixel_factors) each(unpack) each(stem) each(pointwise) each(depthwise) each(blend) each(max_pool) \
+    each(mean_pool) each(row_moments) each(norm_factors) each(sigmoid)
+#ifdef HAS_INT16
+#define KERNELS(each) FP32_KERNELS(each) each(quantize) each(pointwise_int16)
+#else
+#define KERNELS(each) FP32_KERNELS(each)
+#endif
+// clang-format on
+
+#define DECLARED(name) Kernel name;
+KERNELS(DECLARED)
 
 INLINE int smaller(int a, int b) { return a < b ? a : b; }
 

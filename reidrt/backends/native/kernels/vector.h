@@ -67,3 +67,8 @@ INLINE Vector larger(Vector a, Vector b) { return vmaxq_f32(a, b); }
 #else
 #error "The kernels need AVX-512, AVX2 with FMA, or NEON."
 #endif
+
+// Where 16-bit integer products are faster than FP32's. int16.h has their operations.
+#if defined(__AVX512VNNI__) || (defined(__AVX2__) && !defined(__AVX512F__))
+#define HAS_INT16
+#endif

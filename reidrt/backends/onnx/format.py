@@ -10,7 +10,7 @@ from reidrt.arrays import Array
 from reidrt.backends.interface import BackendOptions, ExportJob, Format
 from reidrt.errors import warn
 from reidrt.files import HashedFiles
-from reidrt.libraries import Library
+from reidrt.libraries import ONNX_QUANTISER
 from reidrt.network import Description, ModelStats, Network
 
 
@@ -20,11 +20,11 @@ class OnnxFormat(Format):
     signature = rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x3a]"
     advice = "an ONNX model. Rename it to end in .onnx"
     needs_runtime = False
-    quantiser = Library("ONNX Runtime's quantiser", "quantize", ("onnxruntime.quantization",))
+    quantiser = ONNX_QUANTISER
 
     def side_files(self, source: HashedFiles) -> tuple[str, ...]:
         def find(path: Path) -> list[str]:
-            from reidrt.backends.onnxruntime.describe import external_files
+            from reidrt.backends.onnx.describe import external_files
 
             return external_files(path, source.name)
 
@@ -46,7 +46,7 @@ class OnnxFormat(Format):
             return source
 
         def mend(path: Path) -> tuple[bytes, int | None]:
-            from reidrt.backends.onnxruntime.mending import with_edited_batch_undone
+            from reidrt.backends.onnx.mending import with_edited_batch_undone
 
             return with_edited_batch_undone(path, description.inputs[0])
 
@@ -61,18 +61,18 @@ class OnnxFormat(Format):
 
     def describe(self, source: HashedFiles, options: BackendOptions) -> Description:
         def find(path: Path) -> object:
-            from reidrt.backends.onnxruntime.describe import describe_onnx
+            from reidrt.backends.onnx.describe import describe_onnx
 
             return asdict(describe_onnx(path))
 
         return Description.from_json(cache.cached_json(source, ("description",), find))
 
     def statistics(self, network: Network, images: Array) -> ModelStats:
-        from reidrt.backends.onnxruntime.statistics import count_onnx
+        from reidrt.backends.onnx.statistics import count_onnx
 
         return count_onnx(network, images)
 
     def write(self, job: ExportJob, path: Path) -> None:
-        from reidrt.backends.onnxruntime.write import exported_graph
+        from reidrt.backends.onnx.write import exported_graph
 
         path.write_bytes(exported_graph(job).SerializeToString())

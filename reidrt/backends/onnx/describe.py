@@ -15,7 +15,7 @@ import onnx
 from onnx import helper, inliner, numpy_helper
 
 from reidrt.arrays import Array
-from reidrt.backends.onnxruntime.front import front_runner, neutral_node
+from reidrt.backends.onnx.front import front_runner, neutral_node
 from reidrt.errors import ModelError
 from reidrt.graph import tidy
 from reidrt.images import PRESETS

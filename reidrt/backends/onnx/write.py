@@ -10,9 +10,9 @@ from onnx import helper
 
 from reidrt.arrays import Array
 from reidrt.backends.interface import ExportJob
-from reidrt.backends.onnxruntime.format import OnnxFormat
 from reidrt.child import call_in_child
 from reidrt.graph import Int8Plan, clone, load_onnx, replace_items, to_fp16
+from reidrt.libraries import ONNX_QUANTISER
 from reidrt.network import METADATA_KEY
 
 
@@ -31,7 +31,7 @@ def exported_graph(job: ExportJob) -> onnx.ModelProto:
 
 def _quantise(model: onnx.ModelProto, plan: Int8Plan) -> onnx.ModelProto:
     """Quantise the planned layers as symmetric Q/DQ pairs with float biases. TensorRT parses no other form."""
-    tools = OnnxFormat.quantiser.load()
+    tools = ONNX_QUANTISER.load()
     source = model.graph.input[0].name
     batches = iter(plan)
 

@@ -1,0 +1,5 @@
+"""The ONNX format, which several runtimes read."""
+
+from reidrt.backends.onnx.format import OnnxFormat
+
+__all__ = ["OnnxFormat"]
