@@ -124,7 +124,7 @@ def store(key: Key, content: bytes) -> None:
 
 def usage() -> Usage:
     entries = _entries()
-    return Usage(_folder(), len(entries), sum(entry.size_bytes for entry in entries), _max_bytes())
+    return Usage(folder(), len(entries), sum(entry.size_bytes for entry in entries), _max_bytes())
 
 
 def clear() -> None:
@@ -133,9 +133,9 @@ def clear() -> None:
         _delete(entry)
 
 
-def _folder() -> Path:
-    folder = os.environ.get("REIDRT_CACHE_DIR") or platformdirs.user_cache_dir("reidrt", appauthor=False)
-    return user_path(folder).absolute()
+def folder() -> Path:
+    named = os.environ.get("REIDRT_CACHE_DIR") or platformdirs.user_cache_dir("reidrt", appauthor=False)
+    return user_path(named).absolute()
 
 
 def _max_bytes() -> int:
@@ -149,15 +149,15 @@ def _max_bytes() -> int:
 def _code_digest() -> str:
     """Hash the whole package, so that no change to a converter can leave its old results in use."""
     state = hashlib.sha256(__version__.encode())
-    for folder, subfolders, names in os.walk(Path(__file__).parent):
+    for parent, subfolders, names in os.walk(Path(__file__).parent):
         subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
         for name in sorted(names):
-            state.update(Path(folder, name).read_bytes())
+            state.update(Path(parent, name).read_bytes())
     return state.hexdigest()
 
 
 def _record_path(key: Key) -> Path:
-    return _folder() / f"{_checksum([_code_digest(), *key])[:32]}.json"
+    return folder() / f"{_checksum([_code_digest(), *key])[:32]}.json"
 
 
 def _checksum(value: object) -> str:
@@ -170,8 +170,8 @@ def _entry_of(content: bytes | bytearray, facts: object) -> Any:
 
 @contextmanager
 def _private_copy(source: HashedFiles) -> Iterator[Path]:
-    _folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".scratch-", dir=_folder()) as scratch:
+    folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".scratch-", dir=folder()) as scratch:
         yield source.copy_to(Path(scratch))
 
 
@@ -212,7 +212,7 @@ def _entries() -> list[_Entry]:
     """List the entries, the one that was used longest ago first. What a killed process left counts too."""
     groups: dict[str, list[Path]] = defaultdict(list)
     with suppress(OSError):
-        for path in _folder().iterdir():
+        for path in folder().iterdir():
             if found := _OURS.fullmatch(path.name):
                 groups[found[1] or path.name].append(path)
     entries = []

@@ -29,6 +29,7 @@ def pytest_runtest_makereport():
 def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REIDRT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("REIDRT_ZOO_MIRROR", str(tmp_path_factory.mktemp("empty-mirror")))  # No test asks Intel's server.
         yield
 
 
@@ -44,6 +45,18 @@ def data():
     folder = Path(os.environ.get("REIDRT_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
     if not folder.is_dir():
         pytest.skip("no test data: set REIDRT_TEST_DATA (see docs/development.md)")
+    return folder
+
+
+@pytest.fixture
+def zoo_mirror(data, tmp_path, monkeypatch):
+    """Open Model Zoo's own files, from the test data."""
+    folder = tmp_path / "mirror"
+    folder.mkdir()
+    for pattern in ("models/omz_028?_fp*/*", "detectors/omz_*/*"):
+        for file in data.glob(pattern):
+            (folder / file.name).symlink_to(file)
+    monkeypatch.setenv("REIDRT_ZOO_MIRROR", str(folder))
     return folder
 
 

@@ -90,5 +90,5 @@ def test_timm_for_real(name, dim):
     ],
 )
 def test_addresses_mean_what_they_mean_to_the_hub(address, parts):
-    found = zoo.hub_file(address)
+    found = zoo.remote_model(address)
     assert (found.repository_type, found.repository, found.revision, found.file) == parts

@@ -19,6 +19,7 @@ from reidrt.backends.registry import (
     format_named,
     leading_engines,
     may_choose_gpu,
+    needs_translation,
     open_backend,
     readers_of,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "format_named",
     "leading_engines",
     "may_choose_gpu",
+    "needs_translation",
     "open_backend",
     "readers_of",
 ]

@@ -147,6 +147,14 @@ class ExportJob:
     max_batch: int = GPU_BATCH
 
 
+class Translated(NamedTuple):
+    """A model of another format as an FP32 ONNX graph. `stored_precision` is that of its own file."""
+
+    files: HashedFiles
+    description: Description
+    stored_precision: Precision
+
+
 class Format(ABC):
     """A kind of model file: how to know one, read what it holds, and write one."""
 
@@ -165,6 +173,8 @@ class Format(ABC):
     """Whether a second file, in FP32, would cost too much just to be timed against."""
     bounds_dynamic_batch = False
     """Whether a dynamic batch needs an upper limit."""
+    translates_to_onnx = False
+    """Whether it has `as_onnx`, which lets every back end for ONNX run it."""
     quantiser: Library
 
     def side_files(self, source: HashedFiles) -> tuple[str, ...]:
@@ -185,6 +195,10 @@ class Format(ABC):
 
     @abstractmethod
     def describe(self, source: HashedFiles, options: BackendOptions) -> Description: ...
+
+    def as_onnx(self, source: HashedFiles) -> Translated:
+        """Read a model as an ONNX graph, without its own runtime."""
+        raise NotImplementedError
 
     def statistics(self, network: Network, images: Array) -> ModelStats | None:
         """Count weights and arithmetic, if the file shows its layers. `images` are preprocessed crops, as NCHW."""

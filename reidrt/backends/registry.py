@@ -49,7 +49,21 @@ def readers_of(file_format: FormatName) -> Iterator[type[Backend]]:
 def backends_for(file_format: FormatName, device: str = "auto") -> list[type[Backend]]:
     """List the back ends that can run a format on a device: its readers, then those that convert it."""
     converters = (backend for backend in map(backend_named, BACKENDS) if file_format in backend.converts)
-    return [backend for backend in (*readers_of(file_format), *converters) if _has_device(backend, device)]
+    translated = backends_for("onnx") if format_named(file_format).translates_to_onnx else []
+    able = dict.fromkeys([*readers_of(file_format), *converters, *translated])
+    return [backend for backend in able if _has_device(backend, device)]
+
+
+def needs_translation(file_format: Format, wanted: str | None, device: str, *, names_runtime: bool) -> bool:
+    """Tell whether a file is to run as an ONNX graph, and not in its own runtime."""
+    if not file_format.translates_to_onnx:
+        return False
+    readers = list(readers_of(file_format.name))
+    if wanted:
+        return backend_named(wanted) not in readers
+    if names_runtime:
+        return not any(_has_device(reader, device) for reader in readers)
+    return any(backend not in readers for backend in backends_for("onnx", device))
 
 
 def best_reader(file_format: FormatName, device: str) -> tuple[type[Backend] | None, list[str]]:
@@ -74,7 +88,8 @@ def choose_backend(name: str, file_format: FormatName, wanted: str | None, devic
     if backend is None and not obstacles:
         raise _wrong_device(name, next(readers_of(file_format)), device)
     if backend is None:
-        raise BackendUnavailableError(f"Cannot run {name}. {obstacles[0]}")
+        other = " Or pass backend='native'." if format_named(file_format).translates_to_onnx else ""
+        raise BackendUnavailableError(f"Cannot run {name}. {obstacles[0]}{other}")
     if backend.last_resort:
         warn(f"Running {name} on {backend.last_resort}, which is slower. {obstacles[0]}")
     return backend

@@ -15,7 +15,7 @@ from reidrt.errors import BackendUnavailableError, InputError, ModelError, ReIDE
 from reidrt.loading import Options, locate
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Embedded
-from reidrt.zoo import hub_file
+from reidrt.zoo import remote_model
 
 _MAX_RETRIES = 3
 
@@ -27,7 +27,7 @@ class Cluster:
         options = Options(**settings)
         if options.device.startswith("cuda:"):
             raise InputError("Ray gives each worker its own GPU. Pass --device cuda, without a number.")
-        located = None if hub_file(model) else locate(model)
+        located = None if remote_model(model) else locate(model)
         backend_needs_gpu = options.backend and "cpu" not in backend_named(options.backend).devices
         file_needs_gpu = located and not backends_for(located.format.name, "cpu")
         on_gpu = bool(options.device == "cuda" or backend_needs_gpu or file_needs_gpu)

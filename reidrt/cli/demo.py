@@ -20,7 +20,7 @@ from reidrt.errors import InputError
 from reidrt.images import figures, read_image
 from reidrt.model import ReIDModel
 from reidrt.retrieval import distances
-from reidrt.zoo import ZOO
+from reidrt.zoo import ZOO, HubFile
 
 _MAX_CROPS = 12  # More would not fit a terminal, or stay legible in the picture.
 _NOT_REID = "This is a general-purpose ImageNet model, not a re-identification model."
@@ -57,7 +57,8 @@ def demo(
     summary = [_summary("Same person", same), _summary("Different people", different)]
     title = f"Cosine distance between {subject}"
     labels, people, crops = zip(*samples, strict=True)
-    caveat = _NOT_REID if info.source in ZOO and ZOO[info.source].is_general_purpose else ""
+    listed = ZOO.get(info.source)
+    caveat = _NOT_REID if isinstance(listed, HubFile) and listed.is_general_purpose else ""
     notes = [Path(info.source).name, *filter(None, summary)]
     pictures.save_distances(picture, matrix, crops, people, title, notes, caveat)
 

@@ -25,7 +25,7 @@ from reidrt.loading import Options, kind_of
 @options.with_model_options
 def export(
     settings: dict[str, Any],
-    source: Annotated[str, typer.Argument(help="A checkpoint, zoo name, ONNX file or TorchScript file.")],
+    source: Annotated[str, typer.Argument(help="A checkpoint, zoo name, or an ONNX, OpenVINO or TorchScript file.")],
     target: Annotated[Path, typer.Argument(help="The file to write: .onnx, .xml, .tflite or .engine.")],
     precision: Annotated[str, typer.Option(help="fp32, fp16 or int8.")] = "fp32",
     batch: Annotated[str, typer.Option(metavar="N|dynamic", help="A fixed batch size, or dynamic.")] = "dynamic",

@@ -19,7 +19,7 @@ from reidrt.datasets import Detections
 from reidrt.errors import InputError, ModelError
 from reidrt.images import PRESETS, Adjustment, Preprocess, as_preprocess
 from reidrt.loading import kind_of, locate
-from reidrt.zoo import RECOMMENDED
+from reidrt.zoo import FALLBACKS, RECOMMENDED
 
 Model = Annotated[str, typer.Argument(help="A model file, zoo name or hf:// address.")]
 Boxes = Annotated[Path | None, typer.Option(metavar="DET.TXT", help="MOTChallenge detections on INPUT.")]
@@ -28,8 +28,6 @@ FirstFrame = Annotated[int | None, typer.Option(min=0, metavar="N", help="What t
 CountFrames = Annotated[bool, typer.Option("--count-frames", help="Count frames in order, whatever their names.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output whatever it holds.")]
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on standard output.")]
-
-_FALLBACK = "resnet18_imagenet"
 
 
 def _settings(
@@ -137,16 +135,13 @@ def default_model() -> str:
         say(f"No model was given. Using {local[0]}, the first one in weights/.")
         return str(local[0])
     say(f"No model was given and weights/ holds none. Trying {RECOMMENDED}, the recommended zoo model.")
-    try:
-        locate(RECOMMENDED)
-    except ModelError as error:
-        say(str(error), "yellow")
-    else:
-        say(f"Using {RECOMMENDED}.")
-        return RECOMMENDED
-    try:
-        locate(_FALLBACK)
-    except ModelError as error:
-        raise ModelError(f"No zoo model could be had. Name a model file, or put one in weights/. {error}") from error
-    say(f"Using {_FALLBACK} instead, because {RECOMMENDED} could not be downloaded.")
-    return _FALLBACK
+    for name in (RECOMMENDED, *FALLBACKS):
+        try:
+            locate(name)
+        except ModelError as error:
+            say(str(error), "yellow")
+        else:
+            instead = "" if name == RECOMMENDED else f" instead, because {RECOMMENDED} could not be downloaded"
+            say(f"Using {name}{instead}.")
+            return name
+    raise ModelError("No zoo model could be had. Name a model file, or put one in weights/.")

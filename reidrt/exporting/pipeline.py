@@ -156,9 +156,9 @@ class Export:
             evidence = self._module.evidence or file.description.evidence
             return replace(file, description=replace(file.description, evidence=evidence))
         located = locate(source)
-        if located.kind not in ("onnx", "checkpoint"):
-            raise InputError(f"Cannot export from {source}. Use the checkpoint or ONNX file that it was made from.")
-        return describe(located, options)
+        if located.format.name != "onnx" and not located.format.translates_to_onnx:
+            raise InputError(f"Cannot export from {source}. Use the checkpoint, ONNX file or IR that it was made from.")
+        return describe(located, options, as_onnx=True)
 
     def _open(self, options: Options) -> LoadedNetwork:
         file = self._file
@@ -178,7 +178,7 @@ class Export:
             file = replace(file, description=replace(file.description, evidence=self._file.description.evidence))
         # A checkpoint's graph itself is the reference. Naming its reader spares a warning if that is a slow one.
         reader, _ = best_reader("onnx", "cpu")
-        return prepare(replace(file, kind="onnx"), replace(options, backend=reader.name if reader else None))
+        return prepare(replace(file, names_runtime=True), replace(options, backend=reader.name if reader else None))
 
     def _expected(self, crops: Sequence[Crop]) -> tuple[Rows, bool]:
         """Return the source's rows, and whether it sees everyone alike."""
@@ -194,7 +194,19 @@ class Export:
         if self._module:
             images = preprocess_batch(crops, self._source.recipe.preprocess, network.size)
             return self._module.rows(images, network.output_index), found.collapsed
-        return found.rows, found.collapsed
+        original = self._in_own_runtime()
+        return original.raw_rows(crops) if original else found.rows, found.collapsed
+
+    def _in_own_runtime(self) -> LoadedNetwork | None:
+        """Open a translated source as it is, if its runtime is installed. The check then covers the translation too."""
+        file = self._source.file
+        reader = (
+            None if file.kind == "checkpoint" or file.kind == file.format.name else best_reader(file.kind, "cpu")[0]
+        )
+        if reader is None:
+            return None
+        options = replace(self._source.options, backend=reader.name, preprocess=self._source.recipe.preprocess)
+        return prepare(describe(Located(file.name, file.origin.path, file.kind), options), options)
 
     def _checked(
         self, report: ExportReport, job: ExportJob, crops: Sequence[Crop], expected: Rows, collapsed: bool

@@ -85,7 +85,7 @@ def _candidates(file: ModelFile, options: Options, optimize: bool) -> Iterator[_
         yield _Candidate(name, lambda: _as_required(source), is_last)
 
     # A file that names no runtime gets a GPU if one is usable, and else the fastest engine that can run it.
-    tries_engines = file.names_no_runtime and not options.backend and not network.is_large
+    tries_engines = not (file.names_runtime or options.backend or network.is_large)
     for engine in leading_engines(options.device) if tries_engines else ():
         if may_choose_gpu(file.format.name, options.device) and by_format().backend.accelerated:
             break

@@ -100,7 +100,7 @@ def _info(running: Running) -> ModelInfo:
         backend_version=serving.backend.version,
         device=serving.backend.device,
         precision=serving.precision,
-        stored_precision=network.precision,
+        stored_precision=serving.file.stored_precision or network.precision,
         preprocess=serving.recipe.preprocess,
         preprocess_source=serving.recipe.source,
         preprocess_reason=serving.recipe.reason,

@@ -10,29 +10,46 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reidrt import zoo
-from reidrt.backends import Format, choose_backend, format_named
+from reidrt.backends import Format, choose_backend, format_named, needs_translation
 from reidrt.checkpoints import BuiltCheckpoint, checkpoint_as_onnx
 from reidrt.errors import InputError, ModelError, as_model_error, warn
 from reidrt.files import HashedFiles, digest, user_path
 from reidrt.loading.identify import FileKind, identify, kind_of
 from reidrt.loading.options import Options
-from reidrt.network import Description, Metadata, Network, parse_metadata, resolve_network, with_boxmot_side_file
+from reidrt.network import (
+    Description,
+    Metadata,
+    Network,
+    Precision,
+    parse_metadata,
+    resolve_network,
+    with_boxmot_side_file,
+)
 
 _log = logging.getLogger(__name__)
 
 
 class Located(NamedTuple):
-    """A local file. `name` is what messages call it, and `hub` where it came from, if it was downloaded."""
+    """A local file. `name` is what messages call it, and `remote` where it came from, if it was downloaded."""
 
     name: str
     path: Path
     kind: FileKind
-    hub: zoo.HubFile | None = None
+    remote: zoo.HubFile | zoo.IntelModel | None = None
 
     @property
     def address(self) -> str | Path:
         """What finds it again, from any working folder."""
-        return self.name if self.hub else self.path.absolute()
+        return self.name if self.remote else self.path.absolute()
+
+    @property
+    def hub(self) -> zoo.HubFile | None:
+        return self.remote if isinstance(self.remote, zoo.HubFile) else None
+
+    @property
+    def names_runtime(self) -> bool:
+        """Whether a suffix that the user gave picks the runtime. A checkpoint's does not, and a zoo name has none."""
+        return self.kind != "checkpoint" and not isinstance(self.remote, zoo.IntelModel)
 
     @property
     def format(self) -> Format:
@@ -42,7 +59,7 @@ class Located(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelFile:
-    """A file that holds a graph. For a checkpoint that is its conversion, and `origin` the checkpoint itself."""
+    """A file that holds a graph. For a checkpoint or a translated IR that is ONNX, and `origin` what it came from."""
 
     origin: HashedFiles
     kind: FileKind
@@ -52,6 +69,9 @@ class ModelFile:
     metadata: Metadata | None
     architecture: str | None
     checkpoint: BuiltCheckpoint | None = None
+    names_runtime: bool = True
+    stored_precision: Precision | None = None
+    """That of `origin`, where it has been translated."""
 
     @property
     def name(self) -> str:
@@ -60,10 +80,6 @@ class ModelFile:
     @property
     def path(self) -> Path:
         return self.files.path
-
-    @property
-    def names_no_runtime(self) -> bool:
-        return self.kind == "checkpoint"
 
     @property
     def assumptions(self) -> tuple[str, ...]:
@@ -83,13 +99,10 @@ def locate(source: str | os.PathLike[str]) -> Located:
     """Find the local file behind a source, and download it if need be."""
     if not isinstance(source, (str, os.PathLike)) or source == "":
         raise InputError(f"Expected a model's path, zoo name or hf:// address, got {source!r}.")
-    if hub := zoo.hub_file(source):
-        if hub.terms:
-            _log.info("%s: %s", source, hub.terms)
-        path = zoo.download(hub, str(source))
-        if partner := {".xml": ".bin", ".bin": ".xml"}.get(path.suffix):
-            zoo.download(hub.beside(path.with_suffix(partner).name), str(source))
-        return Located(str(source), *identify(path), hub)
+    if remote := zoo.remote_model(source):
+        if remote.terms:
+            _log.info("%s: %s", source, remote.terms)
+        return Located(str(source), *identify(zoo.download(remote, str(source))), remote)
     path = user_path(source)
     if not os.path.lexists(path):
         close = difflib.get_close_matches(path.name.partition(".")[0], zoo.ZOO, n=1, cutoff=0.8)
@@ -101,11 +114,18 @@ def locate(source: str | os.PathLike[str]) -> Located:
     return Located(str(path), path, kind)
 
 
-def describe(located: Located, options: Options) -> ModelFile:
-    """Read what a file holds. A checkpoint is built as an ONNX graph first."""
+def describe(located: Located, options: Options, *, as_onnx: bool = False) -> ModelFile:
+    """Read what a file holds. A checkpoint is built as an ONNX graph first.
+
+    An IR is translated to one if `as_onnx` is set, or if another runtime than its own is to run it.
+    """
     name = located.name
     file_format = located.format
-    if file_format.needs_runtime:
+    translates = (as_onnx and file_format.translates_to_onnx) or needs_translation(
+        file_format, options.backend, options.device, names_runtime=located.names_runtime
+    )
+    stored_precision = None
+    if file_format.needs_runtime and not translates:
         choose_backend(name, file_format.name, options.backend, options.device)
     architecture = options.architecture or (located.hub.architecture if located.hub else None)
     if architecture and located.kind != "checkpoint":
@@ -114,14 +134,19 @@ def describe(located: Located, options: Options) -> ModelFile:
         origin = HashedFiles.of(name, located.path)
         if located.kind == "checkpoint":
             built = checkpoint_as_onnx(origin, architecture, options.input_size)
-            return ModelFile(
-                origin, "checkpoint", built.files, file_format, built.description, None, built.architecture, built
+            found = ModelFile(
+                origin, "checkpoint", built.files, file_format, built.description, None, built.architecture
             )
+            return replace(found, checkpoint=built, names_runtime=False)
         origin = _with_side_files(origin, located)
-        # The hub's cache is made of links, and the runtimes refuse to follow one to a side file.
-        files = file_format.self_contained(origin) if origin.has_links else origin
-        files = file_format.runnable(files, options.output)
-        description = file_format.describe(files, options.for_backend())
+        if translates:
+            files, description, stored_precision = file_format.as_onnx(origin)
+            file_format = format_named("onnx")
+        else:
+            # The hub's cache is made of links, and the runtimes refuse to follow one to a side file.
+            files = file_format.self_contained(origin) if origin.has_links else origin
+            files = file_format.runnable(files, options.output)
+            description = file_format.describe(files, options.for_backend())
     metadata = parse_metadata(description.metadata, name)
     if metadata is None:
         description = with_boxmot_side_file(description, located.path)
@@ -131,7 +156,8 @@ def describe(located: Located, options: Options) -> ModelFile:
             "embeddings are not those of the trained network. Export it again, after model.eval()."
         )
     architecture = metadata.architecture if metadata else None
-    return ModelFile(origin, located.kind, files, file_format, description, metadata, architecture)
+    found = ModelFile(origin, located.kind, files, file_format, description, metadata, architecture)
+    return replace(found, names_runtime=located.names_runtime, stored_precision=stored_precision)
 
 
 def _with_side_files(main: HashedFiles, located: Located) -> HashedFiles:

@@ -52,7 +52,7 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
         file.name,
         file.kind,
         file.architecture,
-        description.precision,
+        file.stored_precision or description.precision,
         description.inputs,
         description.outputs,
         str(description.batch),

@@ -23,7 +23,8 @@ def test_json_covers_each_model_runtime_and_size(tiny_onnx, tmp_path, command):
         assert [work["boxes"] for work in result["workloads"]] == ["1", "8", "32", "varying"]
         for work in result["workloads"]:
             assert 0 < work["p50_ms"] <= work["p95_ms"] and 0 < work["preprocess_share"] < 1
-    assert [result["backend"] for result in results] == ["onnxruntime", "openvino", "opencv", "tflite", "openvino"]
+    for_onnx = ["onnxruntime", "openvino", "opencv", "tflite"]
+    assert [result["backend"] for result in results] == [*for_onnx, "openvino", "onnxruntime", "opencv", "tflite"]
 
 
 def test_figures_from_known_timings():

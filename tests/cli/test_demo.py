@@ -94,17 +94,21 @@ def test_the_default_model_comes_from_weights(run, tiny_onnx, tmp_path):
 @pytest.mark.parametrize(
     ("served", "status", "message"),
     [
-        (["osnet_x0_25_msmt17", "resnet18_imagenet"], 0, "Using osnet_x0_25_msmt17."),
+        (
+            ["osnet_x0_25_msmt17", "resnet18_imagenet"],
+            0,
+            "Using osnet_x0_25_msmt17 instead, because omz_0288 could not be",
+        ),
         pytest.param(
             ["resnet18_imagenet"],
             0,
-            "Using resnet18_imagenet instead, because osnet_x0_25_msmt17 could not be",
+            "Using resnet18_imagenet instead, because omz_0288 could not be",
             marks=pytest.mark.slow,
         ),
         ([], 2, "No zoo model could be had"),
     ],
 )
-def test_the_default_model_comes_from_the_zoo(tmp_path, served, status, message):
+def test_the_default_model_comes_from_the_zoo(tmp_path, cache, served, status, message):
     files = {
         (m.repository, m.revision, m.file): checkpoint_file(tmp_path / "a.pt", m.architecture).read_bytes()
         for m in map(ZOO.get, served)
@@ -112,3 +116,8 @@ def test_the_default_model_comes_from_the_zoo(tmp_path, served, status, message)
     with hub.serving(files, tmp_path / "hub") as (environment, _):
         done = python("-m", "reidrt.demo", cwd=tmp_path, **environment)
     assert done.returncode == status and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_recommended_model_comes_first(run, zoo_mirror, cache):
+    result = run("demo")
+    assert result.status == 0 and "Using omz_0288." in result.err and "It tells these people apart" in result.out

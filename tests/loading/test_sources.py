@@ -56,7 +56,7 @@ def test_a_mislabelled_file_is_told_its_suffix(tmp_path, make, right):
 def test_a_near_miss_of_a_zoo_name_is_not_downloaded():
     with pytest.raises(ModelError, match="pass 'osnet_x0_25_msmt17' to download"):
         ReIDModel("osnet_x0_25_msmt17.pt")
-    with pytest.raises(ModelError, match="or a zoo name: osnet_x0_25_msmt17"):
+    with pytest.raises(ModelError, match="or a zoo name: .*osnet_x0_25_msmt17"):
         ReIDModel("best")
 
 

@@ -25,7 +25,8 @@ def furnish(folder, monkeypatch):
     monkeypatch.chdir(folder)
     source = tiny.onnx_file(folder / "batch1.onnx", batch=1, head=[("Conv", np.eye(3, dtype="f4").reshape(3, 3, 1, 1))])
     monkeypatch.setattr(zoo, "download", lambda *_: source)
-    monkeypatch.setitem(zoo.ZOO, zoo.RECOMMENDED, zoo.HubFile("owner/repo", source.name, None))
+    for name in zoo.ZOO:
+        monkeypatch.setitem(zoo.ZOO, name, zoo.HubFile("owner/repo", source.name, None))
     shutil.copy(source, "source.onnx")
     frame = np.kron(tiny.frame(), np.ones((3, 3, 1), np.uint8))
     media.image_file(folder / "street.jpg", frame)

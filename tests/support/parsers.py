@@ -8,13 +8,17 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from reidrt import Preprocess, ReIDError
+from reidrt.backends.openvino.document import read_document
+from reidrt.backends.openvino.reader import ir_as_onnx
 from reidrt.backends.tensorrt import describe as tensorrt
 from reidrt.checkpoints.building import build
 from reidrt.checkpoints.reader import Checkpoint, read_weights
 from reidrt.datasets.detections import read_detections
+from reidrt.errors import as_model_error
 from reidrt.network import metadata
 from reidrt.retrieval.gallery import file as gallery_file
 from tests.support import torch_files
@@ -43,6 +47,41 @@ def _engine_prefix(content):
     assert content.endswith(plan) and (isinstance(header, dict) or plan == content)
 
 
+def _ir(content):
+    Path(_folder.name, "input.bin").write_bytes(_IR_WEIGHTS)
+    with as_model_error("It is damaged", "Export it again."):  # As loading calls it.
+        onnx.checker.check_model(ir_as_onnx(read_document(_as_file(content), "a.xml"), _IR_WEIGHTS, "a.xml"))
+
+
+def _ir_sample():
+    """A convolution with its bias, an instance norm, a pool and a reshape."""
+    window = 'strides="1,1" pads_begin="0,0" pads_end="0,0"'
+    layers = [
+        ("Parameter", 'shape="1,3,4,4" element_type="f32"', [], "1,3,4,4"),
+        ("Const", 'shape="2,3,1,1" element_type="f16" offset="32" size="12"', [], "2,3,1,1"),
+        ("Convolution", window, [0, 1], "1,2,4,4"),
+        ("Const", 'shape="2,1,1" element_type="f32" offset="32" size="8"', [], "2,1,1"),
+        ("Add", "", [2, 3], "1,2,4,4"),
+        ("Const", 'shape="2" element_type="i64" offset="0" size="16"', [], "2"),
+        ("MVN", 'eps="1e-5" normalize_variance="true"', [4, 5], "1,2,4,4"),
+        ("MaxPool", f'{window} kernel="2,2"', [6], "1,2,3,3"),
+        ("Const", 'shape="2" element_type="i64" offset="16" size="16"', [], "2"),
+        ("Reshape", 'special_zero="true"', [7, 8], "1,18"),
+        ("Result", "", [9], "1,18"),
+    ]
+    text = edges = ""
+    for number, (kind, attributes, sources, shape) in enumerate(layers):
+        version = 6 if kind == "MVN" else 1
+        ports = "".join(f'<port id="{port}"/>' for port in range(len(sources)))
+        sides = "".join(f"<dim>{side}</dim>" for side in shape.split(","))
+        text += f'<layer id="{number}" name="n{number}" type="{kind}" version="opset{version}"><data {attributes}/>'
+        text += f'<input>{ports}</input><output><port id="9">{sides}</port></output></layer>'
+        for port, source in enumerate(sources):
+            edges += f'<edge from-layer="{source}" from-port="9" to-layer="{number}" to-port="{port}"/>'
+    return f'<net version="11"><layers>{text}</layers><edges>{edges}</edges></net>'.encode()
+
+
+_IR_WEIGHTS = np.int64([2, 3, 0, -1]).tobytes() + np.ones(6, np.float16).tobytes()
 _WEIGHTS = {
     "state_dict": torch_files.tensors({"a.weight": np.ones((2, 3), "f4"), "b": np.arange(4)}),
     "epoch": (1, 2.0),
@@ -67,6 +106,7 @@ PARSERS = {
             _SAFETENSORS,
         ],
     ),
+    "ir": (_ir, [_ir_sample()]),
     "engine-prefix": (_engine_prefix, [b'\x17\0\0\0{"args": {"half": 1}}  ftrt']),
     "engine-record": (
         lambda content: tensorrt._record(_as_file(content)),

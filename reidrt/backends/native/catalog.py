@@ -132,6 +132,12 @@ def _norm_factors_fit(step: Step, _: Geometry) -> bool:
     return step.output.shape == (moments.channels, 1, 2) and moments.width == 2 and moments.row_mask == WHOLE
 
 
+def _group_norm_fits(step: Step, _: Geometry) -> bool:
+    channels = step.output.channels
+    has_whole_groups = step.window.width > 0 and channels % step.window.width == 0
+    return has_whole_groups and step.output.shape == step.inputs[0].shape == (channels, 1, 1)
+
+
 def _pools_rows(window: Window, output_width: int) -> bool:
     return window.height == 1 and window.width > 1 and output_width == 1
 
@@ -189,6 +195,21 @@ NORM_FACTORS = Kernel(
     padding_weights=1,  # An epsilon for the unused lanes, which would divide zero by zero.
 )
 SIGMOID = Kernel("sigmoid", inputs=(0,), fits=lambda step, _: step.output.shape == step.inputs[0].shape)
+PIXEL_NORM_FACTORS = Kernel(
+    "pixel_norm_factors",
+    inputs=(),
+    fits=lambda step, on: step.output.shape == PIXEL_FACTORS_SHAPE and step.window == Window(on.height, on.width),
+    weights_per_block=lambda step: 3,
+)
+GROUP_NORM = Kernel("group_norm", inputs=(0,), fits=_group_norm_fits, weights_per_block=lambda step: 3)
+GLOBAL_DEPTHWISE = Kernel(
+    "global_depthwise",
+    inputs=(0,),
+    fits=lambda step, on: step.window == Window(*step.inputs[0].size) and _window_fits(step, on),
+    weights_per_block=lambda step: 1 + step.window.height * step.window.width,
+    multiply_adds=lambda step: step.window.height * step.window.width,
+    has_epilogue=True,
+)
 QUANTIZE = Kernel("quantize", inputs=(0, 1), fits=_quantize_fits, needs_int16=True)
 POINTWISE_INT16 = Kernel(
     "pointwise_int16",
@@ -203,7 +224,7 @@ POINTWISE_INT16 = Kernel(
 
 KERNELS = (
     *(PIXEL_FACTORS, UNPACK, STEM, POINTWISE, DEPTHWISE, BLEND, MAX_POOL),
-    *(MEAN_POOL, ROW_MOMENTS, NORM_FACTORS, SIGMOID),
+    *(MEAN_POOL, ROW_MOMENTS, NORM_FACTORS, SIGMOID, PIXEL_NORM_FACTORS, GROUP_NORM, GLOBAL_DEPTHWISE),
     *(QUANTIZE, POINTWISE_INT16),
 )
 """In the order of kernels/step.h. Those that need integer products come last, since some libraries leave them out."""

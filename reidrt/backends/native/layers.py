@@ -12,6 +12,7 @@ from reidrt.backends.native.catalog import (
     BLEND,
     PIXEL_FACTORS,
     PIXEL_FACTORS_SHAPE,
+    PIXEL_NORM_FACTORS,
     STEM,
     UNPACK,
     Kernel,
@@ -87,10 +88,16 @@ def pool(kernel: Kernel, source: View, window: Window) -> Layer:
     return Layer(kernel, channels, *window.output_size(height, width), {0: source}, window=window)
 
 
-def stem(weights: Array, size: tuple[int, int], lanes: int) -> Layer:
-    """Make the first convolution, with the layers that prepare a crop of this size for it."""
+def stem(weights: Array, size: tuple[int, int], lanes: int, norm: Array | None = None) -> Layer:
+    """Make the first convolution, with the layers that prepare a crop of this size for it.
+
+    `norm` has the bias, gain and epsilon of each colour, for a crop that goes through an instance norm first.
+    """
     height, width = size
-    factors = Layer(PIXEL_FACTORS, *PIXEL_FACTORS_SHAPE)
+    if norm is None:
+        factors = Layer(PIXEL_FACTORS, *PIXEL_FACTORS_SHAPE)
+    else:
+        factors = Layer(PIXEL_NORM_FACTORS, *PIXEL_FACTORS_SHAPE, weights=norm, window=Window(*size))
     image = Layer(UNPACK, lanes, height, unpacked_width(width, lanes), {0: factors.output}, window=Window(1, width))
     return Layer(STEM, len(weights), *STEM_WINDOW.output_size(*size), {0: image.output}, weights, STEM_WINDOW)
 

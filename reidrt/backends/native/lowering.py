@@ -18,6 +18,7 @@ from reidrt.backends.native.plan import STEM_SIDE, Activation, Window
 from reidrt.backends.native.values import (
     Elements,
     Length,
+    PixelNorm,
     Pixels,
     UnitLength,
     UnsupportedError,
@@ -173,7 +174,7 @@ class _Lowering:
         order = np.unravel_index(np.moveaxis(moved, axis, 0)[:, 0, 0, 0], shape)[axis]
         is_reordering = np.array_equal(moved, np.arange(moved.size).reshape(shape).take(order, axis))
         require(is_reordering and sorted(order) == [0, 1, 2], "it takes the input apart")
-        return Pixels(source.layout, source.order[order], source.gains[order], source.offsets[order])
+        return source._replace(order=source.order[order], gains=source.gains[order], offsets=source.offsets[order])
 
     def _slices(self, node: onnx.NodeProto, source: View, settings: list[Value]) -> list[View]:
         """Follow a cut into runs of channels and rows."""
@@ -212,10 +213,12 @@ class _Lowering:
         view = self._view(source)
         channels, height, width = view.shape
         require(weights.shape[1] * groups == channels, "its weights do not fit its input")
+        is_depthwise = groups == channels == len(weights)
         if window == Window() and groups == 1:
             kernel = catalog.POINTWISE
+        elif is_depthwise and window == Window(height, width):
+            kernel = catalog.GLOBAL_DEPTHWISE
         else:
-            is_depthwise = groups == channels == len(weights)
             require(is_depthwise and window in catalog.DEPTHWISE_WINDOWS, "it is neither 1x1 nor depthwise 3x3")
             kernel = catalog.DEPTHWISE
         rows = np.column_stack([biases, weights.reshape(len(weights), -1)])
@@ -228,11 +231,14 @@ class _Lowering:
         require(fits and source.layout == "nchw", "the first convolution must be 3x3 to 7x7, padded, with stride 2")
         require(self._scaling is None, "a second convolution reads the input")
         to_input_order = np.argsort(source.order)
-        self._scaling = np.array([source.gains[to_input_order], source.offsets[to_input_order]])
+        gains = source.gains[to_input_order]
+        offsets = source.offsets[to_input_order]
+        self._scaling = np.array([source.norm.gains, np.zeros(3)] if source.norm else [gains, offsets])
+        norm = np.column_stack([offsets, gains, np.full(3, source.norm.epsilon)]) if source.norm else None
         rim = (STEM_SIDE - side) // 2
         taps = np.pad(weights[:, to_input_order].transpose(0, 2, 3, 1), [(0, 0), (rim, rim), (rim, rim), (0, 0)])
         rows = np.column_stack([biases, taps.reshape(len(taps), -1)])
-        return stem(rows, self._network.size, self._lanes).output
+        return stem(rows, self._network.size, self._lanes, norm).output
 
     def dense(self, _: str, attributes: Attributes, source: Value, matrix: Value, bias: Value = None) -> Value:
         weights = constant(matrix).astype(np.float64)
@@ -295,13 +301,32 @@ class _Lowering:
         return self._scaled(source, gain, shift - mean * gain)
 
     def instance_norm(self, _: str, attributes: Attributes, source: Value, scale: Value, shift: Value) -> Value:
+        gains = constant(scale).astype(np.float64)
+        biases = constant(shift).astype(np.float64)
+        epsilon = attributes.get("epsilon", 1e-5)
+        require(gains.shape == biases.shape == self._shape(source)[1:2], "its weights do not fit its input")
+        if isinstance(source, Pixels):
+            require(source.layout == "nchw" and not source.norm, "it normalises the input by rows, or twice")
+            norm = PixelNorm(source.gains[np.argsort(source.order)], epsilon)
+            return source._replace(gains=gains, offsets=biases, norm=norm)
+        weights = np.column_stack([biases, gains, np.full(len(gains), epsilon)])
+        if isinstance(source, Elements):  # A group norm: one pixel's channels have been reshaped to groups.
+            view = self._view(Elements(source.ids.reshape(self._batch, -1)))
+            size = len(view.channels) // len(gains)
+            layer = Layer(catalog.GROUP_NORM, *view.shape, {0: view}, weights.repeat(size, axis=0), Window(1, size))
+            return Elements(self._elements(layer.output).ids.reshape(source.ids.shape))
         view = self._view(source)
         channels, height, _width = view.shape
         moments = Layer(catalog.ROW_MOMENTS, channels, height, 2, {0: view})
-        epsilon = np.full(channels, attributes.get("epsilon", 1e-5))
-        weights = np.column_stack([constant(shift), constant(scale), epsilon])
         factors = Layer(catalog.NORM_FACTORS, channels, 1, 2, {0: moments.output}, weights)
         return blend(view, factors=factors.output).output
+
+    def leaky_activation(self, _: str, __: Attributes, source: Value, slope: Value) -> Value:
+        """Lower PRelu, as ReLU(x) - slope * ReLU(-x)."""
+        view = self._view(source)
+        below = blend(view, gain=-1, activation=Activation.RELU)
+        leak = blend(below.output, gain=-per_channel(slope, self._shape(source)))
+        return self._like(blend(blend(view, activation=Activation.RELU).output, leak.output), source)
 
     # Pools.
 
@@ -340,6 +365,7 @@ _OPERATORS: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("Gemm", "MatMul"), _Lowering.dense),
     **dict.fromkeys(("Add", "Sub", "Mul", "Div"), _Lowering.arithmetic),
     **dict.fromkeys(("Relu", "Clip", "Sigmoid"), _Lowering.activation),
+    "PRelu": _Lowering.leaky_activation,
     "BatchNormalization": _Lowering.batch_norm,
     "InstanceNormalization": _Lowering.instance_norm,
     **dict.fromkeys(("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"), _Lowering.pooling),

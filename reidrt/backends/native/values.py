@@ -14,13 +14,24 @@ class UnsupportedError(Exception):
     """Says what the kernels cannot do about a node."""
 
 
+class PixelNorm(NamedTuple):
+    """An instance norm of the input. `gains` scale the input's own channels before it."""
+
+    gains: Array
+    epsilon: float
+
+
 class Pixels(NamedTuple):
-    """The input, before its first convolution. Channel i is gains[i] * (input channel order[i]) + offsets[i]."""
+    """The input, before its first convolution. Channel i is gains[i] * (input channel order[i]) + offsets[i].
+
+    With a `norm`, the input's channels have been through that.
+    """
 
     layout: str
     order: Array
     gains: Array
     offsets: Array
+    norm: PixelNorm | None = None
 
 
 class Elements(NamedTuple):

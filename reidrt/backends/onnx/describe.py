@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -24,6 +24,7 @@ from reidrt.network import (
     ULTRALYTICS,
     Description,
     Evidence,
+    InputScaling,
     TensorSpec,
     batch_rule,
     weight_precision,
@@ -34,8 +35,13 @@ _KEEPING_A_CONSTANT = {"Identity", "Cast", "Reshape", "Unsqueeze", "Transpose", 
 _QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger", "MatMulInteger", "QLinearMatMul"}
 
 
-def describe_onnx(path: Path) -> Description:
-    """Read a graph's inputs, outputs, precision and metadata, and what it does to its input."""
+def describe_onnx(
+    path: Path, stated: Callable[[InputScaling | None, TensorSpec], Evidence | None] = lambda *_: None
+) -> Description:
+    """Read a graph's inputs, outputs, precision and metadata, and what it does to its input.
+
+    `stated` returns what notes from outside the graph say, given what its front does to its input.
+    """
     model = onnx.load_model_from_string(path.read_bytes())
     if not model.graph.node or not model.graph.output:
         raise ValueError("it holds no graph")
@@ -62,6 +68,7 @@ def describe_onnx(path: Path) -> Description:
         inputs[0].name,
         {port.name: port.name for port in description.outputs},
         lambda end, count: front_runner(model, path.parent, str(end), count),
+        stated=lambda scaling: stated(scaling, inputs[0]),
     )
     found = description.evidence
     # Scaling says nothing of the resize filter. The input name that fast-reid's exporter gives does.

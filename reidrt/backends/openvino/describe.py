@@ -3,47 +3,37 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.backends.openvino.core import OPENVINO, read_model, shared_core, weights_file
-from reidrt.errors import ModelError
-from reidrt.images import PRESETS
+from reidrt.backends.openvino.core import OPENVINO, read_model, shared_core
+from reidrt.backends.openvino.document import read_document
+from reidrt.backends.openvino.record import has_ultralytics_notes, stated_evidence
 from reidrt.network import (
-    METADATA_KEY,
-    ULTRALYTICS,
     BatchRule,
     Description,
-    Evidence,
-    InputScaling,
     Node,
     TensorSpec,
     probe_shape,
-    scaling_evidence,
     weight_precision,
     with_graph_evidence,
 )
 
-_OLDEST_IR = 10
-_ZOO_MODEL = re.compile(r"(person|face)-reidentification-retail-\d+|vehicle-reid-\d+")
 _DTYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "bf16": "bfloat16"}
 _DTYPES |= {"u8": "uint8", "i8": "int8", "u16": "uint16", "i16": "int16", "i32": "int32"}
 _LAYERS = ("Convolution", "GroupConvolution", "MatMul")
 _PASSING = ("Convert", "Reshape", "Squeeze", "FakeQuantize", "Result")
 
 
-def describe_ir(path: Path) -> Description:
+def describe_ir(path: Path, name: str) -> Description:
     """Read an IR's inputs, outputs, precision and metadata, and what it does to its input."""
-    weights = weights_file(path)
-    _check_files(path, weights)
+    document = read_document(path, name)  # OpenVINO's own errors for a faulty file do not name the cause.
     model = read_model(path)
     nodes = model.get_ordered_ops()
     counts: Counter[str] = Counter()
@@ -56,7 +46,7 @@ def describe_ir(path: Path) -> Description:
         tuple(map(_port, model.outputs)),
         BatchRule(),
         weight_precision(counts, quantised=quantised or counts["int8"] + counts["uint8"] > counts.total() / 2),
-        metadata=model.get_rt_info([METADATA_KEY]).astype(str) if model.has_rt_info([METADATA_KEY]) else "",
+        metadata=document.metadata,
     )
     if len(model.inputs) != 1 or not description.inputs[0].shape:
         return description
@@ -73,30 +63,8 @@ def describe_ir(path: Path) -> Description:
         {_key(tensor): found.name for tensor, found in zip(model.outputs, description.outputs, strict=True)},
         lambda end, _: _front_runner(model, tensors[end], port),
         lambda key: _port(tensors[key]).name,
-        lambda scaling: _stated(model, path, scaling or InputScaling(), port),
+        lambda scaling: stated_evidence(document.record, has_ultralytics_notes(path), scaling, port),
     )
-
-
-def _check_files(path: Path, weights: Path) -> None:
-    """OpenVINO's own errors for these three faults do not name the cause."""
-    root = ElementTree.parse(path).getroot()
-    if root.tag != "net":
-        raise ValueError(f"its root element is <{root.tag}>, not the <net> of an OpenVINO model")
-    version = int(root.get("version", "0"))
-    if version < _OLDEST_IR:
-        raise ModelError(
-            f"{path} is in IR version {version}, which OpenVINO no longer reads (it needs {_OLDEST_IR} or later). "
-            "Download a current build of the model, or convert its source again."
-        )
-    spans = (data.attrib for data in root.iterfind("layers/layer[@type='Const']/data"))
-    needed = max((int(span.get("offset", 0)) + int(span.get("size", 0)) for span in spans), default=0)
-    if needed and not weights.is_file():
-        raise ModelError(f"{path} keeps its weights in {weights.name}, which is missing. Put it in the same folder.")
-    if needed and weights.stat().st_size < needed:
-        raise ModelError(
-            f"{weights} is truncated or belongs to another model: it has {weights.stat().st_size} bytes and "
-            f"{path.name} needs {needed}. Copy or download it again."
-        )
 
 
 def _dtype(tensor: Any) -> str:
@@ -159,39 +127,3 @@ def _front_runner(model: Any, end: Any, port: TensorSpec) -> Callable[[Array], A
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1", "ENABLE_CPU_PINNING": "NO"}
     request = shared_core().compile_model(front, "CPU", settings).create_infer_request()
     return lambda images: np.asarray(request.infer(images)[0])
-
-
-def _stated(model: Any, path: Path, scaling: InputScaling, port: TensorSpec) -> Evidence | None:
-    """Find the recipe that an IR's conversion record points to, or Ultralytics' notes beside it."""
-
-    def recorded(key: str) -> str:
-        place = ["conversion_parameters", key]
-        return str(model.get_rt_info(place).astype(str)) if model.has_rt_info(place) else ""
-
-    if name := _ZOO_MODEL.search(recorded("model_name") + " " + recorded("input_model")):
-        return Evidence(PRESETS["openvino-zoo"], f"its conversion record names Open Model Zoo's {name[0]}")
-    # Model Optimizer could fuse the scale and the channel swap into the first convolution. The record keeps them.
-    mean = _numbers(recorded("mean_values"), 0)
-    scale = _numbers(recorded("scale_values") or recorded("scale"), 1)
-    reverses = recorded("reverse_input_channels") == "True"
-    order = [2, 1, 0] if reverses else [0, 1, 2]  # The values are for the channels after the swap.
-    told = InputScaling(1 / scale[order], -mean[order] / scale[order], tuple(order))
-    if (told.rescales or (reverses and not scaling.rescales)) and (found := scaling_evidence(told, port)):
-        return replace(found, reason=f"by its conversion record, {found.reason}")
-    if reverses and not scaling.reverses:
-        return scaling_evidence(scaling._replace(order=told.order), port)
-    notes = path.with_name("metadata.yaml")
-    return (
-        ULTRALYTICS
-        if not scaling.rescales and notes.is_file() and b"author: Ultralytics" in notes.read_bytes()
-        else None
-    )
-
-
-def _numbers(text: str, default: float) -> Array:
-    """Read one value a channel from such texts as "data[123.675,116.28,103.53]", "(255)" and "255.0"."""
-    try:
-        values = np.array(re.split(r"[\[(]", text)[-1].strip("]) ").replace(",", " ").split(), float)
-    except ValueError:
-        values = np.empty(0)
-    return np.broadcast_to(values if values.size in (1, 3) and values.all() else default, 3).astype(float)

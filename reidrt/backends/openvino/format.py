@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+from reidrt import cache
 from reidrt.arrays import Array
-from reidrt.backends.interface import BackendOptions, ExportJob, Format
+from reidrt.backends.interface import BackendOptions, ExportJob, Format, Translated
 from reidrt.backends.openvino.core import weights_file
+from reidrt.backends.openvino.record import has_ultralytics_notes
 from reidrt.files import HashedFiles
 from reidrt.libraries import OPENVINO_QUANTISER
 from reidrt.network import Description, ModelStats, Network
@@ -17,6 +21,7 @@ class IrFormat(Format):
     suffixes = (".xml",)
     signature = rb"(\xef\xbb\xbf)?\s*<(\?xml|net )"
     advice = "XML. If it is an OpenVINO model, name it .xml"
+    translates_to_onnx = True
     quantiser = OPENVINO_QUANTISER
 
     def side_files(self, source: HashedFiles) -> tuple[str, ...]:
@@ -26,7 +31,19 @@ class IrFormat(Format):
     def describe(self, source: HashedFiles, options: BackendOptions) -> Description:
         from reidrt.backends.openvino.describe import describe_ir
 
-        return describe_ir(source.path)
+        return describe_ir(source.path, source.name)
+
+    def as_onnx(self, source: HashedFiles) -> Translated:
+        by_ultralytics = has_ultralytics_notes(source.path)
+
+        def translate(path: Path) -> tuple[bytes, dict[str, Any]]:
+            from reidrt.backends.openvino.translate import translate_ir
+
+            content, description, precision = translate_ir(path, source.name, by_ultralytics)
+            return content, {"description": asdict(description), "precision": precision}
+
+        files, facts = cache.cached_file(source, ("IR as ONNX", by_ultralytics), ".onnx", translate)
+        return Translated(files, Description.from_json(facts["description"]), facts["precision"])
 
     def statistics(self, network: Network, images: Array) -> ModelStats:
         from reidrt.backends.openvino.statistics import count_openvino

@@ -71,6 +71,13 @@ def test_scaling_and_channel_order_inside_the_graph(tmp_path):
     assert_same_rows(tiny.onnx_file(tmp_path / "a.onnx", head=head, convolutional=True), preprocess="openvino-zoo")
 
 
+def test_an_instance_norm_of_the_input_between_two_changes_of_channel_order(tmp_path):
+    order = "Gather", np.array([1, 2, 0]), {"axis": 1}
+    gains = np.float32([0.5, -1, 2])
+    head = [order, ("Mul", tiny.channels(gains * 1e-3)), ("InstanceNormalization", gains, gains[::-1].copy()), order]
+    assert_same_rows(tiny.onnx_file(tmp_path / "a.onnx", head=head, convolutional=True), preprocess="unit")
+
+
 @pytest.mark.parametrize(
     ("step", "complaint"),
     [

@@ -49,6 +49,17 @@ def random_network(seed, lanes):
         factors = Layer(catalog.NORM_FACTORS, x.shape[0], 1, 2, {0: moments.output}, weights)
         return blend(x, factors=factors.output).output
 
+    def group_gated(x):
+        size = int(random.choice([size for size in (1, 2, 3, 4, 17, 35) if x.shape[0] % size == 0]))
+        weights = random.uniform(0.1, 1, (x.shape[0], 3))
+        gate = Layer(catalog.GROUP_NORM, x.shape[0], 1, 1, {0: summary(x)}, weights, Window(1, size))
+        return blend(x, factors=gate.output).output
+
+    def weighed(x):
+        window = Window(*x.shape[1:])
+        gate = layer(catalog.GLOBAL_DEPTHWISE, x.shape[0], (1, 1), {0: x}, window.height * window.width, window)
+        return blend(x, factors=Layer(catalog.SIGMOID, x.shape[0], 1, 1, {0: gate.output}).output).output
+
     def streams(x):
         terms = [gated(depthwise(pointwise(x, x.shape[0]))) for _ in range(random.integers(1, MAX_TERMS + 1))]
         return blend(*terms, gain=random.normal(size=x.shape[0]), bias=0.1, activation=Activation.RELU).output
@@ -60,7 +71,7 @@ def random_network(seed, lanes):
         return View(x.layer, x.channels[16 if x.shape[0] > 16 else 0 :], x.rows[x.shape[1] // 3 :])
 
     moves = [
-        *(depthwise, gated, normed, streams, shrunk, sliced),
+        *(depthwise, gated, normed, group_gated, weighed, streams, shrunk, sliced),
         lambda x: depthwise(x, 2),
         lambda x: pointwise(x, count()),
         lambda x: pointwise(depthwise(x), count(), second=x),
@@ -70,7 +81,8 @@ def random_network(seed, lanes):
         lambda x: pool(catalog.MAX_POOL, x, Window(3, 3, 2, 2, 1)).output,
         lambda x: pool(catalog.MAX_POOL, x, Window(4, 5, 1, 2, 2)).output,
     ]
-    first = stem(random.normal(0, 147**-0.5, (count(), 148)), (height, width), lanes)
+    norm = random.uniform(0.1, 1, (3, 3)) if random.random() < 0.3 else None
+    first = stem(random.normal(0, 147**-0.5, (count(), 148)), (height, width), lanes, norm)
     first.activation = Activation(random.integers(3))
     x = first.output
     results = []
@@ -95,12 +107,17 @@ def with_int16_throughout(network, lanes):
 def in_numpy(network, crop):
     """Run a network that has not been fused yet, in float64."""
     maps = {}
+    pixels = (crop * SCALING[0] + SCALING[1]).transpose(2, 0, 1)
     for layer in in_running_order([layer for layer, _ in network.features]):
-        if layer.kernel == catalog.UNPACK:
-            maps[layer] = (crop * SCALING[0] + SCALING[1]).transpose(2, 0, 1)
+        if layer.kernel == catalog.PIXEL_FACTORS:
+            maps[layer] = pixels
+        elif layer.kernel == catalog.PIXEL_NORM_FACTORS:
+            maps[layer] = _normalised(pixels.reshape(3, -1), layer.weights, (3, -1)).reshape(pixels.shape)
+        elif layer.kernel == catalog.UNPACK:
+            maps[layer] = maps[layer.inputs[0].layer]
         elif layer.kernel == catalog.STEM:
             maps[layer] = _activated(layer, _linear_part(layer, {0: maps[layer.inputs[0].layer]}))
-        elif layer.kernel != catalog.PIXEL_FACTORS:
+        else:
             inputs = {key: maps[view.layer][view.channels][:, view.rows] for key, view in layer.inputs.items()}
             maps[layer] = _activated(layer, _linear_part(layer, inputs))
     return np.array([maps[layer][channel, 0, 0] for layer, channel in network.features])
@@ -108,6 +125,15 @@ def in_numpy(network, crop):
 
 def _activated(layer, values):
     return values.clip(*[(-np.inf, np.inf), (0, np.inf), (0, 6)][layer.activation])
+
+
+def _normalised(values, weights, groups):
+    """Normalise (channels, pixels) within the rows of the shape `groups`."""
+    grouped = values.reshape(groups)
+    centred = (grouped - grouped.mean(axis=1, keepdims=True)).reshape(values.shape)
+    variance = np.broadcast_to(grouped.var(axis=1, keepdims=True), grouped.shape).reshape(values.shape)
+    bias, gain, epsilon = weights.T[:, :, None]
+    return bias + gain * centred / np.sqrt(variance + epsilon)
 
 
 def _windows(x, window, fill=0):
@@ -125,12 +151,16 @@ def _linear_part(layer, inputs):
         return 1 / (1 + np.exp(-x))
     if layer.kernel == catalog.ROW_MOMENTS:
         return x  # The norm below works from the map itself.
+    if layer.kernel == catalog.GROUP_NORM:
+        return _normalised(x[:, 0], layer.weights, (-1, layer.window.width))[:, None]
     bias = layer.weights[:, :1, None]
     taps = layer.weights[:, 1:]
     if layer.kernel == catalog.STEM:
         return bias + np.einsum("cyxij,oijc->oyx", _windows(x, layer.window), taps.reshape(-1, 7, 7, 3), optimize=True)
     if layer.kernel == catalog.DEPTHWISE:
         return bias + np.einsum("cyxij,cij->cyx", _windows(x, layer.window), taps.reshape(-1, 3, 3))
+    if layer.kernel == catalog.GLOBAL_DEPTHWISE:
+        return bias + (x * taps.reshape(x.shape)).sum(axis=(1, 2), keepdims=True)
     if layer.kernel == catalog.POINTWISE:
         return bias + np.tensordot(taps, np.concatenate([x, inputs.get(1, x[:0])]), 1) + inputs.get(SHORTCUT, 0)
     if layer.kernel == catalog.NORM_FACTORS:

@@ -1,4 +1,4 @@
-// The depthwise 3x3 convolution, with padding 1 and a stride of 1 or 2.
+// Depthwise convolutions: 3x3, with padding 1 and a stride of 1 or 2, and over a whole map.
 
 #include "step.h"
 
@@ -80,5 +80,21 @@ void depthwise(const Memory *memory, const Step *step, int first, int last) {
         convolve(memory, step, first, last, 1, RELU);
     } else {
         convolve(memory, step, first, last, 1, step->activation);
+    }
+}
+
+// Gives one pixel for the whole of input 0. Each block's weights are its bias, and a tap for each pixel.
+void global_depthwise(const Memory *memory, const Step *step, int first, int last) {
+    const Map *input = &step->inputs[0];
+    const Vector *weights = memory->weights + step->weights;
+    for (int block = 0; first < last && block < blocks_of(input); block++) {
+        Vector sum = *weights++;
+        for (int y = 0; y < input->height; y++) {
+            const Vector *row = row_of(memory, input, block, y);
+            Vector row_sum = splat(0);
+            for (int x = 0; x < input->width; x++) row_sum = multiply_add(row[x], *weights++, row_sum);
+            sum += row_sum;
+        }
+        *row_of(memory, &step->output, block, 0) = activated(sum, step->activation);
     }
 }

@@ -47,6 +47,33 @@ void norm_factors(const Memory *memory, const Step *step, int first, int last) {
     }
 }
 
+INLINE float *channel_of(const Memory *memory, const Map *map, int channel) {
+    return (float *)row_of(memory, map, channel / LANES, 0) + channel % LANES;
+}
+
+// Normalises each run of `window_width` channels of one pixel. Each block's weights are the bias, gain and epsilon.
+void group_norm(const Memory *memory, const Step *step, int first, int last) {
+    const Map *input = &step->inputs[0];
+    const int size = step->window_width;
+    *row_of(memory, &step->output, blocks_of(input) - 1, 0) = splat(0);  // For the lanes that hold no channel.
+    for (int start = 0; first < last && start < input->channels; start += size) {
+        float mean = 0;
+        for (int c = start; c < start + size; c++) mean += *channel_of(memory, input, c);
+        mean /= (float)size;
+        float squares = 0;
+        for (int c = start; c < start + size; c++) {
+            const float deviation = *channel_of(memory, input, c) - mean;
+            squares += deviation * deviation;
+        }
+        for (int c = start; c < start + size; c++) {
+            const Vector *weights = memory->weights + step->weights + (ptrdiff_t)(c / LANES) * 3;
+            const float gain = weights[1][c % LANES] / sqrtf(squares / (float)size + weights[2][c % LANES]);
+            *channel_of(memory, &step->output, c) =
+                (*channel_of(memory, input, c) - mean) * gain + weights[0][c % LANES];
+        }
+    }
+}
+
 void sigmoid(const Memory *memory, const Step *step, int first, int last) {
     const Map *input = &step->inputs[0];
     for (int block = 0; block < blocks_of(input); block++) {

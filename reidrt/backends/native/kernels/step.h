@@ -55,7 +55,8 @@ typedef void Kernel(const Memory *memory, const Step *step, int first, int last)
 // clang-format off
 #define FP32_KERNELS(each) \
     each(pixel_factors) each(unpack) each(stem) each(pointwise) each(depthwise) each(blend) each(max_pool) \
-    each(mean_pool) each(row_moments) each(norm_factors) each(sigmoid)
+    each(mean_pool) each(row_moments) each(norm_factors) each(sigmoid) each(pixel_norm_factors) \
+    each(group_norm) each(global_depthwise)
 #ifdef HAS_INT16
 #define KERNELS(each) FP32_KERNELS(each) each(quantize) each(pointwise_int16)
 #else

@@ -1,4 +1,4 @@
-"""Models on the Hugging Face hub: the zoo's names, and hf:// addresses."""
+"""Models on the Hugging Face hub: the files behind zoo names and hf:// addresses."""
 
 from __future__ import annotations
 
@@ -22,43 +22,8 @@ class HubFile:
         return replace(self, file=str(PurePosixPath(self.file).parent / name))
 
 
-def _osnet(architecture: str, schedule: str) -> HubFile:
-    return HubFile(
-        "kaiyangzhou/osnet",
-        f"{architecture}_msmt17_{schedule}_flip_jitter.pth",
-        "a5c5cc037c24235cda3b21085b93ad77c9616224",
-        architecture,
-        "OSNet by Kaiyang Zhou et al., trained on MSMT17, whose terms allow research use only.",
-    )
-
-
-def _timm(architecture: str, revision: str) -> HubFile:
-    terms = "A general-purpose ImageNet model from timm. It was not trained to tell people apart."
-    return HubFile(f"timm/{architecture}.a1_in1k", "model.safetensors", revision, architecture, terms, True)
-
-
-_STEPPED = "combineall_256x128_amsgrad_ep150_stp60_lr0.0015_b64_fb10_softmax_labelsmooth"
-_COSINE = "256x128_amsgrad_ep50_lr0.0015_coslr_b64_fb10_softmax_labsmth"
-
-ZOO = {
-    "osnet_x0_25_msmt17": _osnet("osnet_x0_25", _STEPPED),
-    "osnet_x0_5_msmt17": _osnet("osnet_x0_5", _STEPPED),
-    "osnet_x0_75_msmt17": _osnet("osnet_x0_75", _STEPPED),
-    "osnet_x1_0_msmt17": _osnet("osnet_x1_0", _STEPPED),
-    "osnet_ibn_x1_0_msmt17": _osnet("osnet_ibn_x1_0", _STEPPED),
-    "osnet_ain_x1_0_msmt17": _osnet("osnet_ain_x1_0", _COSINE),
-    "resnet18_imagenet": _timm("resnet18", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
-    "resnet50_imagenet": _timm("resnet50", "767268603ca0cb0bfe326fa87277f19c419566ef"),
-}
-RECOMMENDED = "osnet_x0_25_msmt17"
-
-
-def hub_file(source: object) -> HubFile | None:
-    """Return what a zoo name or hf:// address stands for. None for anything else, which is a local path."""
-    if not isinstance(source, str):
-        return None
-    if not source.startswith("hf://"):
-        return ZOO.get(source)
+def parse_address(source: str) -> HubFile:
+    """Read an hf:// address."""
     from huggingface_hub import parse_hf_uri
 
     refusal = InputError(f"{source} is not a hub address. Write hf://owner/repo/file or hf://owner/repo@revision/file.")
