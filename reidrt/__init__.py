@@ -1,6 +1,6 @@
 """Person re-identification embeddings from any common model file, without PyTorch.
 
->>> model = reidrt.ReIDModel("osnet_x0_25_msmt17")
+>>> model = reidrt.ReIDModel("omz_0288")
 >>> rows = model.embed_boxes(frame, boxes)
 >>> reidrt.distances(rows, rows)
 """
@@ -21,11 +21,14 @@ if TYPE_CHECKING:
     from reidrt.identity import Linker, LinkResult, link
     from reidrt.retrieval import CalibrationReport, EvaluationReport, Gallery, Matches, calibrate, distances, evaluate
     from reidrt.verification import VerifyReport, verify
+    from reidrt.video import PeopleResult, find_people
 else:
 
     def __getattr__(name: str) -> object:
         """Import the rest of the public names at their first use, which shortens a tracker's start."""
-        for package in ("retrieval", "hosts", "identity", "verification", "exporting") if name in __all__ else ():
+        for package in (
+            ("retrieval", "hosts", "identity", "verification", "video", "exporting") if name in __all__ else ()
+        ):
             if found := getattr(importlib.import_module(f"reidrt.{package}"), name, None):
                 globals()[name] = found
                 return found
@@ -49,6 +52,7 @@ __all__ = [
     "ModelError",
     "ModelInfo",
     "ParityError",
+    "PeopleResult",
     "Preprocess",
     "ReIDError",
     "ReIDModel",
@@ -60,6 +64,7 @@ __all__ = [
     "distances",
     "evaluate",
     "export",
+    "find_people",
     "link",
     "verify",
 ]

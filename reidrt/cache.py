@@ -22,7 +22,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import platformdirs
 
@@ -111,6 +111,31 @@ def cached_file(
         entry = _entry_of(*made)
         path = _temporary(path.name, made[0])
     return HashedFiles(source.name, path, (entry["sha256"],)), entry["facts"]
+
+
+@contextmanager
+def journal(key: Key) -> Iterator[BinaryIO]:
+    """Open a file that grows from run to run, at its start. One process at a time has it.
+
+    Where the cache cannot be written the file is a temporary one.
+    """
+    from filelock import FileLock
+
+    path = _record_path(key).with_suffix(".journal")
+    with ExitStack() as stack:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(path.with_suffix(".lock")))
+            path.touch()
+            _write(path.with_suffix(".json"), "journal")
+            file: BinaryIO = stack.enter_context(path.open("r+b"))
+        except OSError as error:
+            warn(
+                f"Cannot write to the cache {path.parent} ({reason(error)}), so a later run starts again. "
+                "Set REIDRT_CACHE_DIR to a writable folder."
+            )
+            file = stack.enter_context(tempfile.TemporaryFile())
+        yield file
 
 
 def stored(key: Key) -> bytes:

@@ -24,9 +24,9 @@ _Self = TypeVar("_Self", bound="ReIDModel")
 class ReIDModel:
     """Turns people in images into unit-length embeddings. One model serves any number of threads.
 
-    >>> model = ReIDModel("osnet_x0_25_msmt17")
+    >>> model = ReIDModel("omz_0288")
     >>> model.embed_boxes(frame, [[10, 20, 60, 170], [200, 40, 255, 190]]).shape
-    (2, 512)
+    (2, 256)
 
     Args:
         weights: A model file or checkpoint, a zoo name, or "hf://owner/repo/file".

@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
+
 from tests.support import media, tiny
+from tests.support.detectors import detector_file, visitors_video
 from tests.support.processes import ROOT, python
 
 
@@ -12,14 +15,12 @@ def test_embed_frame(tiny_onnx, tmp_path):
     assert done.stdout.endswith("[[0. 0.]\n [0. 0.]]\n"), done.stderr
 
 
-def test_two_cameras(tiny_onnx, tmp_path):
-    media.video_file(tmp_path / "a.avi", [tiny.frame()] * 3)
-    people = ["0,0,30,60", "50,20,30,60", "110,30,30,60"]
-    for name, seen in (("a.txt", people[:2]), ("b.txt", people[1:])):
-        (tmp_path / name).write_text(
-            "".join(f"{n},{track},{box},1\n" for n in (1, 2) for track, box in enumerate(seen))
-        )
-    files = "a.avi", "a.txt", "a.avi", "b.txt", "--gallery", "g"
-    *_, second, third = (python(ROOT / "examples/two_cameras.py", tiny_onnx, *files, cwd=tmp_path) for _ in range(3))
-    assert second.stdout == third.stdout, third.stderr
-    assert re.fullmatch(r"Camera A saw 2 ids and camera B 2. Both saw: \[\d\]\n", third.stdout)
+@pytest.mark.slow
+def test_live(tiny_onnx, tmp_path):
+    visitors_video(tmp_path / "a.mp4", [0, 1], length=60)
+    visitors_video(tmp_path / "b.mp4", [2], length=60)
+    options = "--model", tiny_onnx, "--detector", detector_file(tmp_path / "d.onnx"), "--gallery", "g.npz"
+    for _ in range(2):  # The second run knows them all.
+        done = python(ROOT / "examples/live.py", "a.mp4", "b.mp4", *options, cwd=tmp_path)
+        assert done.stdout.endswith("3 people so far.\n"), done.stdout + done.stderr
+        assert re.search(r"Camera 1: (\d+) arrives\n(.*\n)*Camera 1: \d+ leaves", done.stdout)

@@ -8,9 +8,10 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from reidrt._version import __version__
 from reidrt.cli.bench import bench
@@ -24,6 +25,8 @@ from reidrt.cli.export import export
 from reidrt.cli.inspect import inspect
 from reidrt.cli.link import link
 from reidrt.cli.match import match
+from reidrt.cli.options import MODEL_OPTIONS
+from reidrt.cli.people import people
 from reidrt.cli.verify import verify
 from reidrt.errors import ParityError, ReIDError, ReIDWarning
 
@@ -33,10 +36,24 @@ def _summary(command: object) -> str:
     return (command.__doc__ or "").partition("\n")[0]
 
 
+class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """List the arguments, the command's own options and the model's, each under a heading."""
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": [], MODEL_OPTIONS: []}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                own = "Arguments" if parameter.param_type_name == "argument" else "Options"
+                sections[getattr(parameter, "rich_help_panel", None) or own].append(record)
+        for heading, records in sections.items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
+
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, bench, export, verify, inspect, embed, link, match, calibrate, doctor):
-    app.command(short_help=_summary(command))(command)
-app.command("eval", short_help=_summary(evaluate))(evaluate)
+for command in (people, link, embed, match, evaluate, calibrate, export, verify, inspect, demo, bench, doctor):
+    name = "eval" if command is evaluate else None
+    app.command(name, cls=_Command, short_help=_summary(command))(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -49,7 +66,7 @@ def _print_version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Person re-identification embeddings. Exit status: 0 done, 1 a check failed, 2 bad input or no runtime."""
+    """Person re-identification. Exit status: 0 done, 1 a check failed, 2 bad input or no runtime."""
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -6,7 +6,8 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from typing import TypeVar
 
 from rich import box
@@ -67,19 +68,43 @@ def counting(description: str, unit: str = "crops") -> Iterator[Callable[[int, i
     console = Console(stderr=True)
     due = 0.0
     is_under_way = False
-    columns = TextColumn(description), BarColumn(), MofNCompleteColumn(), TextColumn(unit), TimeRemainingColumn()
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn(unit),
+        TimeRemainingColumn(),
+    )
     with Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task(description, total=None)
+        task = bar.add_task(printable(description), total=None)
 
         def update(done: int, total: int) -> None:
             nonlocal due, is_under_way
+            if bar.tasks[0].total is None:  # What was done before this run says nothing of its speed.
+                bar.reset(task, completed=done, total=total)
             bar.update(task, completed=done, total=total)
             if not console.is_terminal and (time.monotonic() >= due or (is_under_way and done == total)):
-                say(f"{description}: {done} of {total} {unit}")
+                left = bar.tasks[0].time_remaining if done < total else None
+                say(f"{description}: {done} of {total} {unit}" + (f", {timedelta(seconds=left)} left" if left else ""))
                 due = time.monotonic() + _LINE_SECONDS
                 is_under_way = done < total
+
+        yield update
+
+
+@contextmanager
+def counting_stages(unit: str) -> Iterator[Callable[[str, int, int], None]]:
+    """Give a function that shows (stage, done, total) as `counting` does, one stage after another."""
+    updates: dict[str, Callable[[int, int], None]] = {}
+    with ExitStack() as current:
+
+        def update(stage: str, done: int, total: int) -> None:
+            if stage not in updates:
+                current.close()
+                updates[stage] = current.enter_context(counting(stage, unit))
+            updates[stage](done, total)
 
         yield update
 

@@ -30,19 +30,11 @@ def link(
     footage: Annotated[list[Path], typer.Argument(help="A video or a folder of frames, or one for each camera.")],
     tracks: Annotated[list[Path], typer.Option(metavar="FILE", help="A tracker's MOTChallenge results, for each.")],
     out: Annotated[list[Path], typer.Option("-o", "--out", metavar="FILE", help="The same rows, with people's ids.")],
-    min_seconds: Annotated[
-        float, typer.Option(metavar="S", help="Whoever is in view for less is a stray, and is not counted.")
-    ] = DEFAULT_MIN_SECONDS,
-    strictness: Annotated[
-        float, typer.Option(metavar="X", help="Raise it if strangers become one person. Lower it if one becomes two.")
-    ] = 1.0,
-    known: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="People to name: a folder of crops per name, or a gallery.")
-    ] = None,
+    min_seconds: options.MinSeconds = DEFAULT_MIN_SECONDS,
+    strictness: options.Strictness = 1.0,
+    known: options.Known = None,
     save_gallery: Annotated[Path | None, typer.Option(metavar="FILE", help="Save one embedding per person.")] = None,
-    frame_rate: Annotated[
-        float | None, typer.Option(metavar="FPS", help="Frames per second, for footage that has no times.")
-    ] = None,
+    frame_rate: options.FrameRate = None,
     max_gap: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Whoever is away for more than N frames is someone new.")
     ] = None,

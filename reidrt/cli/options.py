@@ -21,11 +21,21 @@ from reidrt.images import PRESETS, Adjustment, Preprocess, as_preprocess
 from reidrt.loading import kind_of, locate
 from reidrt.zoo import FALLBACKS, RECOMMENDED
 
+MODEL_OPTIONS = "Model options"
+
 Model = Annotated[str, typer.Argument(help="A model file, zoo name or hf:// address.")]
 Boxes = Annotated[Path | None, typer.Option(metavar="DET.TXT", help="MOTChallenge detections on INPUT.")]
 BoxFormat = Annotated[str | None, typer.Option(help="Where a header does not say: ltwh (default), xyxy or cxcywh.")]
 FirstFrame = Annotated[int | None, typer.Option(min=0, metavar="N", help="What the file calls the first frame.")]
 CountFrames = Annotated[bool, typer.Option("--count-frames", help="Count frames in order, whatever their names.")]
+MinSeconds = Annotated[float, typer.Option(metavar="S", help="Whoever is in view for less is not counted.")]
+Strictness = Annotated[
+    float, typer.Option(metavar="X", help="Raise it if strangers become one person. Lower it if one becomes two.")
+]
+Known = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="People to name: a folder of crops per name, or a gallery.")
+]
+FrameRate = Annotated[float | None, typer.Option(metavar="FPS", help="Frames per second, for footage without times.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output whatever it holds.")]
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on standard output.")]
 
@@ -108,7 +118,7 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
     own, offered = (inspect.signature(function, eval_str=True).parameters for function in (command, _settings))
     shared = {name: parameter for name, parameter in offered.items() if name not in own}
     for parameter in shared.values():
-        parameter.annotation.__metadata__[0].rich_help_panel = "Model options"
+        parameter.annotation.__metadata__[0].rich_help_panel = MODEL_OPTIONS
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:

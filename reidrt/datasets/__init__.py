@@ -9,7 +9,7 @@ from reidrt.datasets.detections import (
     write_with_ids,
 )
 from reidrt.datasets.folders import find_images, images_at, is_image, person_in, sample_crops
-from reidrt.datasets.footage import Footage, open_footage
+from reidrt.datasets.footage import Footage, open_footage, require_recording
 from reidrt.datasets.frame_folder import Unreadable
 from reidrt.datasets.labelled import NOBODY, Dataset, read_dataset
 from reidrt.datasets.track_ids import track_key
@@ -32,6 +32,7 @@ __all__ = [
     "person_in",
     "read_dataset",
     "read_detections",
+    "require_recording",
     "sample_crops",
     "track_key",
     "write_with_ids",

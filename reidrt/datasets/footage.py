@@ -22,15 +22,19 @@ _FAR_PAST = 1.2
 _MAX_SHARE_FAR_PAST = 0.1
 
 
-def open_footage(path: Path, detections: Detections) -> Footage:
-    """Open footage, and refuse detections or tracks that cannot be from it."""
+def require_recording(path: Path) -> None:
     if not os.path.exists(path):  # noqa: PTH110  Path.exists raises for a name that is too long.
         if re.match(r"[a-z]{3,8}:[/\\]", str(path)):  # The address may hold a password, so it is not repeated.
             raise InputError(
                 f"The footage is the address of a stream ({str(path).partition(':')[0]}), and a recording is needed. "
                 "Save it as a file first, or give its frames to reidrt.Linker as they come."
             )
-        raise InputError(f"{path} does not exist. Pass a video or a folder of frames.")
+        raise InputError(f"{path} does not exist. Check the path.")
+
+
+def open_footage(path: Path, detections: Detections) -> Footage:
+    """Open footage, and refuse detections or tracks that cannot be from it."""
+    require_recording(path)
     is_checked = detections.reading.check_fit and (detections.ids >= 0).any()
     if is_checked:
         check_column_order(detections)

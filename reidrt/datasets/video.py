@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,6 +87,15 @@ class Video:
         """Return the seconds from the first frame to this one. Past the end, the last frame's rate goes on."""
         self._advance_to(position)
         return self._time + (position - self._position) * self._step
+
+    def times(self) -> Iterator[float]:
+        """Yield each frame's time, from the first frame to the last. `frame` costs no decoding for the latest one."""
+        self._decoded(0)
+        for position in itertools.count():
+            self._advance_to(position)
+            if self._position < position:
+                return
+            yield self._time
 
     def close(self) -> None:
         self._decoder = None

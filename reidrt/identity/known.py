@@ -53,10 +53,12 @@ def read_known(model: ReIDModel, source: KnownSource | None) -> Known:
                 raise InputError(f"The known person {name!r} has no crops. Give each name at least one.")
     else:
         raise InputError(f"known must be crops by name, a folder or a gallery, not {type(source).__name__}.")
-    return {
-        name: known_person(np.sum(rows, axis=0) * _PHOTO_EXPOSURE, len(rows) * _PHOTO_EXPOSURE)
-        for name, rows in by_name.items()
-    }
+    return {name: known_from(embeddings) for name, embeddings in by_name.items()}
+
+
+def known_from(embeddings: Sequence[Array]) -> Pooled:
+    """Pool the embeddings of one person's photos."""
+    return known_person(np.sum(embeddings, axis=0) * _PHOTO_EXPOSURE, len(embeddings) * _PHOTO_EXPOSURE)
 
 
 def known_person(total: Array, exposure: float) -> Pooled:
@@ -73,22 +75,33 @@ def names_of(
     names: list[str | None] = [None] * len(people)
     if not (people and known):
         return names
-    # Some known people are measured too, since footage of one person alone would not show what strangers look like.
-    camera = samples[0].camera if samples else None
-    some = list(known.values())[:_MAX_MEASURED_NAMES]
-    enrolled = [lone_tracklet(camera, -math.inf, one.total, one.exposures[_ELSEWHERE]) for one in some]
-    appearance = Appearance([*samples, *enrolled], len(some[0].total), figure_distance)
-    seen = appearance.features(appearance.sums(people))
-    photos = appearance.features(appearance.sums(list(known.values())))
-    evidence = np.array([appearance.evidence(seen, photos.at(index)) for index in range(len(known))])
-    candidates = max(len(people), len(known))
-    absence = max(_ABSENCE_PER_LOG * math.log(candidates) + _ABSENCE_BASE, _MIN_ABSENCE) + strictness_cost(strictness)
+    evidence = evidence_for(list(known.values()), people, samples, figure_distance)
+    absence = absence_evidence(max(len(people), len(known)), strictness)
     for index, name in enumerate(known):
         best = int(evidence[index].argmax())
         rivals = np.concatenate([np.delete(evidence[index], best), np.delete(evidence[:, best], index), [absence]])
         if evidence[index, best] > np.logaddexp.reduce(rivals):
             names[best] = name
     return names
+
+
+def evidence_for(
+    known: Sequence[Pooled], people: Sequence[Observed], samples: Sequence[Tracklet], figure_distance: float
+) -> Array:
+    """Return the log-likelihood ratio that each known person is each of the people, as (known, people)."""
+    # Some known people are measured too, since footage of one person alone would not show what strangers look like.
+    camera = samples[0].camera if samples else None
+    some = known[:_MAX_MEASURED_NAMES]
+    enrolled = [lone_tracklet(camera, -math.inf, one.total, one.exposures[_ELSEWHERE]) for one in some]
+    appearance = Appearance([*samples, *enrolled], len(some[0].total), figure_distance)
+    seen = appearance.features(appearance.sums(people))
+    photos = appearance.features(appearance.sums(known))
+    return np.array([appearance.evidence(seen, photos.at(index)) for index in range(len(known))])
+
+
+def absence_evidence(candidates: int, strictness: float, at_least: float = _MIN_ABSENCE) -> float:
+    """Return the evidence that a match must beat, lest the person is absent and someone else looks like them."""
+    return max(_ABSENCE_PER_LOG * math.log(candidates) + _ABSENCE_BASE, at_least) + strictness_cost(strictness)
 
 
 def _crops_by_name(folder: Path) -> dict[str, list[Path]]:

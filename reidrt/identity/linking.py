@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,16 @@ class LinkResult:
     boxes: int
     embedded: int
     gallery: Gallery = field(repr=False)
+
+
+class Clusters(NamedTuple):
+    """The tracklets of each person and each stray, each person's crops, and what appearances are measured from."""
+
+    people: list[list[Tracklet]]
+    strays: list[list[Tracklet]]
+    pooled: list[Pooled]
+    tracklets: list[Tracklet]
+    figure_distance: float
 
 
 def link(
@@ -113,28 +123,40 @@ def link_sources(
     for camera, source in sources.items():
         recordings[camera] = read_recording(model, camera, source, options.frame_rate, report)
     report(0)
-    return link_recordings(model, recordings, options, known, max_gap)
+    clusters = cluster_recordings(model, recordings, options, max_gap)
+    return describe_clusters(model, recordings, clusters, known, options.strictness)
 
 
-def link_recordings(
-    model: ReIDModel, recordings: Mapping[Any, Recording], options: LinkOptions, known: Known, max_gap: int | None
-) -> LinkResult:
-    """Cluster embedded tracklets, and describe the people."""
+def cluster_recordings(
+    model: ReIDModel,
+    recordings: Mapping[Any, Recording],
+    options: LinkOptions,
+    max_gap: int | None = None,
+    vouches: Callable[[Sequence[Tracklet]], bool] = lambda _: True,
+) -> Clusters:
+    """Cluster embedded tracklets. A group for which `vouches` is false is a stray, however long it stays."""
     tracklets = [tracklet for recording in recordings.values() for tracklet in recording.tracklets]
     figures_apart = figure_distance(model)
     appearance = Appearance(tracklets, model.embedding_dim, figures_apart)
     groups = _groups(tracklets, cluster_tracklets(tracklets, appearance, options.strictness), max_gap)
-    stayed = [group for group in groups if _is_person(group, options)]
+    stayed = [group for group in groups if _is_person(group, options) and vouches(group)]
     firsts = {group[0] for group in stayed}
     strays = [group for group in groups if group[0] not in firsts]
+    return Clusters(stayed, strays, [Pooled.of(group) for group in stayed], tracklets, figures_apart)
+
+
+def describe_clusters(
+    model: ReIDModel, recordings: Mapping[Any, Recording], clusters: Clusters, known: Known, strictness: float
+) -> LinkResult:
+    """Number the people and the strays, and name and describe the people."""
+    stayed, strays, pooled, tracklets, figures_apart = clusters
     id_of = {tracklet: number for number, group in enumerate(stayed + strays, 1) for tracklet in group}
     ids = {
         # The owner -1 picks the last entry.
         camera: np.array([*(id_of[tracklet] for tracklet in recording.tracklets), -1], np.int64)[recording.owners]
         for camera, recording in recordings.items()
     }
-    pooled = [Pooled.of(group) for group in stayed]
-    names = names_of(pooled, tracklets, known, figures_apart, options.strictness)
+    names = names_of(pooled, tracklets, known, figures_apart, strictness)
     untimed = frozenset(camera for camera, recording in recordings.items() if not recording.has_times)
     people = tuple(
         describe(id_of[group[0]], name, _stretches(group), untimed) for group, name in zip(stayed, names, strict=True)

@@ -22,8 +22,11 @@ _STRIDE_WINDOW = 21
 
 
 class Source(NamedTuple):
+    """`start` is the time of the footage's first frame."""
+
     footage: Footage
     tracks: Detections
+    start: float = 0.0
 
 
 class Recording(NamedTuple):
@@ -55,7 +58,7 @@ def read_recording(
     model: ReIDModel, camera: Hashable, source: Source, frame_rate: float | None, progress: Callable[[int], None]
 ) -> Recording:
     """Cut and embed in one pass over the footage. `progress` gets the number of boxes done."""
-    footage, tracks = source
+    footage, tracks, start = source
     timed = footage if frame_rate is None and isinstance(footage, Video) and footage.has_times() else None
     frame_seconds = 1 / frame_rate if frame_rate else DEFAULT_FRAME_SECONDS
     positions: dict[Tracklet, int] = {}
@@ -67,7 +70,7 @@ def read_recording(
         outages = OutageWatch()
         boxes_done = 0
         for position, rows in tracked_frames(tracks):
-            time = timed.time(position) if timed else position * frame_seconds
+            time = start + (timed.time(position) if timed else position * frame_seconds)
             if cutter.has_anyone_in_view and outages.is_outage(time - cutter.time):
                 cutter.reset()
             boxes = tracks.boxes[rows]

@@ -1,7 +1,7 @@
 """From what the user named to a running, checked network."""
 
 from reidrt.loading.candidates import first_that_works, prepare
-from reidrt.loading.identify import FileKind, kind_of
+from reidrt.loading.identify import FileKind, identify, kind_of
 from reidrt.loading.info import ModelInfo
 from reidrt.loading.network import LoadedNetwork
 from reidrt.loading.options import Options, positive
@@ -20,6 +20,7 @@ __all__ = [
     "choose_recipe",
     "describe",
     "first_that_works",
+    "identify",
     "kind_of",
     "load",
     "locate",

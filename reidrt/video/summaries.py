@@ -1,0 +1,63 @@
+"""What the people's visits add up to: how many were in view, and who went from which camera to which."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.identity.people import Person, Visit
+
+
+class Move(NamedTuple):
+    """All who went from one camera to another. `seconds` is the median time out of view, and 0 if the views overlap."""
+
+    origin: str
+    destination: str
+    people: list[Person]
+    seconds: float
+
+
+def span_of(visit: Visit) -> tuple[float, float]:
+    assert visit.start is not None and visit.end is not None, "a video's frames have times"
+    return visit.start, visit.end
+
+
+def most_in_view(people: Sequence[Person], edges: Array, camera: str | None = None) -> Array:
+    """Return the most people at once between each two edges in time, on one camera or on any."""
+    events = []
+    for person in people:
+        reached = -np.inf
+        for start, end in (span_of(visit) for visit in person.visits if camera in (None, visit.camera)):
+            if end > reached:  # Someone whom two cameras see counts once.
+                events += [(max(start, reached), 1), (end, -1)]
+                reached = end
+    times, changes = np.reshape(sorted(events), (-1, 2)).T
+    counts = np.append(0, np.cumsum(changes)).astype(int)
+    most = counts[np.searchsorted(times, edges[:-1], "right")]
+    arrivals = changes > 0
+    np.maximum.at(
+        most, (np.searchsorted(edges, times[arrivals], "right") - 1).clip(0, len(most) - 1), counts[1:][arrivals]
+    )
+    return np.asarray(most)
+
+
+def moves_of(people: Sequence[Person]) -> list[Move]:
+    """List the moves, the commonest first. Someone moves when another camera sees them for longer than the last did."""
+    waits: dict[tuple[str, str], list[tuple[Person, float]]] = defaultdict(list)
+    for person in people:
+        latest = person.visits[0]
+        for visit in person.visits[1:]:
+            if span_of(visit)[1] > span_of(latest)[1]:
+                if visit.camera != latest.camera:
+                    waits[latest.camera, visit.camera].append((person, max(span_of(visit)[0] - span_of(latest)[1], 0)))
+                latest = visit
+    moves = [
+        Move(*cameras, list({person.id: person for person, _ in found}.values()), median(wait for _, wait in found))
+        for cameras, found in waits.items()
+    ]
+    return sorted(moves, key=lambda move: -len(move.people))

@@ -1,0 +1,158 @@
+"""`find_people` on drawn videos, in which it is known who is who."""
+
+import datetime
+
+import numpy as np
+import pytest
+
+import reidrt
+from reidrt.identity.people import Person, Visit
+from reidrt.video import open_detector
+from reidrt.video.detectors.detector import Detector
+from reidrt.video.rows import filled
+from reidrt.video.summaries import most_in_view, moves_of
+from tests.support import media, story
+from tests.support.detectors import detector_file
+
+
+@pytest.fixture
+def find(model, detector):
+    return lambda videos, **options: reidrt.find_people(videos, model=model, detector=detector, **options)
+
+
+@pytest.fixture
+def calls(monkeypatch, cache):
+    """The shape of each frame that a detector is given."""
+    shapes = []
+    real = Detector.__call__
+    monkeypatch.setattr(Detector, "__call__", lambda self, frame: shapes.append(frame.shape) or real(self, frame))
+    return shapes
+
+
+def test_each_person_has_a_box_in_each_frame_of_their_visits(find, door):
+    result = find(door)
+    assert [len(person.visits) for person in result.people] == [2, 1, 1] and len(result.gallery) == 3
+    rows = result.tracks["door"]
+    visit, step = np.divmod(rows[:, 0].astype(int) - 1, 96)
+    assert np.array_equal(rows[:, 1], np.array([1, 2, 3, 1])[visit])
+    assert np.abs(rows[:, 2:6] - np.column_stack([2 * step, *np.outer([60, 20, 40], np.ones(len(rows)))])).max() <= 3
+    for person in result.people:
+        frames = (rows[:, 1] == person.id).sum()
+        assert (person.frames, person.seconds) == (frames, pytest.approx(frames / 25))
+        assert all(31 <= visit.last_frame - visit.first_frame <= 35 for visit in person.visits)
+
+
+def test_clock_times_put_the_cameras_on_one_line(find, door, till):
+    result = find({"in": door, "out": till}, start=["2026-03-01 23:59:50", datetime.datetime(2026, 3, 2, 0, 0, 20)])
+    (both,) = (person for person in result.people if len(person.sightings) == 2)
+    assert len(result.people) == 4
+    assert [(visit.camera, round(visit.start)) for visit in both.visits] == [("in", 8), ("out", 30)]
+    assert result.clock.text(both.visits[1].start) == "2026-03-02 00:00:20"
+    ((origin, destination, people, seconds),) = moves_of(result.people)
+    assert (origin, destination, people, round(seconds)) == ("in", "out", [both], 21)
+
+
+@pytest.mark.parametrize(
+    ("start", "complaint"),
+    [
+        ("09:30", "2 videos and 1 start"),
+        (["09:30", "2026-03-01 09:30"], "not alike"),
+        (["23:50", "00:10"], "midnight"),
+        (["03/01/2026 09:30", "09:30"], "Cannot read the start time"),
+    ],
+)
+def test_ambiguous_clock_times_are_refused(find, door, till, start, complaint):
+    with pytest.raises(reidrt.InputError, match=complaint):
+        find([door, till], start=start)
+
+
+def test_a_stopped_run_resumes_and_a_finished_one_detects_nothing(find, door, calls, cache):
+    def stop(stage, done, total):
+        if done > total / 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        find(door, progress=stop)
+    with next(cache.glob("*.journal")).open("ab") as journal:
+        journal.write(b"[999, 39.9, [[1, 2,")  # As a run that is killed leaves it.
+    calls.clear()
+    resumed = find(door)
+    assert 70 < len(calls) < 81  # Of 162, which is every other frame.
+    calls.clear()
+    find(door, strictness=2, known={"ada": [story.PEOPLE[1]]})
+    assert not calls
+    reidrt.cache.clear()
+    assert np.array_equal(find(door).tracks["door"], resumed.tracks["door"]) and len(calls) == 162
+
+
+def test_another_video_under_the_same_name_is_detected_again(find, door, till, tmp_path):
+    for source, people in ((door, 3), (till, 2)):
+        (tmp_path / "a.mp4").write_bytes(source.read_bytes())
+        assert len(find(tmp_path / "a.mp4").people) == people
+
+
+def test_a_photo_finds_its_person_and_a_strangers_finds_nobody(find, door):
+    uncropped = story.scene([(1, 90, 30)])
+    result = find(door, find=[uncropped, story.PEOPLE[2], story.PEOPLE[9]], known={"ada": [story.PEOPLE[1]]})
+    assert [search.match and search.match.id for search in result.searches] == [2, 3, None]
+    assert result.searches[0].crop.shape == (40, 20, 3) and result.searches[0].match.name == "ada"
+    assert all(len(search.candidates) == 3 for search in result.searches)
+
+
+@pytest.mark.parametrize(("placed", "complaint"), [([], "finds nobody"), ([(1, 20, 30), (2, 120, 30)], "2 people")])
+def test_a_photo_without_one_clear_person_is_refused_before_the_work(find, door, calls, placed, complaint):
+    with pytest.raises(reidrt.InputError, match=complaint):
+        find(door, find=story.scene(placed))
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("frames", [1, 30])
+def test_a_video_with_nobody_in_it(find, tmp_path, frames):
+    result = find(media.encoded(tmp_path / "a.mp4", [story.scene([])] * frames), find=story.PEOPLE[0])
+    assert (result.people, result.tracks["a"].shape, result.searches[0].match) == ((), (0, 7), None)
+
+
+def test_frames_without_times_need_a_rate(find, tmp_path):
+    raw = media.encoded(tmp_path / "a.h264", story.frames_of(story.standing([0], range(1, 31))), crf="8")
+    with pytest.raises(reidrt.InputError, match="--frame-rate"):
+        find(raw)
+    assert [person.seconds for person in find(raw, frame_rate=5).people] == [pytest.approx(5.8)]
+
+
+@pytest.mark.parametrize("layout", ["anchors", "boxes"])
+def test_boxes_come_back_from_the_letterbox_in_either_layout(tmp_path, layout):
+    frame = story.scene([(0, 30, 20), (1, 150, 50)])[:100].repeat(3, axis=0).repeat(3, axis=1)
+    found = open_detector(detector_file(tmp_path / "a.onnx", layout))(frame)
+    inside = found[(found[:, 4] > 0.6) & (found[:, 3] - found[:, 1] > 110)]
+    np.testing.assert_allclose(sorted(inside[:, :4].tolist()), [[90, 60, 150, 180], [450, 150, 510, 270]], atol=4)
+
+
+@pytest.mark.parametrize(
+    ("notes", "complaint"),
+    [
+        ({"names": None}, "lacks Ultralytics' metadata"),
+        ({"names": "{0: 'car', 1: 'bus'}"}, "no class 'person', only car, bus"),
+        ({"task": "obb"}, "for the task 'obb'"),
+        ({"names": "__import__('os')"}, "Cannot load the detector"),
+    ],
+)
+def test_a_detector_that_cannot_be_read_is_named(tmp_path, notes, complaint):
+    with pytest.raises(reidrt.ModelError, match=complaint):
+        open_detector(detector_file(tmp_path / "a.onnx", **notes))
+
+
+def test_only_short_gaps_without_a_leap_are_filled():
+    boxes = [(1, 1, 0), (5, 1, 8), (40, 1, 8), (1, 2, 100), (3, 2, 900)]
+    rows = filled(np.array([(*box, 0, 20, 40, 1) for box in boxes], float), np.arange(50) / 25)
+    assert rows[rows[:, 1] == 1][:, [0, 2]].tolist() == [[1, 0], [2, 2], [3, 4], [4, 6], [5, 8], [40, 8]]
+    assert rows[rows[:, 1] == 2, 0].tolist() == [1, 3]
+
+
+def test_someone_on_two_cameras_counts_once_and_a_brief_peak_shows():
+    def person(*visits):
+        return Person(1, None, 0, 0, tuple(Visit(*visit, 0, 0) for visit in visits), ())
+
+    people = [person(("a", 0, 6), ("b", 2, 4), ("b", 5, 12)), person(("a", 11.2, 11.3))]
+    assert most_in_view(people, np.arange(0, 21, 5)).tolist() == [1, 1, 2, 0]
+    assert most_in_view(people, np.arange(0, 21, 5), "a").tolist() == [1, 1, 1, 0]
+    assert [(move.origin, move.destination, move.seconds) for move in moves_of(people)] == [("a", "b", 0)]
