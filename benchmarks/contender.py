@@ -23,7 +23,8 @@ def load(library, model, backend):
     if library == "reidrt":
         import reidrt
 
-        return reidrt.ReIDModel(model, backend=None if backend == "default" else backend).get_features
+        options = {"default": {}, "fp32": {"precision": "fp32"}}.get(backend, {"backend": backend})
+        return reidrt.ReIDModel(model, **options).get_features
     stop_boxmot_installing()
     from boxmot.reid.core.runtime import ReID
 

@@ -38,7 +38,7 @@ def measure(path):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", reidrt.ReIDWarning)
-    print("| | back end | ms a crop | cached load, s |")
+    print("| | back end | ms per crop | cached load, s |")
     for name in sys.argv[1:] or NAMES:
         with tempfile.TemporaryDirectory() as folder:
             print(f"| {name} | {measure(family_file(Path(folder) / 'weights.pt', name))} |", flush=True)

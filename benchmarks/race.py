@@ -29,6 +29,8 @@ from reidrt.graph.editing import load_onnx, replace_items, value_info
 
 CONTENDER = Path(__file__).with_name("contender.py")
 OURS = "reidrt, default"
+FLOATS = "reidrt, default in FP32"
+EARLIER = "reidrt, earlier"
 WORKLOADS = ("crowd", "street", "one")
 BACKENDS = {"default": "default", "ONNX": "onnxruntime", "OpenVINO": "openvino", "TFLite": "tflite"}
 SETTLE_SECONDS = 0.25  # boxmot's runtimes keep spinning after a call, which would slow whoever is next.
@@ -48,6 +50,7 @@ def entrants(checkpoint, peer_python, folder, small):
     """Each contender's interpreter and arguments. boxmot runs files that its own exporter made."""
     runtimes = BACKENDS if small else {name: BACKENDS[name] for name in ("default", "ONNX")}
     found = {f"reidrt, {name}": [sys.executable, "reidrt", checkpoint, backend] for name, backend in runtimes.items()}
+    found[FLOATS] = [sys.executable, "reidrt", checkpoint, "fp32"]
     for batch, flags in (("batch 1", ["--batch-size", "1"]), ("dynamic", ["--batch-size", "2", "--dynamic"])):
         home = folder / batch.replace(" ", "")
         home.mkdir()
@@ -68,10 +71,10 @@ def entrants(checkpoint, peer_python, folder, small):
 @contextmanager
 def running(mode, entrant, data):
     """Yields a function that sends a contender a line, if given one, and returns its next reply."""
-    python, *model = entrant
+    *python, library, model, backend = entrant
     with tempfile.TemporaryFile("w+") as log:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-        with subprocess.Popen([python, CONTENDER, mode, *model, data], text=True, **pipes) as process:
+        with subprocess.Popen([*python, CONTENDER, mode, library, model, backend, data], text=True, **pipes) as process:
 
             def ask(line=None):
                 if line:
@@ -85,7 +88,7 @@ def running(mode, entrant, data):
 
 
 def race(field, data, rounds, workloads):
-    """Milliseconds a crop, as {contender: {workload: one figure a round}}."""
+    """Milliseconds per crop, as {contender: {workload: one figure a round}}."""
     times = {name: {workload: [] for workload in workloads} for name in field}
     with ExitStack() as stack:
         asks = {name: stack.enter_context(running("serve", entrant, data)) for name, entrant in field.items()}
@@ -126,7 +129,7 @@ def against_best(figures, column, ours, runtimes):
 def report(figures):
     """Print the medians and the ratios."""
     columns = list(figures[OURS])
-    print(f"| ms a crop | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+    print(f"| ms per crop | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
     for name, found in figures.items():
         cells = (f"{median(values):.{0 if column == 'MiB' else 2}f}" for column, values in found.items())
         print(f"| {name} | {' | '.join(cells)} |")
@@ -135,6 +138,9 @@ def report(figures):
         best, ratios = against_best(figures, column, OURS, ("ONNX", "OpenVINO"))
         spread = f"rounds: {min(ratios):.2f} to {max(ratios):.2f}"
         print(f"{column}: {best} takes {median(ratios):.2f} times as much as {OURS} ({spread})")
+    for name in filter(figures.__contains__, (FLOATS, EARLIER)):
+        ratios = (np.median(np.divide(figures[name][column], figures[OURS][column])) for column in columns)
+        print(f"{name} over the default:", *(f"{ratio:.2f}" for ratio in ratios))
     for runtime in list(BACKENDS)[1:] if "crowd" in columns else ():
         ratios = [median(against_best(figures, column, f"reidrt, {runtime}", [runtime])[1]) for column in WORKLOADS]
         print(f"{runtime} against boxmot's:", *(f"{ratio:.2f}" for ratio in ratios))
@@ -143,8 +149,9 @@ def report(figures):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer", type=Path, required=True, help="the environment that peer_env.sh made")
-    parser.add_argument("--data", type=Path, required=True, help="the test data folder: see docs/development.md")
+    parser.add_argument("--data", type=Path, required=True, help="the test data folder: see benchmarks/README.md")
     parser.add_argument("--large", type=Path, help="a larger network's checkpoint, to race on crowds alone")
+    parser.add_argument("--earlier", type=Path, help="a checkout of another version, with its kernels built")
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     data = options.data.resolve()
@@ -153,6 +160,8 @@ def main():
     compileall.compile_dir(Path(reidrt.__file__).parent, quiet=1)  # As pip has done for boxmot.
     with tempfile.TemporaryDirectory() as folder:
         field = entrants(checkpoint, options.peer.absolute() / "bin/python", Path(folder), not options.large)
+        if options.earlier:
+            field[EARLIER] = ["env", f"PYTHONPATH={options.earlier.resolve()}", *field[OURS]]
         figures = race(field, data, options.rounds, ["two crowds"] if options.large else WORKLOADS)
         for name, start in ({} if options.large else starts(field, data, min(options.rounds, 3))).items():
             figures[name] |= start

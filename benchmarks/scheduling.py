@@ -1,6 +1,6 @@
 """What reidrt adds to the network, and how it behaves under load. docs/speed.md has the results.
 
-python benchmarks/scheduling.py DATA [--chart docs/cost.png]
+python benchmarks/scheduling.py DATA
 """
 
 import argparse
@@ -11,14 +11,12 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from contender import crowd_frame
-from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 import reidrt
+from benchmarks.contender import crowd_frame
 
 MULTIPLY_ADDS = 82.3e6  # Of OSNet x0.25, a crop.
-SIZES = 1, 2, 3, 5, 10, 30, 100, 300, 1000
 ROUNDS = 9
 
 
@@ -84,32 +82,9 @@ def idle_cpu(model, boxes, frame):
     return (time.process_time() - start) / 2
 
 
-def cost_by_size(weights, boxes, frame, chart):
-    models = {name: reidrt.ReIDModel(weights, backend=name) for name in ("native", "onnxruntime", "openvino", "tflite")}
-    times = {name: {size: [] for size in SIZES} for name in models}
-    for _ in range(5):
-        for size in SIZES:
-            for name, model in models.items():
-                calls, some = max(1, 30 // size), np.resize(boxes, (size, 4))
-                time.sleep(0.05)
-                times[name][size].append(sum(seconds(model.get_features, some, frame) for _ in range(calls)) / calls)
-    figure = Figure(figsize=(6.5, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for name, found in times.items():
-        costs = [1000 * median(values) / size for size, values in found.items()]
-        print(f"{name}, ms a crop:", *(f"{size}: {cost:.2f}" for size, cost in zip(SIZES, costs, strict=True)))
-        axes.semilogx(SIZES, costs, marker="o", label=name)
-    axes.set(xlabel="boxes in a call", ylabel="ms a crop", ylim=0, title="OSNet x0.25 in FP32")
-    axes.set_xticks(SIZES, map(str, SIZES))
-    axes.legend()
-    if chart:
-        figure.savefig(chart, dpi=90)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="the test data folder: see docs/development.md")
-    parser.add_argument("--chart", type=Path)
+    parser.add_argument("data", type=Path, help="the test data folder: see benchmarks/README.md")
     options = parser.parse_args()
     weights = options.data / "checkpoints/osnet_x0_25_msmt17.pt"
     model, frames = reidrt.ReIDModel(weights), [crowd_frame(options.data, number) for number in range(1, 9)]
@@ -125,7 +100,7 @@ def main():
     crops = sum(len(boxes) for boxes, _ in frames)
     results = {
         "share of a crowd frame outside the network": outside_the_network(model, work),
-        "share of a matrix product's multiply-adds a second": share_of_peak(model, work, crops),
+        "share of a matrix product's multiply-adds per second": share_of_peak(model, work, crops),
         "cost of a first-seen size over a warm one": first_seen(weights, *frames[0]),
         "eight threads' throughput over one caller's": ratio(work, cameras),
         f"slowdown beside a busy thread, where {fair:.2f} is in proportion": beside_a_detector(work),
@@ -133,7 +108,6 @@ def main():
     }
     for text, value in results.items():
         print(f"{text}: {value:.3f}")
-    cost_by_size(weights, *frames[0], options.chart)
 
 
 if __name__ == "__main__":

@@ -12,17 +12,12 @@ import reidrt
 parser = footage.parser(__doc__)
 parser.add_argument("--results", default="results.txt")
 parser.add_argument("--annotated", default="tracks.mp4")
-parser.add_argument("--threshold", type=float, help="by default, it is calibrated on this video")
 parser.add_argument("--interval", type=int, help="embed a person who walks alone only every so many frames")
 options = parser.parse_args()
 
 model = reidrt.ReIDModel(options.model)
-try:
-    threshold = options.threshold or reidrt.calibrate(model, options.video, boxes=options.detections).threshold
-except reidrt.InputError as error:
-    raise SystemExit(f"{error} Or pass --threshold.") from None
 embedder = model if options.interval is None else reidrt.StreamEmbedder(model, interval=options.interval)
-tracker = StrongSort(reid_model=embedder, max_cos_dist=threshold)
+tracker = StrongSort(reid_model=embedder)
 
 rate, writer, lines = cv2.VideoCapture(options.video).get(cv2.CAP_PROP_FPS) or 25, None, []
 for number, frame, detections in footage.frames(options.video, options.detections):
@@ -40,4 +35,4 @@ for number, frame, detections in footage.frames(options.video, options.detection
 writer.release()
 with open(options.results, "w") as file:  # noqa: PTH123
     file.writelines(lines)
-print(f"Threshold {threshold}. Wrote {len(lines)} rows to {options.results}, and {options.annotated}.")
+print(f"Wrote {len(lines)} rows to {options.results}, and {options.annotated}.")

@@ -41,11 +41,11 @@ class ReIDModel:
         input_size: (height, width) for a checkpoint, or a graph that leaves it open. Default (256, 128).
         architecture: What a checkpoint's tensors cannot tell, such as "resnet50_stride1".
         output: The name or position of the features, where the model has several outputs or signatures.
-        max_batch: The most crops that a lane runs at once. By default up to four on a CPU, and 32 on a GPU.
+        max_batch: The most crops that a core or GPU runs at once. By default up to four on a CPU, and 32 on a GPU.
         threads: The most cores to use. By default, all that the process may.
         cuda_graphs: Have TensorRT replay a CUDA graph for each of a few batch sizes.
         allow_host_code: Load a TensorRT engine even if that runs native code from the file.
-        flatten: Join an output of several vectors a crop, such as (N, C, parts), into one.
+        flatten: Join an output of several vectors per crop, such as (N, C, parts), into one.
     """
 
     def __init__(
@@ -98,7 +98,7 @@ class ReIDModel:
         return self.loaded.info.input_shape
 
     def embed(self, crops: Any, *, color: str = "bgr", normalize: bool = True) -> Rows:
-        """Embed crops: one row a crop, as (N, D) float32.
+        """Embed crops: one row per crop, as (N, D) float32.
 
         Args:
             crops: An (N, H, W, 3) array; a list or iterator of arrays of any sizes, paths, PIL images or the
@@ -156,7 +156,7 @@ class ReIDModel:
         return_valid: bool = False,
         masks: ArrayLike | None = None,
     ) -> Rows | tuple[Rows, Mask]:
-        """Embed a frame's boxes: one row a box, as (N, D) float32. Row i is always box i.
+        """Embed a frame's boxes: one row per box, as (N, D) float32. Row i is always box i.
 
         Args:
             boxes: (N, 4), also as a tensor on any device, or supervision's Detections. Further columns are ignored.
@@ -167,7 +167,7 @@ class ReIDModel:
             on_invalid: "warn", "raise" or "ignore", for a box with no pixels or a non-finite value. Such a
                 box keeps its row, which holds a pseudo-random unit vector that matches nobody.
             return_valid: Return `(embeddings, mask)`, where the mask is False for invalid boxes.
-            masks: One a box, of the frame's size or of the box's. What lies outside it is blanked.
+            masks: One per box, of the frame's size or of the box's. What lies outside it is blanked.
         """
         scene = Scene(frame, boxes, BoxOptions(box_format, color, on_invalid), masks=masks, tall=self.loaded.is_tall)
         (rows,) = self.loaded.embed_scenes([scene], normalize)
@@ -215,7 +215,7 @@ class ReIDModel:
     ) -> list[Rows] | tuple[list[Rows], list[Mask]]:
         """Embed the boxes of several frames in one call, which keeps every core busy on sparse frames.
 
-        Returns a list with one array a frame, or with `return_valid` that list and a list of masks.
+        Returns a list with one array per frame, or with `return_valid` that list and a list of masks.
         """
         scenes = scenes_of(
             frames, boxes_per_frame, BoxOptions(box_format, color, on_invalid), masks, self.loaded.is_tall
@@ -235,7 +235,7 @@ class ReIDModel:
         return TrackerView(self, options)
 
     def warmup(self) -> None:
-        """Run every lane, so that the first real frame pays for no allocation."""
+        """Run the network on every core, so that the first real frame pays for no allocation."""
         figure = draw(0)
         for count in (2 * self.loaded.info.threads * self.loaded.info.max_batch, 1):
             self.loaded.scheduler.run(lambda _: figure, count)
@@ -297,7 +297,7 @@ class TrackerView:
         self.input_shape = model.input_shape
 
     def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Rows:
-        """Return one row a box. The boxes are in this view's `box_format`."""
+        """Return one row per box. The boxes are in this view's `box_format`."""
         rows: Rows = self._model.embed_boxes(frame, xyxy, **self._options)
         return rows
 

@@ -78,7 +78,7 @@ def test_twins(data, reference, file):
         ("osnet_x1_0_int8.tflite", "torchreid", (256, 128), 512, "int8"),
     ],
 )
-def test_recipe_is_found_and_people_are_recognised(data, people, file, preset, shape, dim, stored):
+def test_preprocessing_is_found_and_people_are_recognised(data, people, file, preset, shape, dim, stored):
     model = reidrt.ReIDModel(data / "models" / file)
     info = model.info
     assert (str(info.preprocess), info.input_shape, info.embedding_dim) == (preset, shape, dim)
@@ -116,7 +116,7 @@ def test_a_tflite_input_that_is_quantised_for_minus_one_to_one(data):
 @pytest.mark.slow
 def test_footage_shows_which_preprocessing_is_right(data):
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Under the wrong recipe it hardly tells people apart.
+        warnings.simplefilter("ignore")  # Under the wrong preprocessing it hardly tells people apart.
         model = reidrt.ReIDModel(data / "checkpoints/osnet_x0_25_msmt17.pt", preprocess="openvino-zoo")
         report = reidrt.calibrate(model, data / "pets09/vtest.avi", boxes=data / "pets09/det.txt", find_preprocess=True)
     assert str(report.best_scaling) == "torchreid" and len(report.preprocess_scores) == 8

@@ -38,12 +38,10 @@ def writer_for(target: Path) -> Writer:
 
 
 def is_embeddings_file(path: Path) -> bool:
-    with suppress(Exception):  # zipfile, NumPy, PyArrow and json share no narrower base class.
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                return bool(npz.read_json(archive, "header")["format"] == _FORMAT)
-        with path.open("rb") as file:
-            return bool(json.loads(_PARQUET.load().read_schema(file).metadata[b"reidrt"])["format"] == _FORMAT)
+    if zipfile.is_zipfile(path):
+        return npz.format_of(path) == _FORMAT
+    with suppress(Exception), path.open("rb") as file:  # PyArrow and json share no narrower base class.
+        return bool(json.loads(_PARQUET.load().read_schema(file).metadata[b"reidrt"])["format"] == _FORMAT)
     return False
 
 

@@ -189,7 +189,7 @@ class Graph:
         return self.op("Div", x, self.op("ReduceL2", x, axes=[1]))
 
     def head(self, x: Features, width: int | None) -> Features:
-        """Average to one vector a crop, then torchreid's `fc` block if there is a `width`."""
+        """Average to one vector per crop, then torchreid's `fc` block if there is a `width`."""
         x = self.flatten(self.global_pool(x))
         return self.relu(self.dense(x, "fc.0", width, norm="fc.1")) if width else x
 

@@ -1,4 +1,4 @@
-"""From an open checkpoint to an ONNX graph, with its recipe and all that had to be assumed."""
+"""From an open checkpoint to an ONNX graph, with its preprocessing and all that had to be assumed."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Built(NamedTuple):
     """A serialised graph.
 
     Attributes:
-        evidence: The recipe that the file or its family states.
+        evidence: The preprocessing that the file or its family states.
         assumptions: What the file cannot tell and the user did not say, each with the argument that settles it.
         unused_bytes, tensor_bytes: The size of the tensors that were left out, and of all in their set.
         size_question, scaling_question: Those of its Architecture that the user must still answer.
@@ -119,8 +119,8 @@ def _family_evidence(fit: Fit, weights: Mapping[str, Array]) -> Evidence:
     if family.pixel_tensors and all(key in weights for key in family.pixel_tensors):
         # Rounding gives back the decimals that were written, which float32 has blurred.
         mean, std = (weights[key].astype(float).ravel().round(4).tolist() for key in family.pixel_tensors)
-        recipe = replace(family.preprocess or PRESETS["torchreid"], mean=mean, std=std)
-        return Evidence(recipe, f"it is a {family.title} checkpoint, which stores its mean and deviation")
+        preprocessing = replace(family.preprocess or PRESETS["torchreid"], mean=mean, std=std)
+        return Evidence(preprocessing, f"it is a {family.title} checkpoint, which stores its mean and deviation")
     if family.preprocess:
         return Evidence(family.preprocess, f"it is what {family.title}'s authors test with")
     return Evidence(

@@ -79,13 +79,6 @@ class Checkpoint:
             yield
 
 
-def read_weights(content: bytes, name: str) -> dict[str, Array]:
-    """Return the tensors of a checkpoint's likeliest set of weights."""
-    checkpoint = Checkpoint(io.BytesIO(content), name)
-    tensors = next(iter(checkpoint.weight_sets.values()))
-    return {key: checkpoint.values(key, tensor) for key, tensor in tensors.items()}
-
-
 def item_bytes(dtype: str) -> int:
     return 2 if dtype == "bf16" else np.dtype(dtype).itemsize
 

@@ -15,7 +15,7 @@ from reidrt.checks.tolerances import (
     MAX_TENSOR_ERROR,
     MIN_COSINE,
     MIN_RESUME_COSINE,
-    MIN_SAME_RECIPE_COSINE,
+    MIN_SAME_PREPROCESSING_COSINE,
     coarser,
 )
 
@@ -28,7 +28,7 @@ __all__ = [
     "MAX_TENSOR_ERROR",
     "MIN_COSINE",
     "MIN_RESUME_COSINE",
-    "MIN_SAME_RECIPE_COSINE",
+    "MIN_SAME_PREPROCESSING_COSINE",
     "Fingerprint",
     "Parity",
     "SelfCheck",

@@ -15,7 +15,7 @@ from reidrt.images import figures
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A model's embeddings of the drawn figures. They hold across runtimes and differ across weights and recipes.
+    """A model's embeddings of the drawn figures. They hold across runtimes and differ across weights and preprocessing.
 
     The figures have the usual input size, so they hide how crops are resized. `resizing` says that, where it is known.
     """

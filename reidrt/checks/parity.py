@@ -62,7 +62,7 @@ def compare(rows: Rows, expected: Rows, precision: Precision) -> Parity:
     if mean < MIN_MEAN_COSINE:
         shortfalls.append(f"the mean cosine is {mean:.4f}, below {MIN_MEAN_COSINE}")
     if precision == "fp32" and error > MAX_FP32_ERROR:
-        shortfalls.append(f"a row is off by {error:.1%} of its length")
+        shortfalls.append(f"an embedding is off by {error:.1%} of its length")
     if mean_cosine(expected) <= COLLAPSED_COSINE:  # Otherwise the distances are rounding noise, and say nothing.
         if moved > MAX_DISTANCE_ERROR[precision]:
             shortfalls.append(f"distances between crops change by {moved:.0%}")

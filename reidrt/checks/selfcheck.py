@@ -47,15 +47,16 @@ class SelfCheck:
         fault = batch_fault(scheduler, self._figures, self.rows, sizes, self._precision)
         return fault.text if fault else None
 
-    def warn_if_useless(self, recipe: str) -> None:
+    def warn_if_useless(self, preprocessing: str) -> None:
         likeness = mean_cosine(self.rows)
         if likeness > COLLAPSED_COSINE:
             warn(
                 f"{self._name} sees everyone alike: unlike test figures have a mean cosine of {likeness:.4f}. "
-                f"The usual causes are wrong preprocessing (now '{recipe}'; set `preprocess`) and untrained weights."
+                f"The usual causes are wrong preprocessing (now '{preprocessing}'; set `preprocess`) "
+                "and untrained weights."
             )
         elif self.rows.min() >= 0 and np.allclose(self.rows.sum(axis=1), 1, atol=1e-3):
             warn(
-                f"{self._name} gives class probabilities, not features: every row sums to 1. "
+                f"{self._name} gives class probabilities, not features: each output sums to 1. "
                 "Export it without its classifier, or choose another `output`."
             )

@@ -40,8 +40,8 @@ MAX_REPAIR_ERROR = 0.01  # Loose enough for a quantised graph's rounding. The ex
 # The mean cosine between unlike figures. Working models stay below 0.9, and collapsed ones pass 0.99.
 COLLAPSED_COSINE = 0.98
 
-# Two recipes that a network cannot tell apart.
-MIN_SAME_RECIPE_COSINE = 0.999
+# Two kinds of preprocessing that a network cannot tell apart.
+MIN_SAME_PREPROCESSING_COSINE = 0.999
 
 # Two fingerprints. Two checkpoints of one architecture reach about 0.5, and a poor INT8 copy can fall to 0.7 on
 # single figures. A resumed job must go on with the very same rows.

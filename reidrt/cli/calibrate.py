@@ -56,7 +56,7 @@ def calibrate(
     else:
         _show(report)
         if find_preprocess:
-            _show_recipes(report, embedder.info.preprocess)
+            _show_preprocessing(report, embedder.info.preprocess)
     if picture:
         from reidrt.cli.pictures import scores as pictures
 
@@ -78,15 +78,13 @@ def _show(report: calibration.CalibrationReport) -> None:
             "strict": strict,
         }
     )
-    show("Settings. Try one against the tracker's default: it helps on some footage, and harms on other.")
-    show_fields(report.settings)
     show(
         f"Up to a distance of {report.threshold:g}, take two crops for the same person. Here that misses "
         f"{report.false_non_match_rate:.1%} of true pairs, and accepts {report.false_match_rate:.1%} of false ones."
     )
 
 
-def _show_recipes(report: calibration.CalibrationReport, used: Preprocess) -> None:
+def _show_preprocessing(report: calibration.CalibrationReport, used: Preprocess) -> None:
     show("Preprocessing, by how far it sets one person's pairs apart from different people's, in standard deviations")
     rows = [[options.flags_for(score.preprocess), f"{score.separation:.2f}"] for score in report.preprocess_scores]
     show(table(["flags", "separation"], rows))

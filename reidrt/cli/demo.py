@@ -37,7 +37,7 @@ def demo(
     settings: dict[str, Any],
     model: Annotated[str | None, typer.Argument(help="A model file, zoo name or hf:// address.")] = None,
     images: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Person crops, one subfolder a person. Default: drawn figures.")
+        Path | None, typer.Option(metavar="DIR", help="Person crops, one subfolder per person. Default: drawn figures.")
     ] = None,
     picture: Annotated[Path, typer.Option(metavar="PNG", help="Where to save the picture.")] = Path("reidrt-demo.png"),
     overwrite: options.Overwrite = False,

@@ -53,9 +53,9 @@ def embed(
         seconds = time.perf_counter() - start
     if outcome.invalid:
         causes = "an unreadable image" + (", or a box with no pixels in the frame" if boxes else "")
-        warn(f"{outcome.invalid} of the {outcome.rows} rows are False in `valid`, because of {causes}.")
+        warn(f"{outcome.invalid} of the {outcome.rows} embeddings are False in `valid`, because of {causes}.")
     if as_json:
         show_json({"path": str(out), **asdict(outcome), "seconds": seconds})
     else:
-        show(f"Wrote {outcome.rows} rows of {outcome.embedding_dim} values to {out} in {seconds:.1f} s.")
+        show(f"Wrote {outcome.rows} embeddings of {outcome.embedding_dim} values to {out} in {seconds:.1f} s.")
         options.show_first_frame([plan.detections] if isinstance(plan, FootagePlan) else [])

@@ -18,7 +18,7 @@ from reidrt.retrieval import evaluation
 def evaluate(
     settings: dict[str, Any],
     model: options.Model,
-    dataset: Annotated[Path, typer.Argument(help="A known data set, or one folder a person or a camera.")],
+    dataset: Annotated[Path, typer.Argument(help="A known data set, or one folder per person or per camera.")],
     metric: Annotated[str, typer.Option(help="cosine or euclidean.")] = "cosine",
     raw: Annotated[bool, typer.Option("--raw", help="Compare the features without normalising them.")] = False,
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Plot the CMC curve and the distances.")] = None,

@@ -40,7 +40,7 @@ def _show(found: Inspection) -> None:
     if found.operators:
         fields |= {
             "parameters": f"{found.parameters:,}",
-            "multiply-adds": f"{found.multiply_adds:,} a crop",
+            "multiply-adds": f"{found.multiply_adds:,} per crop",
             "operators": ", ".join(f"{count} {kind}" for kind, count in found.operators.items()),
             "batch hazards": "\n".join(found.hazards) or "none found",
         }

@@ -49,7 +49,7 @@ def _settings(
     ] = None,
     preprocess: Annotated[str | None, typer.Option(help=f"One of: {', '.join(PRESETS)}.")] = None,
     mean: Annotated[
-        str | None, typer.Option(metavar="A,B,C", help="Taken from pixels in 0..255, a channel each.")
+        str | None, typer.Option(metavar="A,B,C", help="Taken from pixels in 0..255, one per channel.")
     ] = None,
     std: Annotated[str | None, typer.Option(metavar="A,B,C", help="What they are then divided by.")] = None,
     color: Annotated[str | None, typer.Option(help="The channel order that the model takes: rgb or bgr.")] = None,
@@ -72,7 +72,9 @@ def _settings(
         "device": device,
         "backend": backend,
         "precision": precision,
-        "preprocess": _recipe(preprocess, Adjustment(color, _three("--mean", mean), _three("--std", std), letterbox)),
+        "preprocess": _preprocessing(
+            preprocess, Adjustment(color, _three("--mean", mean), _three("--std", std), letterbox)
+        ),
         "flatten": flatten,
         "input_size": sides and (int(sides[1]), int(sides[2])),
         "threads": threads,
@@ -94,7 +96,7 @@ def _three(flag: str, text: str | None) -> tuple[float, ...] | None:
     raise InputError(f"{flag} takes one number or three, such as 123.675,116.28,103.53, not {text!r}.")
 
 
-def _recipe(preset: str | None, changes: Adjustment) -> str | Preprocess | Adjustment | None:
+def _preprocessing(preset: str | None, changes: Adjustment) -> str | Preprocess | Adjustment | None:
     """Combine the flags. Without a preset, --mean and --std state the whole scaling, and the rest stays the file's."""
     if changes == Adjustment():
         return preset
@@ -105,9 +107,9 @@ def _recipe(preset: str | None, changes: Adjustment) -> str | Preprocess | Adjus
     return changes
 
 
-def flags_for(recipe: Preprocess) -> str:
-    mean, std = (",".join(f"{value:g}" for value in values) for values in (recipe.mean, recipe.std))
-    return f"--color {recipe.color} --mean {mean} --std {std}"
+def flags_for(preprocessing: Preprocess) -> str:
+    mean, std = (",".join(f"{value:g}" for value in values) for values in (preprocessing.mean, preprocessing.std))
+    return f"--color {preprocessing.color} --mean {mean} --std {std}"
 
 
 def with_model_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,7 +6,6 @@ An output never replaces an input. Unless told to, it replaces only a file of it
 from __future__ import annotations
 
 import os
-import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +17,7 @@ from reidrt.errors import InputError
 from reidrt.files import HashedFiles, check_spares, writing
 from reidrt.loading import kind_of, locate
 from reidrt.retrieval import npz
+from reidrt.retrieval.gallery.file import FORMAT as GALLERY_FORMAT
 
 PICTURE_MAKER = "reidrt"
 """What our pictures name as their software."""
@@ -62,7 +62,8 @@ def check_outputs(
         with writing(output):
             _check_writable(output, makes_folder=kind.makes_folder)
             if not overwrite and output.is_file() and output.stat().st_size and not kind.is_own(output):
-                what = "a gallery" if _is_gallery(output) else "another file" if kind is GALLERY else f"not {kind.name}"
+                other = "another file" if kind is GALLERY else f"not {kind.name}"
+                what = "a gallery" if npz.format_of(output) == GALLERY_FORMAT else other
                 raise InputError(f"{output} exists, and is {what}. Choose another name, or pass --overwrite.")
         if (real := os.path.realpath(output)) in taken:
             raise InputError(f"{output} is named for two outputs. Give each a file of its own.")
@@ -92,12 +93,6 @@ def _check_writable(output: Path, *, makes_folder: bool) -> None:
         raise InputError(f"Cannot write {output}: the folder {folder} does not exist. Create it first.")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {output}: the folder {folder} is read-only. Choose another place.")
-
-
-def _is_gallery(path: Path) -> bool:
-    with suppress(Exception), zipfile.ZipFile(path) as archive:  # zipfile, NumPy and json share no narrower class.
-        return bool(npz.read_json(archive, "header")["format"] == "reidrt-gallery")
-    return False
 
 
 def _model_files(path: Path) -> list[Path]:

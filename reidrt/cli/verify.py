@@ -35,15 +35,15 @@ def verify(
 def parity_fields(parity: Parity) -> dict[str, str]:
     return {
         "cosine": f"mean {parity.mean_cosine:.6f}, worst {parity.worst_cosine:.6f}",
-        "row error": f"at most {parity.relative_error:.1e} of a row's length",
+        "error": f"at most {parity.relative_error:.1e} of an embedding's length",
         "distances": f"changed by {parity.distance_error:.2%}; {parity.neighbours_kept:.0%} of nearest neighbours kept",
     }
 
 
 def _show(report: VerifyReport, images: str) -> None:
     show(report.model + (f" against {report.against}" if report.against else ""))
-    recipe = report.preprocess + " (assumed)" * report.preprocess_assumed
-    fields = {"run on": f"{report.backend}, preprocessing {recipe}, {report.crops} {images}"}
+    preprocessing = report.preprocess + " (assumed)" * report.preprocess_assumed
+    fields = {"run on": f"{report.backend}, preprocessing {preprocessing}, {report.crops} {images}"}
     if report.optimizations:
         fields["optimised"] = ", ".join(report.optimizations)
     if report.batch_sizes:

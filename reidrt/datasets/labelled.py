@@ -26,8 +26,8 @@ _SPLIT = re.compile(
 _CAMERA = re.compile(r"(cam|camera|view)[ _-]?([0-9]+|[a-z])|c[0-9]{1,3}", re.IGNORECASE)
 _MSMT17_NAME = re.compile(r"[0-9]{4}_[0-9]{3}_([0-9]{2})_[0-9]{4}[a-z]+_.*")
 _LAYOUTS = (
-    "Use a data set as it unpacks (Market-1501, DukeMTMC, MSMT17, VeRi-776 or CUHK03-NP), one folder a person, "
-    "or one folder a camera (cam_a, cam_b) with names that start with the person's number."
+    "Use a data set as it unpacks (Market-1501, DukeMTMC, MSMT17, VeRi-776 or CUHK03-NP), one folder per person, "
+    "or one folder per camera (cam_a, cam_b) with names that start with the person's number."
 )
 
 
@@ -99,7 +99,7 @@ def _msmt17(folder: Path, below: dict[str, Path], lists: list[Path]) -> Dataset:
 
 
 def _by_camera(folder: Path, camera_folders: list[Path]) -> Dataset:
-    """Read one folder a camera. Of two, the first holds the queries. Of more, each image is one."""
+    """Read one folder per camera. Of two, the first holds the queries. Of more, each image is one."""
     if odd := [path.name for path in camera_folders if not _CAMERA.fullmatch(path.name)]:
         raise InputError(f"{folder} holds folders of cameras, and also {listing(odd)}. Move those away.")
     found = [(camera, root, path) for camera, root in enumerate(camera_folders) for path in find_images(root)]

@@ -52,7 +52,7 @@ def export(
         calibration: A folder of person crops, or crops as `embed` takes them. INT8 needs at least 32, and holds
             every fifth out for the check. Other precisions use up to 64 for the check, in place of drawn figures.
         output: The output to keep, or any tensor at which to end the graph.
-        preprocess, input_size, architecture, flatten: As for ReIDModel. The recipe and size are stored in the file.
+        preprocess, input_size, architecture, flatten: As for ReIDModel. The file stores its preprocessing and size.
         overwrite: Allow replacing an existing target. It never skips the check.
         check: False skips the comparison with the source.
         device: Where the file is checked, and an engine built. By default the CPU, and for an engine the first GPU.

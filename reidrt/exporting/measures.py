@@ -16,7 +16,7 @@ from reidrt.runtime import Scheduler
 _MIN_ROUNDS = 7
 _MAX_ROUNDS = 25
 _SECONDS = 1.0
-_CROPS_A_TURN = 3
+_CROPS_PER_TURN = 3
 
 
 def measure_speed(exported: LoadedNetwork, fp32: LoadedNetwork, crops: Sequence[Crop]) -> Speed:
@@ -27,7 +27,7 @@ def measure_speed(exported: LoadedNetwork, fp32: LoadedNetwork, crops: Sequence[
             if number > _MIN_ROUNDS and time.perf_counter() > deadline:
                 break
             for scheduler, record in zip((ours, theirs), times, strict=True):
-                count = scheduler.sizes[-1] * max(1, _CROPS_A_TURN // scheduler.sizes[-1])
+                count = scheduler.sizes[-1] * max(1, _CROPS_PER_TURN // scheduler.sizes[-1])
                 start = time.perf_counter()
                 scheduler.run(lambda index: crops[index % len(crops)], count)
                 record.append(1000 * (time.perf_counter() - start) / count)

@@ -30,7 +30,7 @@ from reidrt.graph import (
     with_input_for,
 )
 from reidrt.images import Crop, Preprocess, first_views, preprocess_batch
-from reidrt.loading import LoadedNetwork, Located, ModelFile, Options, describe, locate, own_recipe, prepare
+from reidrt.loading import LoadedNetwork, Located, ModelFile, Options, describe, locate, own_preprocessing, prepare
 from reidrt.network import DEFAULT_SIZE, Metadata, Precision
 from reidrt.verification import baseline, with_batches
 
@@ -69,7 +69,7 @@ class Export:
         self._spare_source(source)
         self._source = self._open(options)
         self._name = self._file.name
-        self._recipe = self._stored_recipe(host)
+        self._preprocessing = self._stored_preprocessing(host)
         if target.format.name == "onnx" and target.device != "cpu":  # A device that is not there fails before the work.
             prepare(self._source.file, replace(self._source.options, device=target.device, backend=None))
         if self._source.network.precision == "int8":
@@ -82,24 +82,30 @@ class Export:
     def run(self, calibrating: Sequence[Crop], checking: Sequence[Crop] | None) -> ExportReport:
         """Write the file into the staging folder, and check it. Without crops for `checking`, nothing is checked."""
         network = self._source.network
-        recipe = self._recipe
-        images = preprocess_batch(first_views(), recipe, network.size)
+        preprocessing = self._preprocessing
+        images = preprocess_batch(first_views(), preprocessing, network.size)
         expected = self._expected(checking) if checking else None
         staged = self._target.staged(self._folder)
         with as_model_error(f"Cannot export {self._name}", "Try another format, precision or batch size."):
-            standard = with_input_for(standard_graph(network), recipe, self._source.recipe.preprocess)
+            standard = with_input_for(standard_graph(network), preprocessing, self._source.preprocessing.preprocess)
             model, repairs = with_batch(standard, images, self._batch, network)
             plan = None
             if calibrating:
                 plan = plan_int8(
-                    standard, preprocess_batch(calibrating, recipe, network.size), images, self._name, self._batch or 1
+                    standard,
+                    preprocess_batch(calibrating, preprocessing, network.size),
+                    images,
+                    self._name,
+                    self._batch or 1,
                 )
             if checking and self._precision == "fp16":
-                batches = in_batches(preprocess_batch(checking, recipe, network.size), network.batch.minimum)
+                batches = in_batches(preprocess_batch(checking, preprocessing, network.size), network.batch.minimum)
                 if fault := fp16_overflow(standard, batches):
                     raise self._refusal(f"it would give non-finite output wherever it runs in FP16: {fault}")
             _log.info("Writing %s in %s", self._target.path, self._precision)
-            metadata = Metadata(recipe, network.size, self._file.architecture, self._source.recipe.assumed)
+            metadata = Metadata(
+                preprocessing, network.size, self._file.architecture, self._source.preprocessing.assumed
+            )
             half = self._precision == "fp16"
             job = ExportJob(self._name, model, images, metadata, half, plan, self._target.device, self._max_batch)
             with writing(self._target.path):
@@ -113,8 +119,8 @@ class Export:
             batch=self._batch or "dynamic",
             max_batch=self._max_batch if self._target.format.bounds_dynamic_batch and not self._batch else self._batch,
             input_size=network.size,
-            preprocess=recipe,
-            preprocess_assumed=self._source.recipe.assumed,
+            preprocess=preprocessing,
+            preprocess_assumed=self._source.preprocessing.assumed,
             size_bytes=sum(file.stat().st_size for file in self._target.staged_files(self._folder)),
             source_bytes=origin.size_bytes(),
             size_note=size_note(self._file, self._precision),
@@ -132,10 +138,10 @@ class Export:
         for file in self._target.files:
             check_spares(file, side_files if file == self._target.path else [main, *side_files])
 
-    def _stored_recipe(self, host: Preprocess | None) -> Preprocess:
+    def _stored_preprocessing(self, host: Preprocess | None) -> Preprocess:
         """Choose what the exported file takes. Warn where an option only relabels it, or cannot be folded in."""
-        used = self._source.recipe.preprocess
-        own = own_recipe(self._source.file)
+        used = self._source.preprocessing.preprocess
+        own = own_preprocessing(self._source.file)
         if not own.assumes_scaling and not used.scales_like(own.preprocess):
             warn(
                 f"{self._name} takes the preprocessing '{own.preprocess}' ({own.reason}). `preprocess` only relabels "
@@ -192,7 +198,7 @@ class Export:
                 "will its export. The usual causes are wrong preprocessing and untrained weights."
             )
         if self._module:
-            images = preprocess_batch(crops, self._source.recipe.preprocess, network.size)
+            images = preprocess_batch(crops, self._source.preprocessing.preprocess, network.size)
             return self._module.rows(images, network.output_index), found.collapsed
         original = self._in_own_runtime()
         return original.raw_rows(crops) if original else found.rows, found.collapsed
@@ -205,7 +211,7 @@ class Export:
         )
         if reader is None:
             return None
-        options = replace(self._source.options, backend=reader.name, preprocess=self._source.recipe.preprocess)
+        options = replace(self._source.options, backend=reader.name, preprocess=self._source.preprocessing.preprocess)
         return prepare(describe(Located(file.name, file.origin.path, file.kind), options), options)
 
     def _checked(
@@ -221,7 +227,7 @@ class Export:
         if found.fault:
             raise self._refusal(found.fault)
         if found.rows.shape != expected.shape:
-            raise self._refusal(f"its rows hold {found.rows.shape[1]} values, and the source's {expected.shape[1]}")
+            raise self._refusal(f"it gives {found.rows.shape[1]} values per crop, and its source {expected.shape[1]}")
         parity = compare(found.rows, expected, coarser(self._precision, self._source.effective_precision))
         if found.collapsed and not collapsed:
             raise self._refusal(f"it sees everyone alike (mean cosine {found.likeness:.4f}), and its source does not")

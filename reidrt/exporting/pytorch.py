@@ -51,7 +51,7 @@ class TorchSource:
             self._follow_timm(settings)
 
     def _follow_timm(self, settings: dict[str, Any]) -> None:
-        """Take a timm module's own recipe, and its features in place of its class scores."""
+        """Take a timm module's own preprocessing, and its features in place of its class scores."""
         if hasattr(self._module, "reset_classifier"):
             self._module.reset_classifier(0)
             self._module.eval()

@@ -35,7 +35,7 @@ class ExportReport:
     Attributes:
         batch: The fixed batch size, or "dynamic".
         max_batch: The largest batch that the file takes. None means no limit.
-        preprocess_assumed: Whether nothing confirms the recipe. The file says so too.
+        preprocess_assumed: Whether nothing confirms the preprocessing. The file says so too.
         size_note: Why the file is smaller than the checkpoint. Empty for other sources.
         repairs: The nodes that were tied to the source's batch size.
         int8_share: The share of the weights of convolutions and transformer layers that were quantised.

@@ -64,7 +64,7 @@ class Target:
                 shutil.copymode(destination, staged)
         if len(moves) > 1:
             # Two files cannot be replaced at once. The old .xml or engine leaves first and the new one comes last,
-            # so that at no moment does it stand beside another model's weights or recipe.
+            # so that at no moment does it stand beside another model's weights or preprocessing.
             moves[:0] = [(file, folder / f"old{file.suffix}") for file in reversed(self.files) if file.exists()]
         done: list[tuple[Path, Path]] = []
         try:

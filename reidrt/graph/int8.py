@@ -66,7 +66,7 @@ def plan_int8(model: onnx.ModelProto, images: Array, strangers: Array, name: str
     stored = {tensor.name for tensor in graph.initializer}
     convolutions = [node for node in graph.node if node.op_type == "Conv" and node.input[1] in stored]
     products = [node for node in graph.node if node.op_type == "MatMul" and node.input[1] in stored]
-    # Those on a sequence of tokens. A dense layer on one vector a crop takes no time worth saving.
+    # Those on a sequence of tokens. A dense layer on one vector per crop takes no time worth saving.
     products = [node for node in products if len(shapes[node.input[0]]) > 2 and len(shapes[node.input[1]]) == 2]
     layers = [*convolutions, *products]
     sizes = {node.name: math.prod(shapes[node.input[1]]) for node in layers}

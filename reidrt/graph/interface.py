@@ -1,4 +1,4 @@
-"""Giving any graph the interface of an exported file: float32 NCHW images in, one float32 row a crop out."""
+"""Giving any graph the interface of an exported file: float32 NCHW images in, one float32 row per crop out."""
 
 from __future__ import annotations
 
@@ -126,7 +126,7 @@ def _adapt_input(graph: onnx.GraphProto, network: Network) -> None:
 
 
 def _adapt_output(graph: onnx.GraphProto, network: Network, shape: tuple[int, ...], batch: int) -> None:
-    """Append what turns the chosen output into one float32 row a crop."""
+    """Append what turns the chosen output into one float32 row per crop."""
     editor = Editor(graph)
     result = network.output
     x = editor.name("raw")

@@ -72,7 +72,7 @@ class StreamEmbedder:
         self.requested = self.computed = 0
 
     def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Rows:
-        """Return one row a box. Call it once a frame, in order."""
+        """Return one row per box. Call it once per frame, in order."""
         scene = self._model.scene(frame, xyxy, self._options)
         places = np.flatnonzero(scene.valid)
         now = self._new(scene, places)

@@ -44,17 +44,17 @@ class FeatureExtractor:
             raise InputError(
                 "FeatureExtractor needs `model_path`: a model file, or a zoo name like 'osnet_x0_25_msmt17'."
             )
-        recipe: Preprocess | str | None = None if pixel_norm else "unit"
+        preprocessing: Preprocess | str | None = None if pixel_norm else "unit"
         if pixel_norm and not (pixel_mean is None and pixel_std is None):
             mean, std = (
                 (255 * as_numbers(usual if given is None else given, "pixel_mean and pixel_std")).tolist()
                 for given, usual in ((pixel_mean, (0.485, 0.456, 0.406)), (pixel_std, (0.229, 0.224, 0.225)))
             )
-            recipe = Preprocess(mean=mean, std=std)
+            preprocessing = Preprocess(mean=mean, std=std)
         is_checkpoint = kind_of(os.fspath(model_path)) == "checkpoint"
         architecture = model_name if is_checkpoint and model_name.startswith("resnet") else None
         self.model = ReIDModel(
-            model_path, device=str(device), preprocess=recipe, input_size=image_size, architecture=architecture
+            model_path, device=str(device), preprocess=preprocessing, input_size=image_size, architecture=architecture
         )
         if verbose:
             _log.info("%r", self.model)

@@ -135,5 +135,5 @@ def _check_ids(tracks: Detections) -> None:
         track = tracks.track_names[tracks.ids[doubled[0]]]
         raise InputError(
             f"In {name}, id {track} is in frame {tracks.frames[doubled[0]]} twice. "
-            "Give each box of a frame its own id, and keep to one class and one video a file."
+            "Give each box of a frame its own id, and keep to one class and one video per file."
         )

@@ -35,10 +35,10 @@ def as_boxes(boxes: object, box_format: str = "xyxy") -> Array:
     if array.ndim == 1 and width <= array.size < 8:
         array = array[None]
     if array.ndim != 2 or array.shape[1] < width:
-        raise InputError(f"The boxes have shape {array.shape}. Pass (N, {width}) or wider, one box a row.")
+        raise InputError(f"The boxes have shape {array.shape}. Pass (N, {width}) or wider, one box per row.")
     if len(array) > MAX_BOXES:
         raise InputError(
-            f"There are {len(array):,} boxes, above the limit of {MAX_BOXES:,} a frame. Filter them first."
+            f"There are {len(array):,} boxes, above the limit of {MAX_BOXES:,} per frame. Filter them first."
         )
     return array[:, :width].astype(np.float64)
 

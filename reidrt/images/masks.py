@@ -16,7 +16,7 @@ def cut_masks(masks: Any, corners: list[list[int]], valid: Mask, frame: tuple[in
         masks = as_numbers(masks, "the masks", "buif")
         masks = masks[None] if masks.ndim == 2 and masks.size else np.atleast_1d(masks)
     if len(masks) != len(corners):
-        raise InputError(f"There are {len(corners)} boxes and {len(masks)} masks. Pass one mask a box.")
+        raise InputError(f"There are {len(corners)} boxes and {len(masks)} masks. Pass one mask per box.")
     cut = []
     for index, (left, top, right, bottom) in enumerate(corners):
         if masks[index] is None or not valid[index]:

@@ -1,4 +1,4 @@
-"""The recipe that turns a crop into a network's input, as data."""
+"""The preprocessing that turns a crop into a network's input, as data."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Preprocess:
             )
 
     def scales_like(self, other: Preprocess) -> bool:
-        """Tell whether two recipes have the same channel order and values, however they resize."""
+        """Tell whether two kinds of preprocessing have the same channel order and values, however they resize."""
         pairs = zip((*self.mean, *self.std), (*other.mean, *other.std), strict=True)
         return self.color == other.color and all(math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-3) for a, b in pairs)
 
@@ -60,7 +60,7 @@ class Preprocess:
 
 @dataclass(frozen=True)
 class Adjustment:
-    """Changes to whichever recipe a file has, as the command line's flags ask for them."""
+    """Changes to whichever preprocessing a file has, as the command line's flags ask for them."""
 
     color: str | None = None
     mean: Sequence[float] | None = None
@@ -71,16 +71,16 @@ class Adjustment:
     def sets_scaling(self) -> bool:
         return self.mean is not None or self.std is not None
 
-    def applied_to(self, recipe: Preprocess) -> Preprocess:
-        """Change a recipe. Under another channel order, its means and deviations stay with their colours."""
-        color = self.color or recipe.color
-        step = 1 if color == recipe.color else -1
+    def applied_to(self, preprocessing: Preprocess) -> Preprocess:
+        """Change the preprocessing. Under another channel order, its means and deviations stay with their colours."""
+        color = self.color or preprocessing.color
+        step = 1 if color == preprocessing.color else -1
         return replace(
-            recipe,
+            preprocessing,
             color=color,
-            mean=self.mean or recipe.mean[::step],
-            std=self.std or recipe.std[::step],
-            letterbox=self.letterbox or recipe.letterbox,
+            mean=self.mean or preprocessing.mean[::step],
+            std=self.std or preprocessing.std[::step],
+            letterbox=self.letterbox or preprocessing.letterbox,
         )
 
 
@@ -90,7 +90,7 @@ def _three_numbers(name: str, values: Sequence[float]) -> tuple[float, ...]:
     except (TypeError, ValueError):
         numbers = ()
     if len(numbers) != 3 or not all(map(math.isfinite, numbers)):
-        raise InputError(f"{name} must be three finite numbers, one a channel, got {values!r}.")
+        raise InputError(f"{name} must be three finite numbers, one per channel, got {values!r}.")
     return numbers
 
 
@@ -107,9 +107,9 @@ PRESETS = {
 }
 
 
-def as_preprocess(recipe: str | Preprocess) -> Preprocess:
+def as_preprocess(preprocessing: str | Preprocess) -> Preprocess:
     """Look up a preset by name; pass a Preprocess through."""
-    if isinstance(recipe, Preprocess):
-        return recipe
-    check_choice("preprocess preset", recipe, PRESETS)
-    return PRESETS[recipe]
+    if isinstance(preprocessing, Preprocess):
+        return preprocessing
+    check_choice("preprocess preset", preprocessing, PRESETS)
+    return PRESETS[preprocessing]

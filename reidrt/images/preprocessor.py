@@ -1,4 +1,4 @@
-"""Applying a recipe: one crop into one slot of a batch."""
+"""Applying the preprocessing: one crop into one slot of a batch."""
 
 from __future__ import annotations
 
@@ -20,21 +20,21 @@ Layout: TypeAlias = Literal["nchw", "nhwc"]
 class Preprocessor:
     """Writes crops in a network's size, layout and type. It has scratch space, so one serves one thread.
 
-    A pixel has only 256 values, so normalising, quantising and casting are one table look-up a channel.
+    A pixel has only 256 values, so normalising, quantising and casting are one table look-up per channel.
     """
 
     def __init__(
         self,
-        recipe: Preprocess,
+        preprocessing: Preprocess,
         size: tuple[int, int],
         layout: Layout = "nchw",
         dtype: str = "float32",
         quantisation: tuple[float, int] | None = None,
     ) -> None:
-        self._recipe = recipe
+        self._preprocessing = preprocessing
         self._size = size
         self._planar = layout != "nhwc"
-        table = _table(recipe, np.dtype(dtype), quantisation)
+        table = _table(preprocessing, np.dtype(dtype), quantisation)
         # OpenCV has no tables of some types, such as float16 before version 5. A look-up only moves bits.
         self._bits = np.dtype({1: np.uint8, 2: np.int16, 4: np.float32, 8: np.float64}[table.itemsize])
         self._is_float32 = table.dtype == np.float32
@@ -45,11 +45,11 @@ class Preprocessor:
         # Allocating these for each crop costs as much as filling them.
         self._stretched = np.empty((*size, 3), np.uint8)
         self._planes: list[Array] = list(np.empty((3, *size), np.uint8))
-        self._gains = [(1 / std, -mean / std) for mean, std in zip(recipe.mean, recipe.std, strict=True)]
+        self._gains = [(1 / std, -mean / std) for mean, std in zip(preprocessing.mean, preprocessing.std, strict=True)]
 
     def write(self, crop: Crop, slot: Array) -> None:
         """Fill `slot`, a C-contiguous array of this preprocessor's size, layout and type."""
-        swap = crop.color != self._recipe.color
+        swap = crop.color != self._preprocessing.color
         pixels = self._resized(crop, slot if self._takes_plain_bytes and not swap else self._stretched)
         slot = slot.view(self._bits)
         if self._takes_plain_bytes:
@@ -71,8 +71,8 @@ class Preprocessor:
     def _resized(self, crop: Crop, scratch: Array) -> Array:
         """Stretch a crop to the network's size, or letterbox it. `scratch` may be used for the result."""
         height, width = self._size
-        method = self._recipe.resize
-        if not self._recipe.letterbox:
+        method = self._preprocessing.resize
+        if not self._preprocessing.letterbox:
             return resize(crop.pixels, height, width, method, scratch)
         scale = min(height / crop.pixels.shape[0], width / crop.pixels.shape[1])
         rows, columns = (max(1, int(side * scale)) for side in crop.pixels.shape[:2])
@@ -86,18 +86,18 @@ class Preprocessor:
         )
 
 
-def preprocess_batch(crops: Sequence[Crop], recipe: Preprocess, size: tuple[int, int]) -> Array:
+def preprocess_batch(crops: Sequence[Crop], preprocessing: Preprocess, size: tuple[int, int]) -> Array:
     """Preprocess a few crops into one float32 NCHW batch."""
-    preprocessor = Preprocessor(recipe, size)
+    preprocessor = Preprocessor(preprocessing, size)
     images = np.empty((len(crops), 3, *size), np.float32)
     for crop, slot in zip(crops, images, strict=True):
         preprocessor.write(crop, slot)
     return images
 
 
-def _table(recipe: Preprocess, dtype: np.dtype[np.generic], quantisation: tuple[float, int] | None) -> Array:
+def _table(preprocessing: Preprocess, dtype: np.dtype[np.generic], quantisation: tuple[float, int] | None) -> Array:
     """Tabulate, as (256, 3), what the network is given for each value of each channel."""
-    values: Array = (np.arange(256.0)[:, None] - np.array(recipe.mean)) / np.array(recipe.std)
+    values: Array = (np.arange(256.0)[:, None] - np.array(preprocessing.mean)) / np.array(preprocessing.std)
     if dtype.kind == "f":
         return values.astype(dtype)
     scale, zero_point = quantisation or (1, 0)
@@ -105,7 +105,7 @@ def _table(recipe: Preprocess, dtype: np.dtype[np.generic], quantisation: tuple[
     steps: Array = (np.rint(values / scale) + zero_point).clip(limits.min, limits.max)
     if quantisation is None and not np.array_equal(steps, values):
         raise InputError(
-            f"The model takes plain {dtype} pixels, which cannot hold the values of the recipe '{recipe}'. "
+            f"The model takes plain {dtype} pixels, which cannot hold what the preprocessing '{preprocessing}' gives. "
             "Leave `preprocess` out, or use one with no mean and std, such as 'openvino-zoo'."
         )
     return steps.astype(dtype)

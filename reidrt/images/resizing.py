@@ -1,4 +1,4 @@
-"""The resize filters that a recipe can name."""
+"""The resize filters that a Preprocess can name."""
 
 from __future__ import annotations
 

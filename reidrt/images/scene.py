@@ -73,7 +73,7 @@ class Scene:
             if options.on_invalid == "raise":
                 raise InputError(f"{problem} Check `box_format`, or filter such boxes out.")
             warn(
-                f"{problem} Its row matches nobody. Check `box_format`; return_valid=True marks such rows, and "
+                f"{problem} Its embedding matches nobody. Check `box_format`; return_valid=True marks such boxes, and "
                 "on_invalid='ignore' accepts them quietly."
             )
 
@@ -109,11 +109,11 @@ def scenes_of(
     if len(frames) != len(boxes_per_frame):
         raise InputError(
             f"There are {len(frames)} frames and {len(boxes_per_frame)} sets of boxes. "
-            "Pass one set a frame, empty where nobody is in view."
+            "Pass one set per frame, empty where nobody is in view."
         )
     masks = [None] * len(frames) if masks is None else list(masks)
     if len(masks) != len(frames):
-        raise InputError(f"There are {len(frames)} frames and {len(masks)} sets of masks. Pass one set a frame.")
+        raise InputError(f"There are {len(frames)} frames and {len(masks)} sets of masks. Pass one set per frame.")
     return [
         Scene(frames[number], boxes, options, masks=masks[number], tall=tall, number=number)
         for number, boxes in enumerate(boxes_per_frame)

@@ -6,7 +6,7 @@ from reidrt.loading.info import ModelInfo
 from reidrt.loading.network import LoadedNetwork
 from reidrt.loading.options import Options, positive
 from reidrt.loading.pipeline import load, open_network
-from reidrt.loading.recipe import choose_recipe, own_recipe
+from reidrt.loading.preprocessing import choose_preprocessing, own_preprocessing
 from reidrt.loading.sources import Located, ModelFile, describe, locate
 from reidrt.loading.starting import start
 
@@ -17,7 +17,7 @@ __all__ = [
     "ModelFile",
     "ModelInfo",
     "Options",
-    "choose_recipe",
+    "choose_preprocessing",
     "describe",
     "first_that_works",
     "identify",
@@ -25,7 +25,7 @@ __all__ = [
     "load",
     "locate",
     "open_network",
-    "own_recipe",
+    "own_preprocessing",
     "positive",
     "prepare",
     "start",

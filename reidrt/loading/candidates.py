@@ -13,7 +13,7 @@ from reidrt.errors import BackendUnavailableError, FileChangedError, ModelError,
 from reidrt.loading.conversion import convert
 from reidrt.loading.network import LoadedNetwork
 from reidrt.loading.options import Options
-from reidrt.loading.recipe import choose_recipe
+from reidrt.loading.preprocessing import choose_preprocessing
 from reidrt.loading.sources import ModelFile
 
 _Result = TypeVar("_Result")
@@ -67,12 +67,12 @@ def _candidates(file: ModelFile, options: Options, optimize: bool) -> Iterator[_
     """Yield them one by one, so that a runtime is imported only when its turn comes."""
     network = file.network(options)
     # It may warn, so it waits until there is a back end: a file that cannot run gets one message.
-    recipe = functools.cache(lambda: choose_recipe(file, options, network))
+    preprocessing = functools.cache(lambda: choose_preprocessing(file, options, network))
 
     @functools.cache
     def opened(backend: type[Backend]) -> LoadedNetwork:
         instance = open_backend(backend, network, options.for_backend())
-        return LoadedNetwork(file, options, recipe(), instance)
+        return LoadedNetwork(file, options, preprocessing(), instance)
 
     @functools.cache
     def by_format() -> LoadedNetwork:

@@ -42,7 +42,7 @@ def check(running: Running) -> None:
             f"{name} is right only at batch 1 on {plain.backend.name}, so it runs one crop at a time: "
             f"{fault}. `reidrt export` may repair it for other programs. max_batch=1 skips this check."
         )
-    self_check.warn_if_useless(str(plain.recipe.preprocess))
+    self_check.warn_if_useless(str(plain.preprocessing.preprocess))
 
 
 def _batch_fault(plain: LoadedNetwork, self_check: SelfCheck, size: int) -> str | None:
@@ -57,6 +57,6 @@ def _batch_fault(plain: LoadedNetwork, self_check: SelfCheck, size: int) -> str 
             return {"fault": f"it does not load for a batch of {size} ({without_remedy(error)})"}
 
     runtime = plain.backend.name, plain.backend.version, plain.backend.precision
-    key = "batch fault", size, runtime, network.to_json(), asdict(plain.recipe.preprocess)
+    key = "batch fault", size, runtime, network.to_json(), asdict(plain.preprocessing.preprocess)
     verdict: dict[str, str | None] = cache.cached_json(network.files, key, probe, keep=lambda found: not found["fault"])
     return verdict["fault"]

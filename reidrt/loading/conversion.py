@@ -36,7 +36,13 @@ def convert(source: LoadedNetwork, conversion: Conversion, *, optional: bool = F
         ParityError: One that is not optional gave other rows.
     """
     network = source.network
-    key = source.backend.name, conversion.purpose, conversion.key, network.to_json(), asdict(source.recipe.preprocess)
+    key = (
+        source.backend.name,
+        conversion.purpose,
+        conversion.key,
+        network.to_json(),
+        asdict(source.preprocessing.preprocess),
+    )
 
     def make(path: Path) -> tuple[bytes, dict[str, Any]]:
         _log.info(
@@ -83,7 +89,7 @@ def _converted_and_proved(
     """Convert, then run both forms from raw pixels at their smallest batch. The self-check tries larger ones."""
     test_figures = first_views()
     crops = [*test_figures, *drawn_crops()]
-    result = conversion.convert(network, preprocess_batch(crops, source.recipe.preprocess, network.size))
+    result = conversion.convert(network, preprocess_batch(crops, source.preprocessing.preprocess, network.size))
     reference = _reference(source, network)
     expected = finish(reference.raw_rows(crops), normalize=False, model=network.name, label="test figure {}".format)
     with tempfile.TemporaryDirectory() as folder:

@@ -23,13 +23,13 @@ class ModelInfo:
         stored_precision: How the graph stores its weights. Most CPUs run an FP16 file in FP32.
         preprocess_source: "argument", "metadata" (stored by `export`), "file" (evidence in it) or "default".
         preprocess_reason: The same in words.
-        preprocess_assumed: Whether nothing confirms the recipe.
+        preprocess_assumed: Whether nothing confirms the preprocessing.
         input_shape: (height, width).
         layout: "nchw" or "nhwc".
         output: The name of the output that holds the features.
         batch_range: The smallest and largest batch that the file accepts. None means no limit.
         max_batch: The largest batch that the runtime is given.
-        threads: How many lanes run side by side.
+        threads: How many cores it uses.
         optimizations: What was done to the file to give the form that serves. Empty if it runs as it is.
         passed_over: The faster ways to run it that were tried first, each with the reason why it does not serve.
         assumptions: What a checkpoint could not tell, each with the argument that settles it.

@@ -45,7 +45,7 @@ class LoadedModel:
         return finish(self.scheduler.run(fetch, count), normalize=normalize, model=self.info.source, label=label)
 
     def embed_scenes(self, scenes: Sequence[Scene], normalize: bool, picks: Sequence[Mask] = ()) -> list[Rows]:
-        """Give each scene a row a box. With `picks`, the rows of valid boxes that are not picked hold anything."""
+        """Give each scene one row per box. With `picks`, the rows of valid boxes that are not picked hold anything."""
         width = self.info.embedding_dim
         picked = list(zip(scenes, picks or [scene.valid for scene in scenes], strict=True))
         wanted = [(scene, index) for scene, pick in picked for index in pick.nonzero()[0].tolist()]
@@ -84,8 +84,8 @@ class LoadedModel:
     def fingerprint(self) -> Fingerprint:
         crops = first_views()
         rows = self.embed_crops(crops.__getitem__, len(crops), True, "test figure {}".format)
-        recipe = self.info.preprocess
-        resizing = recipe.resize + ", letterbox" * recipe.letterbox
+        preprocessing = self.info.preprocess
+        resizing = preprocessing.resize + ", letterbox" * preprocessing.letterbox
         return Fingerprint(PurePath(self.info.source).name, self.info.precision in ("int8", "unknown"), rows, resizing)
 
 
@@ -101,10 +101,10 @@ def _info(running: Running) -> ModelInfo:
         device=serving.backend.device,
         precision=serving.precision,
         stored_precision=serving.file.stored_precision or network.precision,
-        preprocess=serving.recipe.preprocess,
-        preprocess_source=serving.recipe.source,
-        preprocess_reason=serving.recipe.reason,
-        preprocess_assumed=serving.recipe.assumed,
+        preprocess=serving.preprocessing.preprocess,
+        preprocess_source=serving.preprocessing.source,
+        preprocess_reason=serving.preprocessing.reason,
+        preprocess_assumed=serving.preprocessing.assumed,
         input_shape=network.size,
         layout=network.layout,
         input_dtype=network.input.dtype,

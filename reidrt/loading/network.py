@@ -10,7 +10,7 @@ from reidrt.arrays import Rows
 from reidrt.backends import Backend, open_backend
 from reidrt.images import Crop
 from reidrt.loading.options import Options
-from reidrt.loading.recipe import Recipe
+from reidrt.loading.preprocessing import ChosenPreprocessing
 from reidrt.loading.sources import ModelFile
 from reidrt.network import BatchRule, Network, Precision
 from reidrt.runtime import Scheduler
@@ -30,7 +30,7 @@ class LoadedNetwork:
 
     file: ModelFile
     options: Options
-    recipe: Recipe
+    preprocessing: ChosenPreprocessing
     backend: Backend
     optimizations: tuple[str, ...] = ()
     source_rows: Rows | None = None
@@ -63,7 +63,7 @@ class LoadedNetwork:
         """Start lanes that run the network. The caller closes them."""
         batch = BatchRule(self.network.batch.minimum, max_batch)
         with closing(self.backend):
-            return Scheduler(self.backend, self.network, self.recipe.preprocess, batch, lanes)
+            return Scheduler(self.backend, self.network, self.preprocessing.preprocess, batch, lanes)
 
     def raw_rows(self, crops: Sequence[Crop]) -> Rows:
         """Run crops from raw pixels to the network's output, at its smallest batch."""

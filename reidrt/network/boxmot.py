@@ -28,8 +28,8 @@ class BoxmotRecord(NamedTuple):
         why = f"boxmot recorded that crops are {'padded' if self.letterbox else 'stretched'}"
         if evidence is None:
             return Evidence(replace(PRESETS["torchreid"], letterbox=self.letterbox), why)
-        recipe = replace(evidence.recipe, letterbox=self.letterbox)
-        return replace(evidence, recipe=recipe, reason=f"{evidence.reason}; {why}", source="file")
+        preprocessing = replace(evidence.preprocessing, letterbox=self.letterbox)
+        return replace(evidence, preprocessing=preprocessing, reason=f"{evidence.reason}; {why}", source="file")
 
 
 def with_boxmot_side_file(description: Description, path: Path) -> Description:

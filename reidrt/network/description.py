@@ -12,9 +12,9 @@ from reidrt.network.records import BatchRule, Precision, TensorSpec
 
 @dataclass(frozen=True)
 class Evidence:
-    """A recipe that the file's content points to, and what points to it. `source` is for `info.preprocess_source`."""
+    """The preprocessing that a file points to, and what points to it. `source` is for `info.preprocess_source`."""
 
-    recipe: Preprocess
+    preprocessing: Preprocess
     reason: str
     source: str = "file"
     assumes_scaling: bool = False
@@ -35,8 +35,6 @@ class Description:
     """What `export` stored, still as text."""
     lost_metadata: str | None = None
     """The file in which `export` stored that, where it has gone missing."""
-    has_unexplained_front: bool = False
-    """Whether it changes its input in a way that points to no recipe."""
     recorded_size: tuple[int, int] | None = None
     """The input size that another program's notes state."""
     classifiers: dict[str, str] = field(default_factory=dict)
@@ -56,7 +54,7 @@ class Description:
             "inputs": tuple(map(TensorSpec.from_json, data["inputs"])),
             "outputs": tuple(map(TensorSpec.from_json, data["outputs"])),
             "batch": BatchRule(**data["batch"]),
-            "evidence": Evidence(**found | {"recipe": Preprocess(**found["recipe"])}) if found else None,
+            "evidence": Evidence(**found | {"preprocessing": Preprocess(**found["preprocessing"])}) if found else None,
             "recorded_size": tuple(data["recorded_size"]) if data["recorded_size"] else None,
             "input_range": tuple(data["input_range"]) if data["input_range"] else None,
         }

@@ -1,4 +1,4 @@
-"""From what a graph does, to the recipe that it expects."""
+"""From what a graph does, to the preprocessing that it expects."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def with_graph_evidence(
     tensor_name: Callable[[Hashable], str] = str,
     stated: Callable[[InputScaling | None], Evidence | None] = lambda _: None,
 ) -> Description:
-    """Add what a graph with one input shows of its recipe, and which of its outputs are class scores.
+    """Add what a graph with one input shows of its preprocessing, and which of its outputs are class scores.
 
     Args:
         front_runner: Makes a function that runs the first so many nodes, and returns one tensor's real values.
@@ -56,7 +56,6 @@ def with_graph_evidence(
         description,
         evidence=evidence,
         input_range=scaling.input_range if scaling else quantised_range(port),
-        has_unexplained_front=evidence is None and not is_plain,
         classifiers={name: tensor_name(key) for name, key in befores.items() if key is not None},
     )
 
@@ -83,7 +82,7 @@ def _measured(
 
 
 def scaling_evidence(scaling: InputScaling, port: TensorSpec) -> Evidence | None:
-    """Return the recipe that a front implies, if it implies one."""
+    """Return the preprocessing that a front implies, if it implies one."""
     if scaling.order not in ((0, 1, 2), (2, 1, 0)) or scaling.gains.min() <= 0:
         return None
     name, why = _scale_by_arithmetic(scaling) if scaling.rescales else _scale_by_range(scaling, port)
@@ -94,9 +93,9 @@ def scaling_evidence(scaling: InputScaling, port: TensorSpec) -> Evidence | None
     if scaling.rescales:
         return None
     if scaling.reverses:
-        recipe = Preprocess(color="bgr", mean=IMAGENET_MEAN[::-1], std=IMAGENET_STD[::-1])
+        preprocessing = Preprocess(color="bgr", mean=IMAGENET_MEAN[::-1], std=IMAGENET_STD[::-1])
         return Evidence(
-            recipe, "the graph reverses the channels itself; ImageNet values are assumed", assumes_scaling=True
+            preprocessing, "the graph reverses the channels itself; ImageNet values are assumed", assumes_scaling=True
         )
     if scaling.input_range and np.allclose(scaling.input_range, (-2.12, 2.64), atol=0.1):
         return Evidence(PRESETS["torchreid"], "the input is quantised for ImageNet's normalisation; RGB is assumed")

@@ -19,7 +19,7 @@ class Metadata:
     input_size: tuple[int, int]
     architecture: str | None = None
     assumed: bool | None = False
-    """Whether the recipe was only assumed. None if the record does not say."""
+    """Whether the preprocessing was only assumed. None if the record does not say."""
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **asdict(self)})
@@ -33,13 +33,17 @@ def parse_metadata(text: str, name: str) -> Metadata | None:
         record = json.loads(text)
         if record["version"] > VERSION:
             raise ModelError(f"{name} holds reidrt metadata of version {record['version']}. Upgrade reidrt to read it.")
-        recipe = {field: record["preprocess"][field] for field in ("color", "mean", "std", "resize", "letterbox")}
+        preprocessing = {
+            field: record["preprocess"][field] for field in ("color", "mean", "std", "resize", "letterbox")
+        }
         height, width = record["input_size"]
         if not all(type(side) is int and 0 < side <= MAX_SIDE for side in (height, width)):
             raise ValueError("its input size is impossible")
         architecture = record.get("architecture")
         assumed = bool(record["assumed"]) if "assumed" in record else None
-        return Metadata(Preprocess(**recipe), (height, width), str(architecture) if architecture else None, assumed)
+        return Metadata(
+            Preprocess(**preprocessing), (height, width), str(architecture) if architecture else None, assumed
+        )
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise ModelError(
             f"The reidrt metadata in {name} is damaged: {reason(error)}. Export the model again."

@@ -33,7 +33,7 @@ class EvaluationReport:
 
     Attributes:
         layout: "market" where file names give people and cameras, as in Market-1501, DukeMTMC, VeRi-776 and
-            CUHK03-NP; "msmt17"; "folders" for one folder a person; or "cameras" where folders name the cameras.
+            CUHK03-NP; "msmt17"; "folders" for one folder per person; or "cameras" where folders name the cameras.
         people, cameras: How many there are. `cameras` is None where the layout does not tell.
         queries: How many were scored. `skipped` more had no true match in the gallery.
         cmc: The share of queries with a true match among their first 1, 2, ... 50.
@@ -71,7 +71,7 @@ def evaluate(
     >>> evaluate(model, "Market-1501-v15.09.15").map
 
     Args:
-        dataset: One of the field's data sets as it unpacks, or one folder a person, or one folder a camera.
+        dataset: One of the field's data sets as it unpacks, or one folder per person, or one folder per camera.
         metric: "cosine" or "euclidean".
         normalize: False compares the raw features, as published Euclidean scores do.
         progress: Is called now and then with the number of images done, and their total.

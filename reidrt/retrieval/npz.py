@@ -6,6 +6,8 @@ import json
 import math
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,3 +63,10 @@ def _header(member: Any) -> tuple[Any, ...]:
     if npy.read_magic(member) != (1, 0):
         raise ValueError("an array has an unknown header")
     return npy.read_array_header_1_0(member)
+
+
+def format_of(path: Path) -> object:
+    """Return the format that an archive's header names, or None for any other file."""
+    with suppress(Exception), zipfile.ZipFile(path) as archive:  # zipfile, NumPy and json share no narrower class.
+        return read_json(archive, "header")["format"]
+    return None

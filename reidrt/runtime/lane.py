@@ -21,10 +21,10 @@ Fetch: TypeAlias = Callable[[int], Crop]
 class Lane:
     """A runner for each range of batch sizes, smallest first, with its input buffer. It serves one thread at a time."""
 
-    def __init__(self, network: Network, recipe: Preprocess, runners: dict[BatchRule, Runner]) -> None:
+    def __init__(self, network: Network, preprocessing: Preprocess, runners: dict[BatchRule, Runner]) -> None:
         self._network = network
         self._preprocessor = Preprocessor(
-            recipe, network.size, network.layout, network.input.dtype, network.input.quantisation
+            preprocessing, network.size, network.layout, network.input.dtype, network.input.quantisation
         )
         self._slots = [(batch.minimum, runner, self._buffer(runner, batch)) for batch, runner in runners.items()]
         self.preparing_seconds = 0.0
@@ -67,7 +67,7 @@ class Lane:
             joining = " If these are part features, flatten=True (--flatten) joins them." if long_axes > 1 else ""
             raise ModelError(
                 f"{self._network.name} gives shape {output.shape} from output '{self._network.output.name}' for "
-                f"{count} crop(s), not one vector a crop. Use a re-identification model, or choose another `output`."
+                f"{count} crop(s), not one vector per crop. Use a re-identification model, or choose another `output`."
                 + joining
             )
         rows = output.reshape(count, -1).astype(np.float32)

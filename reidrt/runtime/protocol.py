@@ -45,9 +45,9 @@ class RunnerFactory(ABC):
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
         """Make `count` runners that can work side by side, each on `threads` threads, for these batch sizes."""
 
-    def take_over(self, recipe: Preprocess) -> Preprocess:
-        """Have the next runners do what they can of a recipe themselves, and return the rest of it."""
-        return recipe
+    def take_over(self, preprocessing: Preprocess) -> Preprocess:
+        """Have the next runners do what they can of the preprocessing themselves, and return the rest of it."""
+        return preprocessing
 
     @property
     def accelerated(self) -> bool:

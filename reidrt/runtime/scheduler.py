@@ -1,4 +1,4 @@
-"""Chunking any number of crops, from any number of threads, over one lane a core.
+"""Chunking any number of crops, from any number of threads, over one lane per core.
 
 A small network stays in a core's cache and splits badly over threads, so single-threaded lanes beat one
 large batch. Each lane has a thread for life, because runtimes keep state per thread. These are daemon
@@ -27,7 +27,7 @@ from reidrt.runtime.lane import Fetch, Lane
 from reidrt.runtime.protocol import DeviceRunner, Runner, RunnerFactory
 
 # A small network's layers are too short to share among many threads. The value is a guess above 2 cores.
-_MAX_THREADS_A_CROP = 4
+_MAX_THREADS_PER_CROP = 4
 _MAX_EXIT_SECONDS = 60
 
 # What a forked child inherited. Freeing it there would wait for threads that only the parent has.
@@ -91,10 +91,10 @@ class Scheduler:
     """Runs crops through a back end in batches that obey `batch`, whose maximum must be set."""
 
     def __init__(
-        self, backend: RunnerFactory, network: Network, recipe: Preprocess, batch: BatchRule, lanes: int
+        self, backend: RunnerFactory, network: Network, preprocessing: Preprocess, batch: BatchRule, lanes: int
     ) -> None:
         rules = _static_sizes(batch) if backend.static_shapes else [batch]
-        recipe = backend.take_over(recipe)
+        preprocessing = backend.take_over(preprocessing)
 
         def open_runners(count: int, threads: int, rule: BatchRule) -> list[Runner]:
             with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
@@ -106,7 +106,7 @@ class Scheduler:
 
         def open_lanes(count: int, threads: int) -> list[Lane]:
             runners = {rule: open_runners(count, threads, rule) for rule in rules}
-            made = [Lane(network, recipe, {rule: runners[rule][n] for rule in rules}) for n in range(count)]
+            made = [Lane(network, preprocessing, {rule: runners[rule][n] for rule in rules}) for n in range(count)]
             for lane in made:
                 owned.callback(lane.close)
             return made
@@ -122,7 +122,7 @@ class Scheduler:
             self._lanes = open_lanes(lanes + callers_lanes, 1)
             # A chunk with nothing to run beside it gets several cores, on the caller's thread.
             has_wide_lane = lanes > 1 and backend.splits_crops and not self.accelerated
-            self._wide = open_lanes(1, min(lanes, _MAX_THREADS_A_CROP)) if has_wide_lane else []
+            self._wide = open_lanes(1, min(lanes, _MAX_THREADS_PER_CROP)) if has_wide_lane else []
             self._owned = owned.pop_all()
         self._callers_turn = threading.Lock()  # For the wide lane, and for the one past the threads' own.
         self._state_lock = threading.RLock()  # Re-entrant: a signal handler or the collector may close us.
@@ -218,7 +218,7 @@ class Scheduler:
     def seconds(self) -> tuple[float, float]:
         """Return the time that all cores have spent so far in preparing crops, and in the network."""
         widths = [(lane, 1) for lane in self._lanes] + [
-            (lane, min(self.lanes, _MAX_THREADS_A_CROP)) for lane in self._wide
+            (lane, min(self.lanes, _MAX_THREADS_PER_CROP)) for lane in self._wide
         ]
         return sum(lane.preparing_seconds for lane, _ in widths), sum(lane.running_seconds * n for lane, n in widths)
 

@@ -38,7 +38,7 @@ class VerifyReport:
         differences: For two ONNX graphs, how inputs, outputs and operators differ.
         first_divergence: For two ONNX graphs that disagree, the first tensor at which their values part.
         optimizations: What was done to the file to give the form that serves, and that was checked.
-        preprocess_assumed: Whether nothing confirms the recipe. No check of a model alone can show that it is right.
+        preprocess_assumed: Whether nothing confirms the preprocessing. No check of one model can show it right.
     """
 
     ok: bool
@@ -93,12 +93,12 @@ def verify(model: Model, *, against: Model | None = None, images: Any = None, **
         model=name,
         against=reference.file.name if reference else None,
         backend=opened.backend.name,
-        preprocess=str(opened.recipe.preprocess),
+        preprocess=str(opened.preprocessing.preprocess),
         crops=len(crops),
         batch_sizes=found.batch_sizes,
         likeness=None if math.isnan(found.likeness) else found.likeness,
         optimizations=optimizations,
-        preprocess_assumed=opened.recipe.assumed,
+        preprocess_assumed=opened.preprocessing.assumed,
         **compared,
     )
 
@@ -155,7 +155,7 @@ def _compare(
     if math.isnan(found.likeness):
         shortfalls: tuple[str, ...] = ("only the second gives usable output",)
     elif found.rows.shape != expected.rows.shape:
-        shortfalls = (f"their rows hold {found.rows.shape[1]} and {expected.rows.shape[1]} values",)
+        shortfalls = (f"their embeddings hold {found.rows.shape[1]} and {expected.rows.shape[1]} values",)
     else:
         fields["parity"] = compare(found.rows, expected.rows, precision)
         shortfalls = fields["parity"].shortfalls

@@ -37,14 +37,14 @@ def likely_cause(
 
     now = agreement(rows, expected)
     if precision == "fp32" and now >= 0.99999:
-        return "another output: the rows point the same way but differ in length, so only one model normalises them"
+        return "another output: the embeddings differ only in length, so only one model normalises them"
     # A remedy must close most of the gap, and come near to the limit.
     needed = max(1 - (1 - now) / 4, min(0.999, (1 + MIN_COSINE[precision]) / 2))
     for suspect, other in ((model, expected), (reference, rows)):
         best = needed
         cause = ""
         for variant, explanation in _variants(suspect):
-            with suppress(ReIDError):  # Such as a recipe that an 8-bit input cannot hold.
+            with suppress(ReIDError):  # Such as a scaling that an 8-bit input cannot hold.
                 if (score := agreement(variant.raw_rows(crops), other)) > best:
                     best = score
                     cause = explanation
@@ -60,18 +60,19 @@ def likely_cause(
 
 
 def _variants(opened: LoadedNetwork) -> Iterator[tuple[LoadedNetwork, str]]:
-    """Yield the model under other recipes and outputs, each with what its agreeing would mean."""
+    """Yield the model under other kinds of preprocessing, and other outputs, each with what its agreeing would mean."""
     name = opened.file.name
-    used = opened.recipe.preprocess
-    for recipe in _recipes(used):
+    used = opened.preprocessing.preprocess
+    for preprocessing in _preprocessing(used):
         changes = {
-            "swapped channels": recipe.color != used.color,
-            "wrong scaling": sorted(recipe.mean) != sorted(used.mean) or sorted(recipe.std) != sorted(used.std),
-            "another resize filter": recipe.resize != used.resize,
+            "swapped channels": preprocessing.color != used.color,
+            "wrong scaling": sorted(preprocessing.mean) != sorted(used.mean)
+            or sorted(preprocessing.std) != sorted(used.std),
+            "another resize filter": preprocessing.resize != used.resize,
         }
         kinds = " and ".join(kind for kind, changed in changes.items() if changed)
-        explanation = f"{kinds}: {name} agrees under the preprocessing '{recipe}', not '{used}'"
-        yield replace(opened, recipe=opened.recipe._replace(preprocess=recipe)), explanation
+        explanation = f"{kinds}: {name} agrees under the preprocessing '{preprocessing}', not '{used}'"
+        yield replace(opened, preprocessing=opened.preprocessing._replace(preprocess=preprocessing)), explanation
     for position, port in enumerate(opened.file.description.outputs):
         if position != opened.network.output_index:
             with suppress(ReIDError):
@@ -80,7 +81,7 @@ def _variants(opened: LoadedNetwork) -> Iterator[tuple[LoadedNetwork, str]]:
                 yield variant, f"another output: {name} agrees with output='{port.name}'"
 
 
-def _recipes(used: Preprocess) -> list[Preprocess]:
+def _preprocessing(used: Preprocess) -> list[Preprocess]:
     scalings = [used, *PRESETS.values()]
     found = [replace(used, resize=resize) for resize in FILTERS]
     for scaling in scalings:
@@ -88,4 +89,4 @@ def _recipes(used: Preprocess) -> list[Preprocess]:
             found.append(replace(used, color=color, mean=scaling.mean, std=scaling.std))
             if color != used.color:  # A model for the other order may have its means in that order too.
                 found.append(replace(used, color=color, mean=scaling.mean[::-1], std=scaling.std[::-1]))
-    return [recipe for recipe in dict.fromkeys([*found, *PRESETS.values()]) if recipe != used]
+    return [preprocessing for preprocessing in dict.fromkeys([*found, *PRESETS.values()]) if preprocessing != used]

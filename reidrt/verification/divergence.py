@@ -75,9 +75,9 @@ def _values(opened: LoadedNetwork, model: onnx.ModelProto, crop: Crop) -> dict[s
     model = with_only_output(model, model.graph.output[network.output_index])
     batch = network.batch.minimum
     images = np.empty(network.input_shape(batch), source.dtype)
-    Preprocessor(opened.recipe.preprocess, network.size, network.layout, source.dtype, source.quantisation).write(
-        crop, images[0]
-    )
+    Preprocessor(
+        opened.preprocessing.preprocess, network.size, network.layout, source.dtype, source.quantisation
+    ).write(crop, images[0])
     images[1:] = images[0]
     found = with_outputs(model, sorted(pixel_dependent(model.graph)))(images)
     return {

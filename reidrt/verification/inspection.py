@@ -7,7 +7,7 @@ from typing import Any
 
 from reidrt.errors import ModelError, as_model_error
 from reidrt.images import Preprocess, first_views, preprocess_batch
-from reidrt.loading import FileKind, Options, choose_recipe, describe, locate
+from reidrt.loading import FileKind, Options, choose_preprocessing, describe, locate
 from reidrt.network import Precision, TensorSpec
 
 
@@ -47,7 +47,7 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
         network = file.network(replace(options, output=options.output or (0 if len(description.outputs) > 1 else None)))
     except ModelError as error:
         obstacle = str(error)
-    recipe = choose_recipe(file, options, network)
+    preprocessing = choose_preprocessing(file, options, network)
     found = Inspection(
         file.name,
         file.kind,
@@ -56,17 +56,19 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
         description.inputs,
         description.outputs,
         str(description.batch),
-        recipe.preprocess,
-        recipe.source,
-        recipe.reason,
-        recipe.assumed,
+        preprocessing.preprocess,
+        preprocessing.source,
+        preprocessing.reason,
+        preprocessing.assumed,
         assumptions=file.assumptions,
     )
     if network is None:
         return replace(found, obstacle=obstacle)
     try:
         with as_model_error(f"Cannot follow the graph of {file.name}", "Check `input_size`."):
-            stats = file.format.statistics(network, preprocess_batch(first_views(), recipe.preprocess, network.size))
+            stats = file.format.statistics(
+                network, preprocess_batch(first_views(), preprocessing.preprocess, network.size)
+            )
     except ModelError as error:
         return replace(found, obstacle=str(error))
     return replace(found, input_size=network.size, **(stats._asdict() if stats else {}))

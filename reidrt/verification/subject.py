@@ -72,5 +72,5 @@ def _unrepeatable(plain: LoadedNetwork, crops: Sequence[Crop], drift: float) -> 
     first = plain.raw_rows(crops[:1])
     twice = plain.raw_rows([crops[0], crops[0]])
     if relative_errors(twice, first.repeat(2, axis=0)).max() <= MAX_DRIFT[plain.effective_precision]:
-        return f"what serves gives other rows than its file does now (off by {drift:.1%}). Load it again"
+        return f"the loaded model gives other embeddings than its file does now (off by {drift:.1%}). Load it again"
     return f"it gives another result each time (off by {drift:.1%}). Export it in eval mode"

@@ -97,7 +97,7 @@ def test_fastreids_vehicles_and_own_pixel_values():
     pixels = {"pixel_mean": tiny.channels([1, 2, 3.3]), "pixel_std": tiny.channels([50, 60, 70])}
     result = built(small_fastreid(**pixels, **{"heads.classifier.weight": np.ones((575, 512), "f4")}))
     assert result.input_size == (256, 256) and "GeM" in " ".join(result.assumptions)
-    assert result.evidence.recipe == reidrt.Preprocess(mean=(1, 2, 3.3), std=(50, 60, 70), resize="pillow-cubic")
+    assert result.evidence.preprocessing == reidrt.Preprocess(mean=(1, 2, 3.3), std=(50, 60, 70), resize="pillow-cubic")
 
 
 def test_a_wide_non_local_block_is_the_papers_formula():
@@ -140,7 +140,7 @@ def test_a_transformers_size_and_stride_follow_from_its_positions(name, position
     onnx.checker.check_model(bytes(result.content), full_check=True)
     assert result.input_size == size and np.isfinite(raw_rows(result)).all()
     assert "its embedding is left out" in " ".join(result.assumptions)
-    assert result.evidence.recipe.mean == result.evidence.recipe.std == (127.5,) * 3
+    assert result.evidence.preprocessing.mean == result.evidence.preprocessing.std == (127.5,) * 3
 
 
 def test_a_size_or_camera_that_cannot_be():

@@ -10,8 +10,7 @@ import pytest
 import safetensors.numpy
 
 from reidrt import ModelError
-from reidrt.checkpoints.reader import read_weights
-from tests.support.torch_files import Call, Name, saved, tensors, view
+from tests.support.torch_files import Call, Name, read_weights, saved, tensors, view
 
 ARRAYS = {
     "conv.weight": np.arange(24, dtype=np.float32).reshape(2, 3, 2, 2),

@@ -56,7 +56,7 @@ def test_a_cached_verdict_follows_the_content(tmp_path):
         ({"tail": [("Mul", F(1e6)), ("Cast", {"to": 10})], "output_type": "float16"}, "non-finite.*use an FP32"),
         ({"tail": [("Mul", F(0))]}, "all-zero output"),
         ({"tail": [("RandomUniformLike",), ("Mul", "x", "features")]}, "another result each time.*eval mode"),
-        ({"tail": [("Reshape", np.array([-1, 4, 4, 4]))], "output_shape": None}, "not one vector a crop"),
+        ({"tail": [("Reshape", np.array([-1, 4, 4, 4]))], "output_shape": None}, "not one vector per crop"),
         ({"tail": [("ArgMax", {"axis": 1})], "output_type": "int64", "output_shape": None}, "int64 with no scale"),
     ],
 )

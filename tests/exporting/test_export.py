@@ -40,13 +40,19 @@ def test_any_precision_with_any_batch(tiny_onnx, tmp_path, suffix, precision, ba
 
 
 @every_format
-def test_recipe_and_size_travel_with_the_file(tmp_path, suffix):
+def test_preprocessing_and_size_travel_with_the_file(tmp_path, suffix):
     source = tiny.onnx_file(tmp_path / "a.onnx", size=("h", "w"))
-    recipe = Preprocess(color="bgr", mean=(100, 110, 120), std=(50, 60, 70), resize="area", letterbox=True)
-    export(source, tmp_path / f"b.{suffix.upper()}", preprocess=recipe, input_size=tiny.SIZE)
+    preprocessing = Preprocess(color="bgr", mean=(100, 110, 120), std=(50, 60, 70), resize="area", letterbox=True)
+    export(source, tmp_path / f"b.{suffix.upper()}", preprocess=preprocessing, input_size=tiny.SIZE)
     model = ReIDModel(tmp_path / f"b.{suffix.upper()}")
-    assert (model.info.preprocess, model.info.preprocess_source, model.input_shape) == (recipe, "metadata", tiny.SIZE)
-    tiny.assert_rows(model(tiny.crops(3)), ReIDModel(source, preprocess=recipe, input_size=tiny.SIZE)(tiny.crops(3)))
+    assert (model.info.preprocess, model.info.preprocess_source, model.input_shape) == (
+        preprocessing,
+        "metadata",
+        tiny.SIZE,
+    )
+    tiny.assert_rows(
+        model(tiny.crops(3)), ReIDModel(source, preprocess=preprocessing, input_size=tiny.SIZE)(tiny.crops(3))
+    )
 
 
 @every_format
@@ -102,7 +108,7 @@ def test_output_cuts_before_the_classifier(tmp_path, output):
     tiny.assert_rows(model(tiny.crops(3)), tiny.expected(tiny.crops(3)))
     with pytest.raises(ModelError, match="no tensor 'feature'.*such as features"):
         export(source, tmp_path / "c.onnx", output="feature")
-    with pytest.raises(ModelError, match="not one vector a crop"):
+    with pytest.raises(ModelError, match="not one vector per crop"):
         export(source, tmp_path / "c.onnx", output="node0")
 
 

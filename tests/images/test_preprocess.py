@@ -13,9 +13,9 @@ from reidrt.images.preprocessor import Preprocessor
 from tests.support import tiny
 
 
-def encoded(recipe, crop, layout="nhwc", **options):
+def encoded(preprocessing, crop, layout="nhwc", **options):
     slot = np.zeros((32, 16, 3) if layout == "nhwc" else (3, 32, 16), options.get("dtype", "float32"))
-    Preprocessor(recipe, (32, 16), layout, **options).write(crop, slot)
+    Preprocessor(preprocessing, (32, 16), layout, **options).write(crop, slot)
     return slot if layout == "nhwc" else slot.transpose(1, 2, 0)
 
 
@@ -58,7 +58,7 @@ def test_letterbox(shape, inside):
     assert np.array_equal(encoded(Preprocess(letterbox=True), crop), wanted)
 
 
-def test_recipes_are_values():
+def test_preprocessing_are_values():
     assert {Preprocess(std=[255] * 3), Preprocess(std=np.full(3, 255.0))} == {PRESETS["unit"]}
 
 
@@ -73,7 +73,7 @@ def test_recipes_are_values():
         ({"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}, "Multiply both by 255"),
     ],
 )
-def test_bad_recipes(options, message):
+def test_bad_preprocessing(options, message):
     with pytest.raises(InputError, match=message):
         Preprocess(**options)
 

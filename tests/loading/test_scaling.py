@@ -7,7 +7,7 @@ from onnx import numpy_helper
 
 import reidrt
 from reidrt.images import PRESETS
-from reidrt.loading import recipe, scaling
+from reidrt.loading import preprocessing, scaling
 from tests.support import tiny
 from tests.support.command import reidrt_command
 
@@ -41,7 +41,7 @@ def test_it_is_found(data, reference, tmp_path, name, weights, preset):
 def test_the_verdict_is_cached_and_holds_for_inspect_and_export(data, tmp_path, capsys, monkeypatch):
     path = folded(data / "models/osnet_msmt17_dynamic.onnx", "unit", tmp_path / "a.onnx")
     assert reidrt_command(capsys, "inspect", path, "--json").json()["preprocess_source"] == "measured"
-    monkeypatch.setattr(recipe, "judge_scaling", lambda *_: pytest.fail("It was measured again."))
+    monkeypatch.setattr(preprocessing, "judge_scaling", lambda *_: pytest.fail("It was measured again."))
     assert reidrt.export(path, tmp_path / "b.onnx").preprocess == PRESETS["unit"]
 
 

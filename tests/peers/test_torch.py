@@ -6,11 +6,11 @@ import safetensors.torch
 import torch
 
 import reidrt
-from reidrt.checkpoints.reader import read_weights
 from reidrt.images.figures import first_views
 from reidrt.loading.sources import locate
 from tests.support import seeded, tiny
 from tests.support.tiny import MEAN, STD, worst_cosine
+from tests.support.torch_files import read_weights
 
 
 @pytest.mark.parametrize("zipped", [True, False])

@@ -80,7 +80,7 @@ def test_the_module_itself_is_the_reference(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*sees everyone alike")
-def test_a_timm_module_gives_its_own_recipe_and_features(tmp_path):
+def test_a_timm_module_gives_its_own_preprocessing_and_features(tmp_path):
     # timm imports torchvision, whose compiled operators do not load beside another build of PyTorch. None is called.
     try:
         import torchvision  # noqa: F401

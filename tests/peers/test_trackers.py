@@ -38,15 +38,16 @@ def example(line, tiny_onnx, clip):
     return done.stdout
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        *(f"boxmot_trackers.py --tracker {name}" for name in ("StrongSort", "BotSort", "DeepOcSort")),
-        "deep_sort.py",
-        "ultralytics_botsort.py",
-        "supervision_detections.py",
-    ],
-)
+@pytest.mark.parametrize("name", ["StrongSort", "BotSort", "DeepOcSort"])
+def test_boxmots_trackers_take_the_model(model, clip, name):
+    tracker = getattr(boxmot, name)(reid_model=model)
+    frame = cv2.VideoCapture(str(clip[0])).read()[1]
+    people = np.array([[left, 60, left + 60, 180, 0.9, 0] for left in (40, 200)], np.float32)
+    ids = [sorted(tracker.update(people, frame)[:, 4].tolist()) for _ in range(8)]
+    assert len(set(ids[-1])) == 2 and ids[-1] == ids[-3]
+
+
+@pytest.mark.parametrize("line", ["deep_sort.py", "ultralytics_botsort.py"])
 def test_two_people_keep_their_ids(tiny_onnx, clip, line):
     lines = [text.partition(" ") for text in example(line, tiny_onnx, clip).splitlines() if text[:1].isdigit()]
     ids = {int(number): json.loads(rest) for number, _, rest in lines}
@@ -55,7 +56,7 @@ def test_two_people_keep_their_ids(tiny_onnx, clip, line):
 
 @pytest.mark.parametrize("flags", ["", "--interval 4"])
 def test_strongsort_writes_results_and_a_video(tiny_onnx, clip, tmp_path, flags):
-    example(f"strongsort.py --threshold 0.3 {flags}", tiny_onnx, clip)
+    example(f"strongsort.py {flags}", tiny_onnx, clip)
     rows = np.loadtxt(tmp_path / "results.txt", delimiter=",")
     assert rows.shape[1] == 10 and {(row[1], round(row[2])) for row in rows} == {(1, 40), (2, 200)}
     assert cv2.VideoCapture(str(tmp_path / "tracks.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 24

@@ -52,7 +52,7 @@ def test_the_threshold_lies_between_the_two_kinds(model, footage):
     edges, same, different = map(np.array, vars(report.histogram).values())
     assert edges[1:][same > 0].max() < report.threshold < edges[:-1][different > 0].min() < report.strict_threshold
     assert (report.false_match_rate, report.false_non_match_rate, report.different_pairs) == (0, 0, 180)
-    assert report.settings["boxmot StrongSort"] == f"max_cos_dist={report.threshold}" and not report.labelled
+    assert not report.labelled
     assert reidrt.calibrate(model, footage[0], boxes=footage[1], false_match_rate=0.001).strict_threshold is None
 
 
@@ -85,7 +85,7 @@ def test_the_command(tiny_onnx, footage, tmp_path, capsys):
     np.savetxt(tmp_path / "det.txt", footage[1], delimiter=",")
     line = "calibrate", tiny_onnx, footage[0], "--boxes", tmp_path / "det.txt"
     threshold = reidrt_command(capsys, *line, "--json", "--picture", tmp_path / "a.png").json()["threshold"]
-    assert f"max_cosine_distance={threshold}" in reidrt_command(capsys, *line).out
+    assert f"Threshold {threshold} " in reidrt_command(capsys, *line).out
     assert cv2.imread(str(Path(tmp_path, "a.png"))).std() > 10
 
 

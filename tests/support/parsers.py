@@ -16,7 +16,7 @@ from reidrt.backends.openvino.document import read_document
 from reidrt.backends.openvino.reader import ir_as_onnx
 from reidrt.backends.tensorrt import describe as tensorrt
 from reidrt.checkpoints.building import build
-from reidrt.checkpoints.reader import Checkpoint, read_weights
+from reidrt.checkpoints.reader import Checkpoint
 from reidrt.datasets.detections import read_detections
 from reidrt.errors import as_model_error
 from reidrt.network import metadata
@@ -32,7 +32,7 @@ def _as_file(content):
 
 
 def _checkpoint(content):
-    read_weights(content, "a.pt")
+    torch_files.read_weights(content, "a.pt")
     with pytest.raises(ReIDError):  # No sample holds a whole network.
         build(Checkpoint(io.BytesIO(content), "a.pt"), None, None)
 

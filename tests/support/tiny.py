@@ -30,7 +30,7 @@ def frame(seed=0):
 
 
 def expected(bgr_crops, *, normalize=True):
-    """What the network gives under the torchreid recipe, computed without reidrt."""
+    """What the network gives under the torchreid preprocessing, computed without reidrt."""
     images = np.array([cv2.resize(crop, SIZE[::-1])[:, :, ::-1] for crop in bgr_crops]).reshape(-1, *SIZE, 3)
     pooled = ((images - MEAN) / STD).reshape(-1, 4, 8, 2, 8, 3).mean(axis=(2, 4))
     rows = np.einsum("nyxc,dcyx->nd", pooled, MATRIX)

@@ -120,6 +120,12 @@ def random_weights(architecture, seed=0):
     return {key: values(key, shape).astype(np.float32) for key, shape in graph.expected.items()}
 
 
+def read_weights(content, name):
+    """Return the tensors of a checkpoint's likeliest set of weights."""
+    checkpoint = Checkpoint(io.BytesIO(content), name)
+    return {key: checkpoint.values(key, tensor) for key, tensor in next(iter(checkpoint.weight_sets.values())).items()}
+
+
 def checkpoint_file(path, architecture="osnet_x0_25", seed=0):
     path.write_bytes(saved(tensors(random_weights(architecture, seed))))
     return path

@@ -1,4 +1,4 @@
-"""Follows the tutorial. It installs a package, so .ci/run gives it an environment of its own."""
+"""Follows the tutorial. .ci/run gives it an environment in which the wheel is installed."""
 
 import os
 import re
@@ -7,33 +7,38 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from reidrt import zoo
-from tests.support import hub, manual
+from reidrt.datasets import Video
+from tests.support import manual
 
 
-def test_the_tutorial_from_top_to_bottom(data, tmp_path):
-    shutil.copy(data / "pets09/vtest.avi", tmp_path / "video.avi")
+def test_the_tutorial_from_top_to_bottom(data, zoo_mirror, tmp_path):
+    shutil.copy(data / "clips/one-by-one/video.mp4", tmp_path / "video.mp4")
+    tracks = np.loadtxt(data / "clips/one-by-one/bytetrack.txt", delimiter=",")
+    video = Video(tmp_path / "video.mp4")
+
+    def frame_of(visitor):
+        own = tracks[tracks[:, 1] == np.unique(tracks[:, 1])[visitor]]
+        number, _, left, top, width, height = own[len(own) // 2, :6].astype(int).clip(0)
+        frame = video.frame(number - 1)
+        return frame, frame[top : top + height, left : left + width]
+
+    (tmp_path / "staff/Ada").mkdir(parents=True)
+    cv2.imwrite(str(tmp_path / "staff/Ada/1.jpg"), frame_of(0)[1])
+    cv2.imwrite(str(tmp_path / "photo.jpg"), frame_of(2)[0])
     for script in manual.blocks(manual.TUTORIAL, "python"):
         (tmp_path / script.split()[1]).write_text(script)  # Each starts with its name, as a comment.
 
-    wanted = zoo.ZOO[zoo.RECOMMENDED]
-    weights = (data / "checkpoints/osnet_x0_25_msmt17.pt").read_bytes()
-    with hub.serving({(wanted.repository, wanted.revision, wanted.file): weights}, tmp_path / "hub") as (settings, _):
-        settings["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        done = subprocess.run(
-            ["bash", "-ec", "".join(manual.blocks(manual.TUTORIAL, "sh"))],
-            cwd=tmp_path,
-            env={name: str(value) for name, value in (os.environ | settings).items() if value is not None},
-            capture_output=True,
-            text=True,
-        )
+    done = subprocess.run(
+        ["bash", "-ec", "".join(manual.blocks(manual.TUTORIAL, "sh"))],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"},
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stdout + done.stderr
-
-    tracks, people = map(int, re.search(r"(\d+) tracks became (\d+) people", done.stdout).groups())
-    assert 9 <= people <= 13 and people < tracks / 2  # The clip has ten people.
-    ids = np.loadtxt(tmp_path / "people.txt", delimiter=",")[:, 1]
-    assert len(list(tmp_path.glob("sheets/*.png"))) == len(set(ids[ids <= people])) == people
-    pairs = re.findall(r"Person (\d+) looks most like person (\d+)", done.stdout)
-    assert len(pairs) >= 3 and all(first == second for first, second in pairs)
+    assert set(re.findall(r"(?:Found|became) (\d+) people", done.stdout)) <= {"5", "6"}
+    assert "1 (Ada)" in done.stdout and "photo.jpg probably shows person 3" in done.stdout
+    assert (tmp_path / "results/video.people.mp4").exists() and len(list(tmp_path.glob("sheets/*.png"))) >= 5

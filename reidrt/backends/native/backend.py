@@ -54,9 +54,9 @@ class Native(Backend):
 
         return Conversion(purpose, (self._instruction_set.name,), ".plan", convert, max_error)
 
-    def take_over(self, recipe: Preprocess) -> Preprocess:
-        self._scaling = np.array([np.ones(3), np.negative(recipe.mean)]) / recipe.std
-        return replace(recipe, mean=(0, 0, 0), std=(1, 1, 1))
+    def take_over(self, preprocessing: Preprocess) -> Preprocess:
+        self._scaling = np.array([np.ones(3), np.negative(preprocessing.mean)]) / preprocessing.std
+        return replace(preprocessing, mean=(0, 0, 0), std=(1, 1, 1))
 
     def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
         plan = Plan.read(self.network.path)

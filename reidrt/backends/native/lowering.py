@@ -34,7 +34,7 @@ Attributes: TypeAlias = dict[str, Any]
 
 _MOVEMENTS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Concat", "Slice", "Split", "Gather")
 _FLOAT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
-_IDS_A_LAYER = 1 << 32
+_IDS_PER_LAYER = 1 << 32
 
 
 def lower(model: onnx.ModelProto, network: Network, lanes: int) -> Layers:
@@ -84,8 +84,8 @@ class _Lowering:
     def finish(self, output: str) -> Layers:
         result = self._values[output]
         ids = self._elements(result.of if isinstance(result, UnitLength) else result).ids
-        require(ids.size == self._batch * max(ids.shape[1:] or ids.shape), "it is not one vector a crop")
-        numbers, channels = np.divmod(ids.reshape(self._batch, -1)[0], _IDS_A_LAYER)
+        require(ids.size == self._batch * max(ids.shape[1:] or ids.shape), "it is not one vector per crop")
+        numbers, channels = np.divmod(ids.reshape(self._batch, -1)[0], _IDS_PER_LAYER)
         features = [(self._numbered[n], channel) for n, channel in zip(numbers, channels.tolist(), strict=True)]
         assert self._scaling is not None, "every layer comes from the stem"
         return Layers(features, self._scaling, isinstance(result, UnitLength))
@@ -109,7 +109,7 @@ class _Lowering:
             value = blend(value).output
         if value.layer not in self._numbered:
             self._numbered.append(value.layer)
-        ids = self._numbered.index(value.layer) * _IDS_A_LAYER + np.array(value.channels)
+        ids = self._numbered.index(value.layer) * _IDS_PER_LAYER + np.array(value.channels)
         return Elements(np.tile(ids[:, None, None], (self._batch, 1, 1, 1)))
 
     def _view(self, value: Value) -> View:
@@ -118,10 +118,10 @@ class _Lowering:
         if not isinstance(value, Elements):
             raise UnsupportedError("it needs a map that a convolution has made")
         ids = value.ids
-        require(ids.ndim > 1 and ids.size == self._batch * ids.shape[1], "its input is not one value a channel")
+        require(ids.ndim > 1 and ids.size == self._batch * ids.shape[1], "its input is not one value per channel")
         ids = ids.reshape(self._batch, -1)[0]
         require((np.diff(ids) == 1).all(), "its input has been rearranged")
-        number, first = divmod(int(ids[0]), _IDS_A_LAYER)
+        number, first = divmod(int(ids[0]), _IDS_PER_LAYER)
         return self._aligned(View(self._numbered[number], range(first, first + len(ids)), range(1)))
 
     def _aligned(self, view: View) -> View:

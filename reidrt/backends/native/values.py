@@ -72,5 +72,5 @@ def per_channel(value: Value, shape: tuple[int, ...], axis: int = 1) -> Array:
     values = constant(value)
     sides = zip(values.shape[::-1], wanted[::-1], strict=False)
     fits = values.ndim <= len(shape) and all(side in (1, allowed) for side, allowed in sides)
-    require(fits, "its constant has more than one value a channel")
+    require(fits, "its constant has more than one value per channel")
     return np.broadcast_to(values, wanted).ravel().astype(np.float64)

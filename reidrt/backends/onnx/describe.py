@@ -72,7 +72,11 @@ def describe_onnx(
     )
     found = description.evidence
     # Scaling says nothing of the resize filter. The input name that fast-reid's exporter gives does.
-    if found and found.recipe == replace(PRESETS["fastreid"], resize="linear") and "batched_inputs" in inputs[0].name:
+    if (
+        found
+        and found.preprocessing == replace(PRESETS["fastreid"], resize="linear")
+        and "batched_inputs" in inputs[0].name
+    ):
         found = Evidence(PRESETS["fastreid"], "it is a fast-reid export, which scales 0..255 pixels itself")
     size = None
     if notes.get("author") == "Ultralytics":
@@ -114,7 +118,7 @@ class _Constants:
                 self.tensors[node.output[0]] = self.tensors[node.input[0]]
 
     def small(self, node: onnx.NodeProto, position: int) -> Array | None:
-        """Return a node's input as a flat array, if it is a constant of at most one value a channel or axis."""
+        """Return a node's input as a flat array, if it is a constant of at most one value per channel or axis."""
         tensor = self.tensors.get(node.input[position]) if position < len(node.input) else None
         if tensor is None or math.prod(tensor.dims) > 4:
             return None

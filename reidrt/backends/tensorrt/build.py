@@ -95,7 +95,9 @@ def build(
         if not parser.parse(model.SerializeToString()):
             errors[:] = [parser.get_error(index).desc() for index in range(parser.num_errors)] or errors
             raise refusal("parse")
-        network.name = METADATA_KEY  # So that loading notices when the recipe beside the plan has been left behind.
+        network.name = (
+            METADATA_KEY  # So that loading notices when the preprocessing beside the plan has been left behind.
+        )
 
         config = builder.create_builder_config()
         if precision == "fp32":

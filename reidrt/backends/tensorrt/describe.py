@@ -32,7 +32,7 @@ def record_path(engine: Path) -> Path:
 
 
 def write_engine(path: Path, plan: bytes, metadata: Metadata, precision: Precision, built_with: str) -> None:
-    """Write the plan as it is, so that trtexec and DeepStream load it, and the recipe in a file of its own."""
+    """Write the plan as it is, so that trtexec and DeepStream load it, and the preprocessing in a file of its own."""
     build = Build(hashlib.sha256(plan).hexdigest(), precision, built_with)
     path.write_bytes(plan)
     record_path(path).write_text(json.dumps(json.loads(metadata.to_json()) | {"engine": build._asdict()}, indent=2))

@@ -52,7 +52,7 @@ def _architectures(shapes: Shapes) -> Iterator[Architecture]:
     is_old = any(key.startswith("heads.bnneck.") for key in shapes)
     is_for_vehicles = any(side(shapes, f"heads.{key}weight", 0, 0) in _VEHICLE_CLASSES for key in ("", "classifier."))
     choices = [last_stride(1)]
-    if _LEARNED_POWER not in shapes:  # AGW and the vehicle recipes fix the power.
+    if _LEARNED_POWER not in shapes:  # AGW and the vehicle configurations fix the power.
         choices.append(either("pool", "gem" if has_non_local or is_for_vehicles else "avg", _POOLS))
     size = (256, 256) if is_for_vehicles else (384, 128) if _LEARNED_POWER in shapes else (256, 128)
     # Release 0.1.1 learnt GeM's power for AGW too. Later code does not, and calls its classifier `heads.weight`.

@@ -24,7 +24,7 @@ from reidrt.identity import LinkResult
 from reidrt.identity.recording import Source
 from reidrt.images import BoxOptions, Scene
 
-_TILES_A_ROW = 12
+_TILES_PER_ROW = 12
 _TILE_WIDTH = 80
 _TILE_HEIGHT = 160
 _CAPTION_HEIGHT = 20
@@ -44,10 +44,10 @@ def save_sheets(folder: Path, sources: Mapping[Any, Source], result: LinkResult)
         stale = set(filter(is_own_picture, folder.glob("person_*.png")))
         for person in result.people:
             seconds = "" if person.seconds is None else f", {person.seconds:.1f} s"
-            parts = [_caption(f"Person {person.id}: {person.frames} frames{seconds}", _TILES_A_ROW * _TILE_WIDTH)]
+            parts = [_caption(f"Person {person.id}: {person.frames} frames{seconds}", _TILES_PER_ROW * _TILE_WIDTH)]
             for camera, found in tiles[person.id].items():
                 if len(sources) > 1:
-                    parts.append(_caption(f"Camera {camera}", _TILES_A_ROW * _TILE_WIDTH))
+                    parts.append(_caption(f"Camera {camera}", _TILES_PER_ROW * _TILE_WIDTH))
                 row = np.hstack(
                     [np.asarray(cv2.imdecode(np.frombuffer(tile, np.uint8), cv2.IMREAD_COLOR)) for tile in found]
                 )
@@ -73,7 +73,7 @@ def _tiles(source: Source, ids: Array, people: int) -> Iterator[tuple[int, Pixel
     order = np.lexsort((tracks.frames, ids))
     wanted = np.zeros(len(ids), bool)
     for rows in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
-        wanted[rows[np.linspace(0, len(rows) - 1, min(len(rows), _TILES_A_ROW)).round().astype(int)]] = True
+        wanted[rows[np.linspace(0, len(rows) - 1, min(len(rows), _TILES_PER_ROW)).round().astype(int)]] = True
     wanted &= (ids > 0) & (ids <= people)
     frames = [(position, rows[wanted[rows]]) for position, rows in tracks.by_frame() if wanted[rows].any()]
     with counting("Reading pictures for the sheets", "frames") as progress:

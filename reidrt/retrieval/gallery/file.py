@@ -14,13 +14,13 @@ from reidrt.retrieval import npz
 from reidrt.retrieval.gallery.contents import Contents
 from reidrt.retrieval.gallery.store import BLOCK, TAGS, Store
 
-_FORMAT = "reidrt-gallery"
+FORMAT = "reidrt-gallery"
 _VERSION = 1
 
 
 def write(file: BinaryIO, fingerprint: Fingerprint, contents: Contents) -> None:
     settings = {name: value for name, value in vars(contents).items() if name not in ("store", "linker")}
-    header = {"format": _FORMAT, "version": _VERSION, "fingerprint": fingerprint.to_json(), **settings}
+    header = {"format": FORMAT, "version": _VERSION, "fingerprint": fingerprint.to_json(), **settings}
     store = contents.store
     wanted = contents.unexpired()
     count = store.count_of(wanted)
@@ -49,7 +49,7 @@ def read(file: BinaryIO, path: object) -> tuple[Fingerprint, Contents]:
     try:
         with zipfile.ZipFile(file) as archive:
             header = npz.read_json(archive, "header")
-            if header["format"] != _FORMAT:
+            if header["format"] != FORMAT:
                 raise InputError(f"{path} is not a gallery, but a '{header['format']}' file. Pass a saved Gallery.")
             if header["version"] != _VERSION:
                 raise InputError(f"{path} is a gallery of version {header['version']}, not {_VERSION}. Update reidrt.")

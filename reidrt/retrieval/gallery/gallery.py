@@ -108,7 +108,7 @@ class Gallery:
         camera: Label | Iterable[Label | None] | None = None,
         time: ArrayLike | None = None,
     ) -> None:
-        """Add the valid rows. `labels`, `camera` and `time` are each one value for all rows, or one a row."""
+        """Add the valid rows. `labels`, `camera` and `time` are each one value for all rows, or one per row."""
         rows, mask, lengths = self._checked(embeddings, valid)
         tags = tags_of(labels, camera, time, mask)
         latest = _latest(time, tags)

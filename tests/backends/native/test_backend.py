@@ -41,10 +41,11 @@ def test_each_architecture_at_any_size(tmp_path, name, size):
 
 
 @pytest.mark.parametrize(
-    "recipe", ["unit", "fastreid", reidrt.Preprocess(color="bgr", mean=(9, 99, 199), std=(30, 60, 90), letterbox=True)]
+    "preprocessing",
+    ["unit", "fastreid", reidrt.Preprocess(color="bgr", mean=(9, 99, 199), std=(30, 60, 90), letterbox=True)],
 )
-def test_any_recipe(tmp_path, recipe):
-    assert_same_rows(checkpoint_file(tmp_path / "a.pt"), preprocess=recipe, **SMALL)
+def test_any_preprocessing(tmp_path, preprocessing):
+    assert_same_rows(checkpoint_file(tmp_path / "a.pt"), preprocess=preprocessing, **SMALL)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_an_instance_norm_of_the_input_between_two_changes_of_channel_order(tmp_
         ("g = Conv<pads=[1,1,1,1]>(f, w_8x8x3x3)", "neither 1x1 nor depthwise"),
         ("g = Tanh(f)", "none for this operator"),
         ("g = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(f)", "it is padded"),
-        ("g = Mul(f, p_16x8)", "more than one value a channel"),
+        ("g = Mul(f, p_16x8)", "more than one value per channel"),
         ("g = Transpose<perm=[0,1,3,2]>(f)", "takes a map apart"),
     ],
 )

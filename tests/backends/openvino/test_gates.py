@@ -92,7 +92,7 @@ def test_verify_checks_and_names_the_form_that_serves(mergeable, cache):
             report = reidrt.verify(subject, against=mergeable, **options)
             assert report.parity.ok and report.optimizations == model.info.optimizations == ("gates merged",)
         graphs.network(mergeable, TWO_STREAMS + "h = Sub(a, b)\n" + POOLED, batch="n")
-        assert "what serves gives other rows than its file" in reidrt.verify(model).problems[0]
+        assert "the loaded model gives other embeddings than its file" in reidrt.verify(model).problems[0]
 
 
 def test_a_cached_form_that_does_not_suit_this_machine_is_not_used(outcome, mergeable, cache, monkeypatch):

@@ -97,7 +97,7 @@ def test_timings_that_tensorrt_refuses_are_dropped(stand_ins, tiny_onnx, monkeyp
     assert stand_ins.builds[0]["timings"] == b""
 
 
-def test_the_recipe_stands_beside_a_bare_plan(stand_ins, tiny_onnx, tmp_path):
+def test_the_preprocessing_stands_beside_a_bare_plan(stand_ins, tiny_onnx, tmp_path):
     path = reidrt.export(tiny_onnx, tmp_path / "a.engine", preprocess="unit").path
     record = tmp_path / "a.engine.json"
     assert path.read_bytes().startswith(b"ftrt") and str(ReIDModel(path).info.preprocess) == "unit"

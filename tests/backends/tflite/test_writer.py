@@ -138,7 +138,7 @@ def test_fused_channels_last_and_all_under_xnnpack(tmp_path, architecture, preci
     assert kinds.count("DELEGATE") == 1  # More would mean operators that XNNPACK left to the slow kernels.
 
 
-def test_backend_tflite_converts_once_and_keeps_the_recipe(tmp_path, cache, caplog):
+def test_backend_tflite_converts_once_and_keeps_the_preprocessing(tmp_path, cache, caplog):
     caplog.set_level(logging.INFO, "reidrt")
     head = [("Sub", tiny.channels(tiny.MEAN)), ("Div", tiny.channels(tiny.STD))]
     source = tiny.onnx_file(

@@ -1,4 +1,4 @@
-"""Which preprocessing a file gets. The tiny network is right only under the recipe that undoes its head."""
+"""Which preprocessing a file gets. The tiny network is right only under the preprocessing that undoes its head."""
 
 import json
 from dataclasses import asdict, replace
@@ -43,16 +43,16 @@ HEADS = {
 }
 
 
-def assert_right(model, recipe, source="file"):
-    assert (model.info.preprocess, model.info.preprocess_source) == (recipe, source)
+def assert_right(model, preprocessing, source="file"):
+    assert (model.info.preprocess, model.info.preprocess_source) == (preprocessing, source)
     tiny.assert_rows(model.embed(tiny.crops(4)), tiny.expected(tiny.crops(4)))
 
 
 @pytest.mark.parametrize("name", HEADS)
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
 def test_scaling_at_the_head_is_found(tmp_path, backend, name):
-    head, recipe = HEADS[name]
-    assert_right(reidrt.ReIDModel(tiny.for_backend(backend, tmp_path, head=head)), recipe)
+    head, preprocessing = HEADS[name]
+    assert_right(reidrt.ReIDModel(tiny.for_backend(backend, tmp_path, head=head)), preprocessing)
 
 
 def test_scaling_in_tflite(tmp_path):
@@ -102,15 +102,15 @@ def test_plain_uint8_input(tmp_path):
         reidrt.ReIDModel(path, preprocess="torchreid")
 
 
-@pytest.mark.parametrize(("scale", "recipe"), [(1.0, RGB), (1 / 255, UNIT), (1 / 128, PRESETS["signed"])])
-def test_the_quantised_range_is_evidence(tmp_path, scale, recipe):
+@pytest.mark.parametrize(("scale", "preprocessing"), [(1.0, RGB), (1 / 255, UNIT), (1 / 128, PRESETS["signed"])])
+def test_the_quantised_range_is_evidence(tmp_path, scale, preprocessing):
     model = reidrt.ReIDModel(
-        tiny.tflite_file(tmp_path / "a.tflite", quantised=("uint8", scale, 128 * (min(recipe.mean) > 0)))
+        tiny.tflite_file(tmp_path / "a.tflite", quantised=("uint8", scale, 128 * (min(preprocessing.mean) > 0)))
     )
-    assert model.info.preprocess == recipe
+    assert model.info.preprocess == preprocessing
 
 
-def test_a_recipe_that_the_quantiser_would_clip_warns(tmp_path):
+def test_a_preprocessing_that_the_quantiser_would_clip_warns(tmp_path):
     with pytest.warns(reidrt.ReIDWarning, match=r"quantised for -1..0.992.*'torchreid'"):
         reidrt.ReIDModel(
             tiny.tflite_file(tmp_path / "a.tflite", quantised=("int8", 1 / 128, 0)), preprocess="torchreid"
@@ -118,23 +118,23 @@ def test_a_recipe_that_the_quantiser_would_clip_warns(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("record", "recipe"),
+    ("record", "preprocessing"),
     [
         ({"model_name": "person-reidentification-retail-0277"}, BGR),
         ({"mean_values": "in[123.675,116.28,103.53]", "reverse_input_channels": "True"}, BGR),
         ({"mean_values": "()", "scale": "255.0", "reverse_input_channels": "False"}, RGB),
     ],
 )
-def test_the_conversion_record_is_evidence(tmp_path, record, recipe):
+def test_the_conversion_record_is_evidence(tmp_path, record, preprocessing):
     info = reidrt.ReIDModel(tiny.ir_file(tmp_path / "a.xml", record=record)).info
-    assert info.preprocess == recipe and "conversion record" in info.preprocess_reason
+    assert info.preprocess == preprocessing and "conversion record" in info.preprocess_reason
 
 
 def random_spelling(seed):
-    """Steps that normalise one of three inputs as torchreid does, in either colour order, and that input's recipe."""
+    """Steps that normalise one of three inputs as torchreid does, in either colour order, and what it takes."""
     random = np.random.default_rng(seed)
-    recipe = [RGB, UNIT, PRESETS["signed"]][seed % 3]
-    gains, offsets = np.array(recipe.std) / STD, (np.array(recipe.mean) - MEAN) / STD
+    preprocessing = [RGB, UNIT, PRESETS["signed"]][seed % 3]
+    gains, offsets = np.array(preprocessing.std) / STD, (np.array(preprocessing.mean) - MEAN) / STD
     idle = [
         [("Identity",)],
         [("Neg",), ("Neg",)],
@@ -158,19 +158,19 @@ def random_spelling(seed):
             [("BatchNormalization", F(gain), F(offset), np.zeros(3, F), np.ones(3, F))],
         ][random.integers(5)]
         steps += idle[random.integers(len(idle))]
-    return steps, replace(recipe, color="bgr" if swaps else "rgb")
+    return steps, replace(preprocessing, color="bgr" if swaps else "rgb")
 
 
 @pytest.mark.parametrize("seed", range(45))
 def test_any_spelling_of_a_normalisation_is_found(tmp_path, seed):
-    head, recipe = random_spelling(seed)
+    head, preprocessing = random_spelling(seed)
     path = tiny.for_backend("openvino" if seed >= 36 else "onnxruntime", tmp_path, head=head)
-    assert_right(reidrt.ReIDModel(path), recipe)
+    assert_right(reidrt.ReIDModel(path), preprocessing)
 
 
 @pytest.mark.parametrize("seed", range(9))
 def test_any_spelling_is_found_in_tflite(tmp_path, seed):
-    head, recipe = random_spelling(seed)
+    head, preprocessing = random_spelling(seed)
     head = [step for step in head if step[0] != "Resize"]
     content = lower(
         load_onnx(tiny.onnx_file(tmp_path / "a.onnx", head=head, batch=1)),
@@ -180,7 +180,7 @@ def test_any_spelling_is_found_in_tflite(tmp_path, seed):
         metadata={},
     )
     (tmp_path / "a.tflite").write_bytes(content)
-    assert_right(reidrt.ReIDModel(tmp_path / "a.tflite"), recipe)
+    assert_right(reidrt.ReIDModel(tmp_path / "a.tflite"), preprocessing)
 
 
 def test_a_swap_inside_a_loop_and_a_function(tmp_path):
@@ -206,7 +206,7 @@ def test_a_front_that_cannot_be_explained_warns(tmp_path, head):
     assert_assumed(tiny.onnx_file(tmp_path / "a.onnx", head=head), "changes its input in a way")
 
 
-def test_an_assumed_recipe_stays_assumed(tiny_onnx, tmp_path, capsys):
+def test_an_assumed_preprocessing_stays_assumed(tiny_onnx, tmp_path, capsys):
     with pytest.warns(reidrt.ReIDWarning, match="is unknown") as caught:
         assert reidrt.export(tiny_onnx, tmp_path / "a.tflite").preprocess_assumed
     assert len(caught) == 1
@@ -246,7 +246,7 @@ def test_other_programs_notes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("flags", "recipe"),
+    ("flags", "preprocessing"),
     [
         ("--letterbox", replace(UNIT, letterbox=True)),
         ("--color bgr", replace(UNIT, color="bgr")),
@@ -255,10 +255,11 @@ def test_other_programs_notes(tmp_path):
         ("--preprocess tao --color bgr", Preprocess(color="bgr", mean=(103.53, 116.28, 123.675), std=(57.63,) * 3)),
     ],
 )
-def test_flags_change_the_files_own_recipe(tmp_path, capsys, flags, recipe):
+def test_flags_change_the_files_own_preprocessing(tmp_path, capsys, flags, preprocessing):
     path = tiny.onnx_file(tmp_path / "a.onnx", head=NORMALISE_UNIT)
     assert (
-        Preprocess(**reidrt_command(capsys, "inspect", path, "--json", *flags.split()).json()["preprocess"]) == recipe
+        Preprocess(**reidrt_command(capsys, "inspect", path, "--json", *flags.split()).json()["preprocess"])
+        == preprocessing
     )
 
 
@@ -275,7 +276,7 @@ def test_an_export_for_another_host(tiny_onnx, tmp_path, suffix, preset):
     assert_right(reidrt.ReIDModel(report.path), PRESETS[preset], "metadata")
 
 
-def test_relabelling_a_known_recipe_warns(tmp_path):
+def test_relabelling_a_known_preprocessing_warns(tmp_path):
     with pytest.warns(reidrt.ReIDWarning, match="only relabels it as 'openvino-zoo'.*--accepts"):
         reidrt.export(
             tiny.onnx_file(tmp_path / "a.onnx", head=NORMALISE), tmp_path / "b.onnx", preprocess="openvino-zoo"

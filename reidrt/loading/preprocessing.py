@@ -18,7 +18,7 @@ from reidrt.loading.sources import ModelFile
 from reidrt.network import BatchRule, Network
 from reidrt.runtime import Scheduler
 
-# A recipe does not suit a quantised input that clips half of its values, or of whose range it uses an eighth.
+# Preprocessing does not suit a quantised input that clips half of its values, or of whose range it uses an eighth.
 _MIN_COVERED = 1 / 2
 _MIN_USED = 1 / 8
 
@@ -28,7 +28,7 @@ _HOW_TO_SETTLE = (
 )
 
 
-class Recipe(NamedTuple):
+class ChosenPreprocessing(NamedTuple):
     """`assumed` is worth a warning. `assumes_scaling` is worth a test, which a recognised OSNet gets too."""
 
     preprocess: Preprocess
@@ -38,53 +38,53 @@ class Recipe(NamedTuple):
     assumes_scaling: bool = False
 
 
-def choose_recipe(file: ModelFile, options: Options, network: Network | None) -> Recipe:
-    """Take the argument, or else the file's own recipe. Warn if that is only assumed, or does not suit the input.
+def choose_preprocessing(file: ModelFile, options: Options, network: Network | None) -> ChosenPreprocessing:
+    """Take the argument, or else the file's own. Warn if that is only assumed, or does not suit the input.
 
     An assumed scaling is tested by running the network, if there is one.
     """
     argument = options.preprocess
-    recipe = own_recipe(file)
+    preprocessing = own_preprocessing(file)
     if argument is None or (isinstance(argument, Adjustment) and not argument.sets_scaling):
         if file.description.scaling_question:
             raise InputError(f"{file.name} {file.description.scaling_question}")
-        if recipe.assumes_scaling and network and network.files.size_bytes() >= MIN_MODEL_BYTES:
-            recipe = _tested(recipe, network, options)
+        if preprocessing.assumes_scaling and network and network.files.size_bytes() >= MIN_MODEL_BYTES:
+            preprocessing = _tested(preprocessing, network, options)
     if isinstance(argument, Adjustment):
-        assumed = recipe.assumed and not argument.sets_scaling
-        why = recipe.reason if assumed else "it was set by flags"
-        recipe = Recipe(argument.applied_to(recipe.preprocess), "argument", why, assumed)
+        assumed = preprocessing.assumed and not argument.sets_scaling
+        why = preprocessing.reason if assumed else "it was set by flags"
+        preprocessing = ChosenPreprocessing(argument.applied_to(preprocessing.preprocess), "argument", why, assumed)
     elif argument is not None:
-        recipe = Recipe(as_preprocess(argument), "argument", "it was passed as `preprocess`")
+        preprocessing = ChosenPreprocessing(as_preprocess(argument), "argument", "it was passed as `preprocess`")
     elif file.metadata and file.metadata.assumed is None:
-        _check_old_export(file, recipe.preprocess)
-    if not _warn_if_out_of_range(file, recipe.preprocess) and recipe.assumed:
-        warn(f"The preprocessing of {file.name} is unknown: {recipe.reason}. {_HOW_TO_SETTLE}")
-    return recipe
+        _check_old_export(file, preprocessing.preprocess)
+    if not _warn_if_out_of_range(file, preprocessing.preprocess) and preprocessing.assumed:
+        warn(f"The preprocessing of {file.name} is unknown: {preprocessing.reason}. {_HOW_TO_SETTLE}")
+    return preprocessing
 
 
-def own_recipe(file: ModelFile) -> Recipe:
-    """Take the stored recipe, else what the file points to, else torchreid's."""
+def own_preprocessing(file: ModelFile) -> ChosenPreprocessing:
+    """Take the stored preprocessing, else what the file points to, else torchreid's."""
     description = file.description
     if file.metadata and file.metadata.assumed:
         stored = file.metadata.preprocess
-        return Recipe(stored, "metadata", f"'{stored}' was assumed when it was exported", True, True)
+        return ChosenPreprocessing(stored, "metadata", f"'{stored}' was assumed when it was exported", True, True)
     if file.metadata:
-        return Recipe(file.metadata.preprocess, "metadata", "`export` stored it in the file")
+        return ChosenPreprocessing(file.metadata.preprocess, "metadata", "`export` stored it in the file")
     if found := description.evidence:
-        return Recipe(found.recipe, found.source, found.reason, assumes_scaling=found.assumes_scaling)
+        return ChosenPreprocessing(
+            found.preprocessing, found.source, found.reason, assumes_scaling=found.assumes_scaling
+        )
     if description.lost_metadata:
         cause = f"it was exported with its preprocessing in {description.lost_metadata}, which is missing"
-    elif description.has_unexplained_front:
-        cause = "the graph changes its input in a way that points to no usual recipe"
     else:
-        cause = "nothing in the file points to a recipe"
-    return Recipe(PRESETS["torchreid"], "default", f"{cause}, so 'torchreid' is assumed", True, True)
+        cause = "nothing in the file points to any"
+    return ChosenPreprocessing(PRESETS["torchreid"], "default", f"{cause}, so 'torchreid' is assumed", True, True)
 
 
-def _tested(recipe: Recipe, network: Network, options: Options) -> Recipe:
+def _tested(preprocessing: ChosenPreprocessing, network: Network, options: Options) -> ChosenPreprocessing:
     """Keep an assumed scaling unless another does clearly better. Refuse where several do."""
-    assumed = recipe.preprocess
+    assumed = preprocessing.preprocess
 
     def judge(path: Path) -> Verdict:
         reader = best_reader(network.format, "cpu")[0]
@@ -108,7 +108,7 @@ def _tested(recipe: Recipe, network: Network, options: Options) -> Recipe:
     except FileChangedError:
         raise
     except (ModelError, BackendUnavailableError):  # Whatever keeps it from running is said when it is started.
-        return recipe
+        return preprocessing
     if len(verdict.better) > 1:
         choices = " or ".join(f"'{name}' ({SCALINGS[name]})" for name in verdict.better)
         raise ModelError(
@@ -117,22 +117,26 @@ def _tested(recipe: Recipe, network: Network, options: Options) -> Recipe:
         )
     if verdict.better:
         why = f"{verdict.why}; {assumed.color.upper()} is assumed"
-        return Recipe(scaled_like(verdict.better[0], assumed), "measured", why)
-    return recipe
+        return ChosenPreprocessing(scaled_like(verdict.better[0], assumed), "measured", why)
+    return preprocessing
 
 
 def _check_old_export(file: ModelFile, stored: Preprocess) -> None:
-    """Warn of an export that does not say whether its recipe was assumed, and whose graph says that it is wrong."""
+    """Warn of an export that does not say whether its preprocessing was assumed, where its graph contradicts it."""
     found = file.description.evidence
-    if found and stored == PRESETS["torchreid"] and not stored.scales_like(found.recipe):
+    if found and stored == PRESETS["torchreid"] and not stored.scales_like(found.preprocessing):
         warn(f"{file.name} stores the preprocessing 'torchreid', but {found.reason}. {_HOW_TO_SETTLE}")
 
 
-def _warn_if_out_of_range(file: ModelFile, recipe: Preprocess) -> bool:
+def _warn_if_out_of_range(file: ModelFile, preprocessing: Preprocess) -> bool:
     if not file.description.input_range:
         return False
     low, high = file.description.input_range
-    ends = [(pixel - mean) / std for pixel in (0, 255) for mean, std in zip(recipe.mean, recipe.std, strict=True)]
+    ends = [
+        (pixel - mean) / std
+        for pixel in (0, 255)
+        for mean, std in zip(preprocessing.mean, preprocessing.std, strict=True)
+    ]
     fed_low = min(ends)
     fed_high = max(ends)
     covered = (min(high, fed_high) - max(low, fed_low)) / (fed_high - fed_low)
@@ -140,6 +144,6 @@ def _warn_if_out_of_range(file: ModelFile, recipe: Preprocess) -> bool:
         return False
     warn(
         f"The input of {file.name} is quantised for {low:.3g}..{high:.3g}, but the preprocessing "
-        f"'{recipe}' gives {fed_low:.3g}..{fed_high:.3g}. Set `preprocess` to the model's own."
+        f"'{preprocessing}' gives {fed_low:.3g}..{fed_high:.3g}. Set `preprocess` to the model's own."
     )
     return True

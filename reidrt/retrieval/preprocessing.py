@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.checks import MIN_SAME_RECIPE_COSINE, cosines, rows_are_usable, unit_rows
+from reidrt.checks import MIN_SAME_PREPROCESSING_COSINE, cosines, rows_are_usable, unit_rows
 from reidrt.errors import InputError
 from reidrt.images import COLORS, PRESETS, Adjustment, Crop, Preprocess
 from reidrt.model import ReIDModel
@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class RecipeScore:
+class PreprocessScore:
     """`separation` is d': the gap between the two kinds of pairs' mean distances, in standard deviations."""
 
     preprocess: Preprocess
@@ -53,29 +53,31 @@ class Ranking(NamedTuple):
     Colour orders often tie where scalings do not, so the lead over any other scaling is judged by itself.
     """
 
-    scores: tuple[RecipeScore, ...] = ()
+    scores: tuple[PreprocessScore, ...] = ()
     margin: float | None = None
     best: Preprocess | None = None
     best_scaling: Preprocess | None = None
     scaling_margin: float | None = None
 
 
-def rank_recipes(model: ReIDModel, sample: Sample, progress: Progress | None) -> Ranking:
-    """Embed the sample under each plausible recipe. There is no best on a near tie, or if none separates people."""
-    recipes = list(_candidates(model.info.preprocess))
-    _log.info("Trying %d kinds of preprocessing, each on %d crops", len(recipes), len(sample.crops))
+def rank_preprocessing(model: ReIDModel, sample: Sample, progress: Progress | None) -> Ranking:
+    """Embed the sample under each plausible preprocessing. None is best on a near tie, or if all separate badly."""
+    kinds = list(_candidates(model.info.preprocess))
+    _log.info("Trying %d kinds of preprocessing, each on %d crops", len(kinds), len(sample.crops))
     found: dict[Preprocess, Array] = {}
-    for number, recipe in enumerate(recipes, 1):
-        rows = _rows_under(model, recipe, sample.crops)
+    for number, preprocessing in enumerate(kinds, 1):
+        rows = _rows_under(model, preprocessing, sample.crops)
         if progress:
-            progress(number * len(sample.crops), len(recipes) * len(sample.crops))
+            progress(number * len(sample.crops), len(kinds) * len(sample.crops))
         # A network that normalises each crop for itself gives the same rows under several.
-        if rows is not None and all(cosines(rows, other).mean() < MIN_SAME_RECIPE_COSINE for other in found.values()):
-            found[recipe] = rows
+        if rows is not None and all(
+            cosines(rows, other).mean() < MIN_SAME_PREPROCESSING_COSINE for other in found.values()
+        ):
+            found[preprocessing] = rows
     weights = _resampled_weights(sample.people)
-    separations = {recipe: _separations(rows, sample, weights) for recipe, rows in found.items()}
-    ranked = sorted(separations, key=lambda recipe: -separations[recipe][0])
-    scores = tuple(RecipeScore(recipe, float(separations[recipe][0])) for recipe in ranked)
+    separations = {preprocessing: _separations(rows, sample, weights) for preprocessing, rows in found.items()}
+    ranked = sorted(separations, key=lambda preprocessing: -separations[preprocessing][0])
+    scores = tuple(PreprocessScore(preprocessing, float(separations[preprocessing][0])) for preprocessing in ranked)
     if len(scores) < 2 or scores[0].separation <= 0:
         return Ranking(scores)
 
@@ -86,7 +88,9 @@ def rank_recipes(model: ReIDModel, sample: Sample, progress: Progress | None) ->
 
     margin, is_clear = lead_over(ranked[1])
     as_rgb = Adjustment(color="rgb").applied_to
-    other_scaling = next((recipe for recipe in ranked if as_rgb(recipe) != as_rgb(ranked[0])), ranked[1])
+    other_scaling = next(
+        (preprocessing for preprocessing in ranked if as_rgb(preprocessing) != as_rgb(ranked[0])), ranked[1]
+    )
     scaling_margin, scaling_is_clear = lead_over(other_scaling)
     return Ranking(
         scores, margin, ranked[0] if is_clear else None, ranked[0] if scaling_is_clear else None, scaling_margin
@@ -94,18 +98,20 @@ def rank_recipes(model: ReIDModel, sample: Sample, progress: Progress | None) ->
 
 
 def _candidates(current: Preprocess) -> Iterator[Preprocess]:
-    """Yield each usual scaling in both colour orders, with the model's own resizing. Its own recipe comes first."""
+    """Yield each usual scaling in both colour orders, with the model's own resizing. Its own comes first."""
     usual = [replace(PRESETS[name], resize=current.resize, letterbox=current.letterbox) for name in _SCALINGS]
     is_like_torchreid = Adjustment(color="rgb").applied_to(current).scales_like(PRESETS["tao"])
-    recipes = [current, *usual[is_like_torchreid:]]
+    kinds = [current, *usual[is_like_torchreid:]]
     colors = sorted(COLORS, key=lambda color: color != current.color)
-    yield from dict.fromkeys(Adjustment(color=color).applied_to(recipe) for recipe in recipes for color in colors)
+    yield from dict.fromkeys(
+        Adjustment(color=color).applied_to(preprocessing) for preprocessing in kinds for color in colors
+    )
 
 
-def _rows_under(model: ReIDModel, recipe: Preprocess, crops: Sequence[Crop]) -> Array | None:
-    """Embed crops under a recipe. None if the input cannot hold its values, or the network overflows on them."""
+def _rows_under(model: ReIDModel, preprocessing: Preprocess, crops: Sequence[Crop]) -> Array | None:
+    """Embed crops under some preprocessing. None if the input cannot hold its values, or the network overflows."""
     serving = model.loaded.serving
-    variant = replace(serving, recipe=serving.recipe._replace(preprocess=recipe))
+    variant = replace(serving, preprocessing=serving.preprocessing._replace(preprocess=preprocessing))
     try:
         with closing(variant.scheduler(model.info.max_batch, model.info.threads)) as scheduler:
             rows = scheduler.run(crops.__getitem__, len(crops))
