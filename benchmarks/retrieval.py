@@ -1,4 +1,4 @@
-"""The cost of `reidrt embed`, of searching a gallery, and of adding to one. docs/speed.md has the results.
+"""The cost of `reidrt embed`, of searching a gallery, and of adding to one.
 
     python benchmarks/retrieval.py MODEL FOLDER_OF_CROPS
 

@@ -1,4 +1,4 @@
-"""What reidrt adds to the network, and how it behaves under load. docs/speed.md has the results.
+"""What reidrt adds to the network, and how it behaves under load.
 
 python benchmarks/scheduling.py DATA
 """

@@ -37,9 +37,8 @@ def people(data):
 @pytest.mark.parametrize("backend", ["native", "onnxruntime", "openvino", "opencv"])
 @pytest.mark.parametrize("weights", ["msmt17", pytest.param("market1501", marks=pytest.mark.slow)])
 def test_checkpoints_match_the_authors_network(data, reference, backend, weights):
-    model = reidrt.ReIDModel(data / f"checkpoints/osnet_x0_25_{weights}.pt", backend=backend)
-    assert (model.info.architecture, model.info.backend) == ("osnet_x0_25", backend)
-    assert model.info.precision == "fp32" or (backend, model.info.precision) == ("native", "int16")
+    model = reidrt.ReIDModel(data / f"checkpoints/osnet_x0_25_{weights}.pt", backend=backend, precision="fp32")
+    assert (model.info.architecture, model.info.backend, model.info.precision) == ("osnet_x0_25", backend, "fp32")
 
     def check(count):
         order = np.random.default_rng(count).permutation(104)[:count] % 26

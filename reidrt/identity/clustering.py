@@ -46,7 +46,12 @@ _SCRAP_SHARE = 0.1
 _FEW_LOOKS = 5.0  # Among fewer, the lookalikes are more likely one person's visits.
 _MIN_EXCHANGE_EVIDENCE = -2.0
 
-_BLOCK_VALUES = 1 << 22
+# Two large groups that clash are offered again at each small join, and trying them takes time in proportion to their
+# size. So within a round they wait until they have changed by this share of their members.
+_LARGE_PAIR = 600
+_RETRY_SHARE = 0.05
+
+_BLOCK_VALUES = 1 << 20
 _BLOCK_PAIRS = 4096
 
 _Pair: TypeAlias = tuple[int, int]
@@ -161,13 +166,19 @@ class _Joiner:
             heap += self._offers(pairs[start : start + _BLOCK_PAIRS], floor)
         heapq.heapify(heap)
         released: set[int] = set()
+        refused_at: dict[_Pair, int] = {}
         joins = 0
         while heap:
             minus_odds, first, second, *versions = heapq.heappop(heap)
             if versions != [groups.versions[first], groups.versions[second]]:
                 continue
+            pair = min(first, second), max(first, second)
+            size = len(groups.contents(first)) + len(groups.contents(second))
+            if size >= _LARGE_PAIR and abs(size - refused_at.get(pair, 0)) < _RETRY_SHARE * size:
+                continue
             leaving = members_to_release(groups, first, second, -minus_odds - floor if may_release else 0)
             if leaving is None or leaving & released:  # Each leaves once in a round, so that the round ends.
+                refused_at[pair] = size
                 continue
             released |= leaving
             changed = [*map(groups.release, leaving), groups.merge(first, second)]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.identity.groups import Groups
+from reidrt.identity.groups import Groups, Span
 from reidrt.identity.tracklets import Tracklet
 
 _MIN_GAIN = 2.6  # The log-odds that a join must keep, once it has paid for each release.
@@ -35,15 +35,18 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
     if shared_frames > sum(spare_frames.values()):
         return None
     is_brief = shared_frames <= min(spare_frames.values())
+    # What a Linker has settled cannot leave, so between two of its people a few shared frames are accepted.
+    choices = [[span for span in clash if isinstance(groups.members[span[2]], Tracklet)] for clash in clashes]
+    if not (is_brief or all(choices)) or gain - _RELEASE_COST * _fewest_releases(choices) < _MIN_GAIN:
+        return None
+    likeness = _likeness(groups, list({span[2] for movable in choices for span in movable}), first, second)
     leaving: set[int] = set()
-    for clash in clashes:
-        # What a Linker has settled cannot leave, so between two of its people a few shared frames are accepted.
-        movable = [span for span in clash if isinstance(groups.members[span[2]], Tracklet)]
-        if not (movable or is_brief):
-            return None
-        if not movable or any(member in leaving for _, _, member in clash):
+    for movable in choices:
+        if not movable or any(member in leaving for _, _, member in movable):
             continue
-        hold, (start, end, member) = min((_hold(groups, span[2], first, second, leaving), span) for span in movable)
+        hold, (start, end, member) = min(
+            (likeness[span[2]] + _linked(groups, span[2], first, second, leaving), span) for span in movable
+        )
         spare_frames[groups.labels[member]] -= end - start + 1
         gain -= _RELEASE_COST + _RELEASE_COST_PER_HOLD * max(hold, 0)
         if gain < _MIN_GAIN or min(spare_frames.values()) < 0:
@@ -52,17 +55,34 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
     return leaving
 
 
-def _hold(groups: Groups, member: int, first: int, second: int, leaving: set[int]) -> float:
-    """Return the log-odds that a member belongs with the rest of two groups, rather than with those who leave."""
+def _fewest_releases(choices: list[list[Span]]) -> int:
+    """Count clashes that have no member in common. Each of them needs a release of its own."""
+    taken: set[int] = set()
+    count = 0
+    for movable in choices:
+        members = [member for _, _, member in movable]
+        if members and taken.isdisjoint(members):
+            taken.update(members)
+            count += 1
+    return count
+
+
+def _likeness(groups: Groups, members: list[int], first: int, second: int) -> dict[int, float]:
+    """Return the log-odds, by appearance, that each member belongs with the rest of two groups."""
     appearance = groups.appearance
-    (own,) = appearance.sums([groups.members[member]])
+    own = appearance.sums([groups.members[member] for member in members])
     rest = groups.sums[first] + groups.sums[second] - own
-    linked = sum(
+    evidence = appearance.evidence(appearance.features(own), appearance.features(rest))
+    return dict(zip(members, evidence.tolist(), strict=True))
+
+
+def _linked(groups: Groups, member: int, first: int, second: int, leaving: set[int]) -> float:
+    """Return the log-odds, by its links, that a member belongs with two groups rather than with those who leave."""
+    return sum(
         -strength if other in leaving else strength
         for other, strength in groups.links[member].items()
         if groups.labels[other] in (first, second)
     )
-    return linked + float(appearance.evidence(appearance.features(own), appearance.features(rest)))
 
 
 def exchange_parts(groups: Groups, first: int, second: int) -> bool:

@@ -77,6 +77,8 @@ def own_preprocessing(file: ModelFile) -> ChosenPreprocessing:
         )
     if description.lost_metadata:
         cause = f"it was exported with its preprocessing in {description.lost_metadata}, which is missing"
+    elif description.has_unexplained_front:
+        cause = "the graph changes its input in a way that points to no usual preprocessing"
     else:
         cause = "nothing in the file points to any"
     return ChosenPreprocessing(PRESETS["torchreid"], "default", f"{cause}, so 'torchreid' is assumed", True, True)

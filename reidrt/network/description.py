@@ -35,6 +35,8 @@ class Description:
     """What `export` stored, still as text."""
     lost_metadata: str | None = None
     """The file in which `export` stored that, where it has gone missing."""
+    has_unexplained_front: bool = False
+    """Whether it changes its input in a way that points to no usual preprocessing."""
     recorded_size: tuple[int, int] | None = None
     """The input size that another program's notes state."""
     classifiers: dict[str, str] = field(default_factory=dict)

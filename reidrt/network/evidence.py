@@ -56,6 +56,7 @@ def with_graph_evidence(
         description,
         evidence=evidence,
         input_range=scaling.input_range if scaling else quantised_range(port),
+        has_unexplained_front=evidence is None and not is_plain,
         classifiers={name: tensor_name(key) for name, key in befores.items() if key is not None},
     )
 

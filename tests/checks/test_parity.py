@@ -20,7 +20,7 @@ def test_swapped_rows_fail(precision):
 
 
 def test_a_wrong_length_fails_in_fp32():
-    assert compare(2 * ROWS, ROWS, "fp32").shortfalls == ("a row is off by 100.0% of its length",)
+    assert compare(2 * ROWS, ROWS, "fp32").shortfalls == ("an embedding is off by 100.0% of its length",)
 
 
 def test_limits_follow_the_precision():

@@ -206,10 +206,9 @@ def test_bad_arguments_write_nothing(tiny_onnx, tmp_path, monkeypatch, options, 
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("backend", ["openvino", "tflite"])
-def test_the_way_to_tflite_is_from_the_original_and_not_through_another_export(tmp_path, backend):
-    with pytest.raises(InputError, match="Use the checkpoint or ONNX file"):
-        export(tiny.for_backend(backend, tmp_path), tmp_path / "b.tflite")
+def test_a_tflite_file_is_no_source(tmp_path):
+    with pytest.raises(InputError, match="Use the checkpoint, ONNX file or IR"):
+        export(tiny.for_backend("tflite", tmp_path), tmp_path / "b.tflite")
 
 
 def test_notes_with_local_paths_are_stripped(tiny_onnx, tmp_path):
