@@ -54,8 +54,8 @@ def test_under_a_cap_on_memory(tiny_onnx, model, tmp_path):
     tiny.onnx_file(tmp_path / "wide.onnx", size=(50_000, 50_000))
     tiny.onnx_file(tmp_path / "crowd.onnx", batch=10**7)
     calls = {
-        "reidrt.ReIDModel('wide.onnx')": "limits of 4096 a side",
-        "reidrt.ReIDModel('crowd.onnx')": "134,217,728 pixels a batch",
+        "reidrt.ReIDModel('wide.onnx')": "limits of 4096 per side",
+        "reidrt.ReIDModel('crowd.onnx')": "134,217,728 pixels per batch",
         "model.embed_boxes(np.broadcast_to(np.float32(9), (50000, 50000, 3)), [])": "limit of 134,217,728",
         "model.embed_boxes(frame, np.broadcast_to([0, 0, 9, 9], (10**9, 4)))": "limit of 100,000",
         "model('12000.png')": "12000 x 12000 pixels, above the limit",

@@ -46,7 +46,7 @@ def resolve_network(
     if max(size) > MAX_SIDE or description.batch.minimum * size[0] * size[1] > MAX_PIXELS:
         raise ModelError(
             f"{name} takes {description.batch.minimum} crop(s) of {size[0]} x {size[1]} at once, above the limits of "
-            f"{MAX_SIDE} per side and {MAX_PIXELS:,} pixels a batch. Export it with a smaller input."
+            f"{MAX_SIDE} per side and {MAX_PIXELS:,} pixels per batch. Export it with a smaller input."
         )
     return Network(
         files=files,

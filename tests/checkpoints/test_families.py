@@ -67,10 +67,12 @@ def test_matches_the_authors_network(name, architecture, variant):
 def test_lmbn_in_the_authors_spelling_runs_on_the_native_engine(tmp_path):
     weights = {key.replace("backbone.", "backone."): value for key, value in family_weights("lmbn_n").items()}
     (tmp_path / "a.pt").write_bytes(saved(tensors(weights)))
-    model = reidrt.ReIDModel(tmp_path / "a.pt", input_size=(80, 32))
+    model = reidrt.ReIDModel(tmp_path / "a.pt", input_size=(80, 32), precision="fp32")
     assert (model.info.backend, model.info.architecture, model.embedding_dim) == ("native", "lmbn_n", 3584)
     plain = reidrt.ReIDModel(tmp_path / "a.pt", input_size=(80, 32), backend="onnxruntime", max_batch=2)
     tiny.assert_rows(model(tiny.crops(3)), plain(tiny.crops(3)), atol=1e-5)
+    default = reidrt.ReIDModel(tmp_path / "a.pt", input_size=(80, 32))
+    assert (default(tiny.crops(3)) * plain(tiny.crops(3))).sum(axis=1).min() >= 0.99999
 
 
 def small_fastreid(rename=str, **more):
