@@ -55,9 +55,9 @@ def test_boxmots_own_networks_give_the_same_rows(tmp_path, name):
     path = tmp_path / f"{name}_market1501.pt"
     torch.save({key: torch.from_numpy(value) for key, value in weights.items()}, path)
     frame, boxes = tiny.frame(), np.float32([[5, 5, 40, 90], [60.5, 10, 95, 70], [100, 30, 149, 99]])
-    tiny.assert_rows(
-        reidrt.ReIDModel(path).get_features(boxes, frame), ReID(path).model.get_features(boxes, frame), 1e-5
-    )
+    theirs = ReID(path).model.get_features(boxes, frame)
+    tiny.assert_rows(reidrt.ReIDModel(path, precision="fp32").get_features(boxes, frame), theirs, 1e-5)
+    assert worst_cosine(reidrt.ReIDModel(path).get_features(boxes, frame), theirs) >= 0.99999
 
 
 def test_boxmot_users_get_the_same_vectors(data, reference):

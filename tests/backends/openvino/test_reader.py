@@ -26,9 +26,9 @@ def pooled(x):
     return ops.reduce_mean(x, [2, 3])
 
 
-def grouped_norm(x):
+def grouped_norm(x, groups=2):
     means = ops.reduce_mean(x, [2, 3], keep_dims=True)
-    normed = ops.mvn(ops.reshape(means, [0, 2, -1], True), [2], True, 1e-3, "inside_sqrt")
+    normed = ops.mvn(ops.reshape(means, [0, groups, -1], True), [2], True, 1e-3, "inside_sqrt")
     return x * ops.sigmoid(ops.reshape(normed, ops.shape_of(means), True) * weights(1, 8, 1, 1))
 
 
@@ -56,6 +56,7 @@ BODIES = {
     "layer norm": lambda x: ops.relu(ops.mvn(x, [1, 2, 3], True, 0.1, "inside_sqrt")),
     "other norms": lambda x: ops.mvn(x, [3], True, 0.1, "outside_sqrt") * ops.mvn(x, [-1], False, 1.0, "inside_sqrt"),
     "group norm": grouped_norm,
+    "groups of one": lambda x: grouped_norm(x, groups=8),
     "unit length": lambda x: ops.normalize_l2(x, [1], 0.5, "max") * ops.normalize_l2(x, [1], 0.5, "add"),
     "reductions": lambda x: (
         x * ops.reduce_l2(x, [1], True) + ops.reduce_max(x, [2], True) * ops.reduce_sum(x, [3], True)

@@ -187,6 +187,8 @@ def _normalize_l2(to: Translation, layer: Layer, x: Value, axes: Value) -> Value
 def _mean_variance_norm(to: Translation, layer: Layer, x: Value, axes: Value) -> Value:
     """Translate MVN, as an instance norm where it is one."""
     chosen = _axes(axes, len(x.shape))
+    if all(x.shape[axis] == 1 for axis in chosen):  # A lone value is its own mean. TensorRT refuses such a norm.
+        return to.op("Mul", x, _scalar(0))
     epsilon = float(layer.attributes["eps"])
     scales = _flag(layer, "normalize_variance")
     is_inside = _choice(layer, "eps_mode", "inside_sqrt", "outside_sqrt") == "inside_sqrt"
