@@ -23,7 +23,7 @@ from reidrt.identity.tracklets import FULL_EXPOSURE, Tracklet
 
 # The log-odds that a join needs in each round. The surest come first, so that later ones compare more crops.
 _LINKED_FLOORS = (8.6, 4.3)
-_OPEN_FLOORS = (2, 1, 0, 0, 0, 0, 0, 0)
+_OPEN_FLOORS = (2, 1, *[0] * 14)
 _LINK_COST = 1.05
 
 # The cost of a join grows with the log of the people, and with the log of newcomers per return.
@@ -51,8 +51,8 @@ _MIN_EXCHANGE_EVIDENCE = -2.0
 _LARGE_PAIR = 600
 _RETRY_SHARE = 0.05
 
-_BLOCK_VALUES = 1 << 20
-_BLOCK_PAIRS = 4096
+_BLOCK_VALUES = 1 << 19
+_BLOCK_PAIRS = 1024
 
 _Pair: TypeAlias = tuple[int, int]
 _Offer: TypeAlias = tuple[float, int, int, int, int]
@@ -68,8 +68,7 @@ class Census(NamedTuple):
 
 def cluster_tracklets(tracklets: Sequence[Tracklet], appearance: Appearance, strictness: float) -> Array:
     """Return a label for each tracklet, which those of one person share. Two in one frame never do."""
-    links = continuity_links(tracklets, tracker_trust(tracklets, appearance))
-    groups = Groups(tracklets, links, appearance)
+    groups = Groups(tracklets, continuity_links(tracklets, tracker_trust(tracklets, appearance)), appearance)
     joiner = _Joiner(groups, 1)
     joiner.join_linked()
     # Each camera comes first by itself. Nothing would stop a scrap from joining a stranger on another camera, and
@@ -112,12 +111,20 @@ class _Joiner:
     def join_by_appearance(self, others: Census, strictness: float, *, across_cameras: bool) -> None:
         groups = self._groups
         tracks = others.tracks + sum(member.track_count for member in groups.members)
-        for floor in _OPEN_FLOORS:
+
+        def run_round(floor: float, *, may_release: bool) -> int:
             people = others.people + float((groups.exposures[groups.alive()] / FULL_EXPOSURE).clip(0, 1).sum())
             self._open_to_all(Census(people, tracks), strictness, across_cameras=across_cameras)
-            joins = self._join_above(floor, may_release=True)
+            return self._join_above(floor, may_release=may_release)
+
+        for floor in _OPEN_FLOORS:
+            joins = run_round(floor, may_release=True)
             if floor == 0 and not joins + self._exchange():
-                break
+                return
+        # Releases and exchanges can undo each other for ever, and each tracklet that the last round released would
+        # count as a person. Rounds that only join must end, and give those tracklets their turn.
+        while run_round(0, may_release=False):
+            pass
 
     def _open_to_all(self, census: Census, strictness: float, *, across_cameras: bool) -> None:
         """Make each group a neighbour of those that look most like it, and set what a join with it costs."""
@@ -134,10 +141,10 @@ class _Joiner:
         count = min(_NEAREST, len(references))
         if not count:
             return
-        directions = groups.features.directions[references]
+        directions = groups.features(references).directions
         block_size = max(_BLOCK_VALUES // max(len(references), count * directions.shape[1]), 1)
         for block in np.split(seen, range(block_size, len(seen), block_size)):
-            cosines = groups.features.directions[block] @ directions.T
+            cosines = groups.features(block).directions @ directions.T
             cosines[block[:, None] == references] = -1
             nearest = np.argpartition(-cosines, count - 1, axis=1)[:, :count]
             pairs = np.column_stack([np.repeat(block, count), references[nearest.ravel()]])

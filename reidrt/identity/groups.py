@@ -9,7 +9,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.identity.appearance import Appearance, Observed
+from reidrt.identity.appearance import Appearance, Features, Observed
 from reidrt.identity.continuity import Links
 
 Span: TypeAlias = tuple[int, int, int]
@@ -40,7 +40,6 @@ class Groups:
         self.members = members
         self.appearance = appearance
         self.sums = appearance.sums(members)
-        self.features = appearance.features(self.sums)
         self.labels = list(range(len(members)))
         self.versions = [0] * len(members)
         self.links: list[dict[int, float]] = [{} for _ in members]
@@ -58,8 +57,11 @@ class Groups:
     def exposures(self) -> Array:
         return self.sums[:, -1]
 
+    def features(self, groups: Array) -> Features:
+        return self.appearance.features(self.sums[groups])
+
     def evidence(self, firsts: Array, seconds: Array) -> Array:
-        return self.appearance.evidence(self.features.at(firsts), self.features.at(seconds))
+        return self.appearance.evidence(self.features(firsts), self.features(seconds))
 
     def neighbouring_pairs(self) -> list[tuple[int, int]]:
         return [(first, second) for first, own in enumerate(self.neighbours) for second in own if first < second]
@@ -145,6 +147,4 @@ class Groups:
 
     def _set_sum(self, group: int, value: Array) -> None:
         self.sums[group] = value
-        for column, new in zip(self.features, self.appearance.features(value), strict=True):
-            column[group] = new
         self.versions[group] += 1

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import reidrt
+from reidrt.identity import clustering
 from reidrt.identity.appearance import Appearance, unit_length
 from reidrt.identity.clustering import cluster_tracklets
 from reidrt.identity.tracklets import TrackCutter
@@ -55,6 +56,24 @@ def test_no_frame_has_a_label_twice_whatever_the_tracks(seed):
 
     found = labelled(frames(), random.normal(size=(3, 32)), 0.5)
     assert len({(number, label) for number, label, _ in found}) == len(found)
+
+
+def test_what_is_left_when_the_rounds_run_out_does_not_count_as_people(monkeypatch):
+    """Hours of footage use up the rounds. Here there is only one, for four people of whom two look alike."""
+    monkeypatch.setattr(clustering, "_OPEN_FLOORS", (0,))
+    random = np.random.default_rng(0)
+
+    def frames():
+        for visit in range(100):
+            people = random.permutation(4)[:3]
+            for step in range(12):
+                boxes = [[10 * step + left, 0, 10 * step + left + 40, 100] for left in (0, 300, 600)]
+                yield boxes, range(3 * visit, 3 * visit + 3), people
+            yield [], [], []
+
+    looks = np.random.default_rng(1).normal(size=(4, 128)) + 1
+    looks[1] = 0.4 * looks[0] + 0.6 * looks[1]
+    assert len({label for _, label, _ in labelled(frames(), looks, 0.8)}) == 4
 
 
 def test_perfect_tracks_of_twins_stay_as_they_are():
