@@ -124,7 +124,10 @@ def _show_people(result: PeopleResult) -> None:
     """Show the count, and then those who stayed longest."""
     count = len(result.people)
     if not count:
-        show("Found nobody. Very small people, and those seen from straight above, need another --detector.")
+        show(
+            "Found nobody. Whoever is in view for less than --min-seconds is left out. "
+            "Very small people, and those seen from straight above, need another --detector."
+        )
         return
     on_several = sum(len(person.sightings) > 1 for person in result.people)
     shared = f", of whom {on_several} on more than one camera" if len(result.cameras) > 1 else ""

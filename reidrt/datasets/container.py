@@ -23,6 +23,8 @@ _MAX_OVERHEAD_BYTES = 2048
 _AVI_CHUNK_BYTES = 8
 _MAX_STEP_FRAMES = 1.75  # Containers round their times.
 _MAX_REORDERED_FRAMES = 8
+_NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
+_UNKNOWN_AVI_FRAMES = 1 << 30  # What FFmpeg writes into a pipe.
 
 # `skipped` is the most unread bytes before one of the packets, of any stream, since the frame before.
 _FRAME = np.dtype([("stamp", "i8"), ("is_key", "?"), ("is_corrupt", "?"), ("skipped", "i8")])
@@ -54,6 +56,30 @@ def packets_of(container: InputContainer) -> Iterator[Packet[Any] | None]:
     with suppress(av.FFmpegError, IndexError):
         yield from (packet for packet in container.demux() if packet.size)
     yield None
+
+
+def has_times(container: InputContainer) -> bool:
+    """Tell whether frames have times. A raw stream's are made up by the decoder."""
+    return not (container.format.flags & _NO_TIMESTAMPS or container.format.name.endswith(("_pipe", "image2")))
+
+
+def missing_seconds(path: Path) -> float:
+    """Return how much earlier a file ends than it says, as after a copy that was cut short. 0 if it does not say."""
+    with open_container(path) as container:
+        if not (has_times(container) and container.duration):
+            return 0
+        stream = container.streams.video[0]
+        if container.format.name == "avi":  # FFmpeg shortens its duration by the share of the bytes that is missing.
+            stated_end = float(stream.frames * (stream.time_base or 0)) if stream.frames < _UNKNOWN_AVI_FRAMES else 0
+        elif container.format.name == "matroska,webm":  # Its duration counts from 0, wherever it starts.
+            stated_end = container.duration / 1e6
+        else:
+            stated_end = ((container.start_time or 0) + container.duration) / 1e6
+        ends = (
+            ((packet.pts or packet.dts or 0) + (packet.duration or 0)) * float(packet.time_base or 0)
+            for packet in filter(None, packets_of(container))
+        )
+        return max(stated_end - max(ends, default=0), 0)
 
 
 def survey(path: Path) -> tuple[int, int | None]:

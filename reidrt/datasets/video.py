@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from reidrt.arrays import Pixels
-from reidrt.datasets.container import open_container, packets_of, survey
+from reidrt.datasets.container import has_times, open_container, packets_of, survey
 from reidrt.datasets.detections import Detections
 from reidrt.errors import InputError, warn
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from av import VideoFrame
 
 _DECODING_ORDER_FORMATS = ("avi", "asf")  # They store when a frame is decoded, and not when it is shown.
-_NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 
 
 class Video:
@@ -29,14 +28,18 @@ class Video:
 
     Args:
         trusts_count: Take the frames as they decode, even where some are lost.
+
+    Attributes:
+        undecodable: With `trusts_count`, how many frames were passed over on the way to the latest one.
     """
 
     def __init__(self, path: Path, trusts_count: bool = False) -> None:
         from av.video.reformatter import VideoReformatter
 
         self.path = path
+        self.undecodable = 0
         self._trusts_count = trusts_count
-        self._decoder: Iterator[tuple[VideoFrame, float]] | None = None
+        self._decoder: Iterator[tuple[VideoFrame | None, float]] | None = None
         self._position = -1
         self._current: VideoFrame | None = None
         self._time = 0.0
@@ -55,10 +58,8 @@ class Video:
         return self.path.name
 
     def has_times(self) -> bool:
-        """Tell whether frames have times. A raw stream's are made up by the decoder."""
         with open_container(self.path) as container:
-            is_raw = container.format.flags & _NO_TIMESTAMPS
-            return not (is_raw or container.format.name.endswith(("_pipe", "image2")))
+            return has_times(container)
 
     def check(self, detections: Detections) -> tuple[int, tuple[int, int] | None]:
         """Refuse detections on frames that are not there, and return the number of frames and their (height, width)."""
@@ -114,11 +115,19 @@ class Video:
 
     def _advance_to(self, position: int) -> None:
         if self._decoder is None or position < self._position:
-            self._decoder = _timed_frames(self.path, self._trusts_count)
+            self._decoder = _timed_frames(self.path)
             self._position = -1
             self._time = 0.0
+            self.undecodable = 0
         while self._position < position and (decoded := next(self._decoder, None)):
-            self._current, self._step = decoded
+            frame, step = decoded
+            if frame is None:
+                if not self._trusts_count:
+                    self._decoder = None
+                    raise _lost_frames(self.path, self._position + 1)
+                self.undecodable += 1
+                continue
+            self._current, self._step = frame, step
             self._position += 1
             if self._position:
                 self._time += self._step
@@ -127,8 +136,11 @@ class Video:
                 self._degrees = -self._current.rotation % 360 if self._current.rotation % 90 == 0 else 0
 
 
-def _timed_frames(path: Path, trusts_count: bool) -> Iterator[tuple[VideoFrame, float]]:
-    """Yield each frame with the seconds since the one before. Where a time is missing or goes back, the rate holds."""
+def _timed_frames(path: Path) -> Iterator[tuple[VideoFrame | None, float]]:
+    """Yield each frame with the seconds since the one before, and None for a frame that cannot be decoded.
+
+    Where a time is missing or goes back, the rate holds.
+    """
     import av
 
     with open_container(path) as container:
@@ -136,13 +148,13 @@ def _timed_frames(path: Path, trusts_count: bool) -> Iterator[tuple[VideoFrame, 
         stream.thread_type = "AUTO"
         steps = [float(1 / (stream.guessed_rate or 25))] * 2
         previous = None
-        count = 0
+        has_begun = False
         for packet in packets_of(container):
             try:
                 frames = stream.decode(packet) if packet is None or packet.stream is stream else []
-            except av.FFmpegError as error:
-                if count and packet and not trusts_count:  # A stream may well begin with frames that need earlier ones.
-                    raise _lost_frames(path, count) from error
+            except av.FFmpegError:
+                if has_begun and packet:  # A stream may well begin with frames that need earlier ones.
+                    yield None, 0
                 continue
             for frame in frames:
                 stamp = frame.dts if container.format.name in _DECODING_ORDER_FORMATS else frame.pts
@@ -151,7 +163,7 @@ def _timed_frames(path: Path, trusts_count: bool) -> Iterator[tuple[VideoFrame, 
                 else:
                     steps = [min(steps)] * 2  # The shorter, in case the last was a gap.
                 previous = stamp
-                count += 1
+                has_begun = True
                 yield frame, steps[-1]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from reidrt.datasets import Video, is_image, require_recording
-from reidrt.datasets.container import survey
+from reidrt.datasets.container import missing_seconds, survey
 from reidrt.errors import InputError, warn
 from reidrt.files import user_path
 
@@ -21,6 +21,7 @@ Start: TypeAlias = str | datetime.datetime | datetime.time
 
 _ANY_DAY = datetime.date(2000, 1, 1)
 _HALF_DAY_SECONDS = 12 * 3600
+_MIN_MISSING_SECONDS = 2.0  # Not every container says how long its last frame is shown.
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,8 @@ def _frame_count(path: Path, frame_rate: float | None) -> int:
     count, intact = survey(path)
     if intact is not None:
         warn(f"{path} is damaged and has lost frames after its first {intact}. Later times may be too early.")
+    elif (missing := missing_seconds(path)) > _MIN_MISSING_SECONDS:
+        warn(f"{path} is cut short or damaged: at least its last {missing:.0f} seconds cannot be read.")
     return count
 
 

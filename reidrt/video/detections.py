@@ -14,6 +14,7 @@ import numpy as np
 from reidrt import cache
 from reidrt.arrays import Array
 from reidrt.datasets import Video
+from reidrt.errors import warn
 from reidrt.files import digest
 from reidrt.video.cameras import Camera
 from reidrt.video.detectors import Detector
@@ -23,11 +24,15 @@ MAX_INTERVAL = 0.105
 
 
 class Sample(NamedTuple):
-    """One frame's detections. The last sample of a video has none, and the position and time of its end."""
+    """One frame's detections. The last sample of a video has none, and the position and time of its end.
+
+    `undecodable` is the number of frames that were passed over in the whole video. Only the last sample has it.
+    """
 
     position: int
     time: float
     boxes: Array | None
+    undecodable: int = 0
 
 
 def detect(
@@ -40,16 +45,23 @@ def detect(
         for sample in _replayed(journal):
             yield sample
             if sample.boxes is None:
+                _warn_of_damage(camera, sample)
                 return
             done = sample.position
         progress(done + 1)
         with closing(Video(camera.path, trusts_count=True)) as video:
             for sample in _detected(video, detector, frame_rate, threads, done):
                 boxes = None if sample.boxes is None else sample.boxes.tolist()
-                journal.write(json.dumps([sample.position, sample.time, boxes]).encode() + b"\n")
+                journal.write(json.dumps(sample._replace(boxes=boxes)).encode() + b"\n")
                 journal.flush()
                 progress(sample.position)
                 yield sample
+        _warn_of_damage(camera, sample)
+
+
+def _warn_of_damage(camera: Camera, last: Sample) -> None:
+    if last.undecodable > 1:  # A recording that was stopped may end in half a frame.
+        warn(f"{camera.path} is damaged: {last.undecodable} frames cannot be decoded, so nobody is found in them.")
 
 
 def _replayed(journal: BinaryIO) -> Iterator[Sample]:
@@ -57,8 +69,9 @@ def _replayed(journal: BinaryIO) -> Iterator[Sample]:
     end = 0
     with suppress(ValueError, TypeError):
         while (line := journal.readline()).endswith(b"\n"):
-            position, time, boxes = json.loads(line)
-            sample = Sample(int(position), float(time), None if boxes is None else np.reshape(boxes, (-1, 5)))
+            position, time, boxes, undecodable = json.loads(line)
+            boxes = None if boxes is None else np.reshape(boxes, (-1, 5))
+            sample = Sample(int(position), float(time), boxes, int(undecodable))
             end += len(line)
             yield sample
     journal.seek(end)
@@ -89,4 +102,4 @@ def _detected(video: Video, detector: Detector, frame_rate: float | None, thread
                 yield oldest()
         while pending:
             yield oldest()
-    yield Sample(position + 1, previous + (step or MAX_INTERVAL), None)
+    yield Sample(position + 1, previous + (step or MAX_INTERVAL), None, video.undecodable)

@@ -42,7 +42,7 @@ def track(samples: Iterable[Sample], sure_score: float) -> Tracks:
     tracker = _tracker(float(np.median(np.diff([sample.time for sample in first]))), sure_score)
     rows = array("d")
     clock = array("d")
-    for position, time, boxes in itertools.chain(first, rest):
+    for position, time, boxes, _ in itertools.chain(first, rest):
         clock.extend((position, time))
         if boxes is None:
             continue

@@ -1,6 +1,7 @@
 """`find_people` on drawn videos, in which it is known who is who."""
 
 import datetime
+import re
 
 import numpy as np
 import pytest
@@ -110,6 +111,43 @@ def test_a_photo_without_one_clear_person_is_refused_before_the_work(find, door,
 def test_a_video_with_nobody_in_it(find, tmp_path, frames):
     result = find(media.encoded(tmp_path / "a.mp4", [story.scene([])] * frames), find=story.PEOPLE[0])
     assert (result.people, result.tracks["a"].shape, result.searches[0].match) == ((), (0, 7), None)
+
+
+def walk(path):
+    """Write twenty seconds of one person, in an MP4 with its index first, as cameras and web servers have it."""
+    import av
+
+    source = media.encoded(path.with_name("plain.mp4"), [story.scene([(0, n % 100, 60)]) for n in range(500)], bf="0")
+    options = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
+    with av.open(str(source)) as plain, av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream_from_template(plain.streams.video[0])
+        for packet in plain.demux():
+            if packet.size:
+                packet.stream = stream
+                container.mux(packet)
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".flv"])
+def test_a_video_that_is_cut_short_says_what_is_lost(find, tmp_path, suffix):
+    path = walk(tmp_path / f"a{suffix}")
+    assert find(path).times["a"][-1] == pytest.approx(20)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.warns(reidrt.ReIDWarning, match="cut short") as caught:
+        result = find(path)
+    missing = int(re.search(r"last (\d+) seconds", str(caught[0].message))[1])
+    assert len(result.people) == 1 and missing + result.times["a"][-1] == pytest.approx(20, abs=0.6)
+
+
+def test_frames_that_cannot_be_decoded_are_reported_on_each_run(find, tmp_path):
+    path = walk(tmp_path / "a.mp4")
+    content = bytearray(path.read_bytes())
+    tenth = len(content) // 10
+    content[6 * tenth : 7 * tenth] = bytes(tenth)
+    path.write_bytes(content)
+    for _ in range(2):
+        with pytest.warns(reidrt.ReIDWarning, match=r"\d\d frames cannot be decoded"):
+            assert find(path).times["a"][-1] == pytest.approx(20)
 
 
 def test_frames_without_times_need_a_rate(find, tmp_path):
