@@ -6,6 +6,7 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.identity.people import STRETCH
+from reidrt.identity.tracklets import DEFAULT_FRAME_SECONDS, OutageWatch
 
 _MAX_FILLED_SECONDS = 1.0
 _MAX_HEIGHTS_PER_SECOND = 3.0  # Nobody runs faster, so a gap across which a box leaps further is left open.
@@ -38,12 +39,27 @@ def filled(rows: Array, times: Array) -> Array:
 def stretches_by_person(rows: Array, times: Array) -> dict[int, Array]:
     """Find each person's unbroken runs of frames. `times` has each frame's time, and then that of the video's end."""
     frames, ids = rows[np.lexsort((rows[:, 0], rows[:, 1])), :2].astype(np.int64).T
-    firsts = np.flatnonzero((np.diff(ids, prepend=-1) != 0) | (np.diff(frames, prepend=-1) != 1))
+    ends = _frame_ends(times)
+    follows_outage = np.append(False, ends < times[1:])[frames - 1]
+    firsts = np.flatnonzero((np.diff(ids, prepend=-1) != 0) | (np.diff(frames, prepend=-1) != 1) | follows_outage)
     stretches = np.empty(len(firsts), STRETCH)
     stretches["first_frame"] = frames[firsts]
     stretches["frames"] = np.diff(firsts, append=len(frames))
     stretches["last_frame"] = stretches["first_frame"] + stretches["frames"] - 1
     stretches["start"] = times[stretches["first_frame"] - 1]
-    stretches["end"] = times[stretches["last_frame"]]
+    stretches["end"] = ends[stretches["last_frame"] - 1]
     people, starts = np.unique(ids[firsts], return_index=True)
     return dict(zip(people.tolist(), np.split(stretches, starts[1:]), strict=False))
+
+
+def _frame_ends(times: Array) -> Array:
+    """Return when each frame ends. That is at the next one, unless the camera stopped recording in between."""
+    ends = times[1:].copy()
+    outages = OutageWatch()
+    usual_step = DEFAULT_FRAME_SECONDS
+    for position, step in enumerate(np.diff(times).tolist()):
+        if outages.is_outage(step):
+            ends[position] = times[position] + min(usual_step, step)
+        else:
+            usual_step = step
+    return ends

@@ -10,7 +10,7 @@ import reidrt
 from reidrt.identity.people import Person, Visit
 from reidrt.video import open_detector
 from reidrt.video.detectors.detector import Detector
-from reidrt.video.rows import filled
+from reidrt.video.rows import filled, stretches_by_person
 from reidrt.video.summaries import most_in_view, moves_of
 from tests.support import media, story
 from tests.support.detectors import detector_file
@@ -111,6 +111,23 @@ def test_a_photo_without_one_clear_person_is_refused_before_the_work(find, door,
 def test_a_video_with_nobody_in_it(find, tmp_path, frames):
     result = find(media.encoded(tmp_path / "a.mp4", [story.scene([])] * frames), find=story.PEOPLE[0])
     assert (result.people, result.tracks["a"].shape, result.searches[0].match) == ((), (0, 7), None)
+
+
+@pytest.mark.parametrize("step", [100, 40, 17])
+@pytest.mark.parametrize("frames_before", [120, 121, 122])
+def test_time_that_a_camera_did_not_record_is_no_time_in_view(find, tmp_path, step, frames_before):
+    """A camera that records on motion leaves gaps."""
+    numbers = np.arange(240)
+    milliseconds = step * numbers + 600_000 * (numbers >= frames_before)
+    frames = [story.scene([(0, number // 2, 60)]) for number in numbers]
+    (person,) = find(media.encoded(tmp_path / "a.mkv", frames, milliseconds=milliseconds)).people
+    assert len(person.visits) == 2
+    assert person.seconds == pytest.approx(240 * step / 1000, abs=0.35)
+
+
+def test_a_frame_of_a_time_lapse_lasts_until_the_next():
+    rows = np.array([[frame, 1, 0, 0, 20, 40, 1] for frame in range(3, 9)])
+    assert stretches_by_person(rows, 5.0 * np.arange(11))[1][["start", "end"]].tolist() == [(10, 40)]
 
 
 def walk(path):
