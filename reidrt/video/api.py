@@ -23,7 +23,7 @@ from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery, opened
 from reidrt.video.cameras import Camera, Clock, PathLike, Start, Videos, open_cameras
 from reidrt.video.detections import detect
-from reidrt.video.detectors import open_detector
+from reidrt.video.detectors import Detector, open_detector
 from reidrt.video.extra import require_extra
 from reidrt.video.rows import filled, stretches_by_person
 from reidrt.video.search import Search, read_photo, search
@@ -94,15 +94,11 @@ def find_people(
             count = _counter("Detecting", camera, cameras, progress)
             with closing(detect(camera, finder, options.frame_rate, embedder.info.threads, count)) as samples:
                 tracks[camera.name] = track(samples, finder.sure_score)
-        sure_score = finder.sure_score
-        del finder  # Linking can use its memory.
         recordings = {}
         for camera in cameras:
             count = _counter("Linking", camera, cameras, progress)
             recordings[camera.name] = _recording_of(camera, tracks[camera.name], embedder, options, count)
-        clusters = cluster_recordings(
-            embedder, recordings, options, vouches=_score_rule(recordings, tracks, sure_score)
-        )
+        clusters = cluster_recordings(embedder, recordings, options, vouches=_score_rule(recordings, tracks, finder))
         linked = describe_clusters(embedder, recordings, clusters, names, options.strictness)
     times = {camera.name: tracks[camera.name].times + camera.start for camera in cameras}
     rows = {name: _people_rows(own, linked.ids[name], len(linked.people)) for name, own in tracks.items()}
@@ -133,12 +129,12 @@ def _recording_of(
 
 
 def _score_rule(
-    recordings: Mapping[str, Recording], tracks: Mapping[str, Tracks], sure_score: float
+    recordings: Mapping[str, Recording], tracks: Mapping[str, Tracks], detector: Detector
 ) -> Callable[[Sequence[Tracklet]], bool]:
     """Return a test of whether the detector was sure of some tracklets on average. It seldom is of a chair."""
     margins: dict[Tracklet, float] = {}
     for name, recording in recordings.items():
-        sums = np.bincount(recording.owners, tracks[name].rows[:, 6] - sure_score)
+        sums = np.bincount(recording.owners, tracks[name].rows[:, 6] - detector.sure_score)
         margins.update(zip(recording.tracklets, sums.tolist(), strict=True))
     return lambda group: sum(margins[tracklet] for tracklet in group) >= 0
 
