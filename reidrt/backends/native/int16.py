@@ -12,11 +12,10 @@ import numpy as np
 from reidrt.backends.interface import NotConvertibleError
 from reidrt.backends.native import catalog
 from reidrt.backends.native.layers import Layer, View, in_running_order
-from reidrt.backends.native.plan import blocks
 
 # Quantising costs a pass over the input, and a reduction per row. Below these sizes the products do not pay for that.
 _MIN_INPUT_CHANNELS = 16
-_MIN_OUTPUT_BLOCKS = 2
+_MIN_OUTPUT_CHANNELS = 9
 _MIN_WIDTH = 4
 # The more weights share a sum's 32 bits, the fewer each has. Beyond this many they would have about seven.
 _MAX_INPUT_CHANNELS = 1024
@@ -24,9 +23,7 @@ _MAX_INPUT_CHANNELS = 1024
 
 def use_int16(results: list[Layer], lanes: int) -> None:
     """Change the fused layers that lead to the results, in place. Raise NotConvertibleError if none gains."""
-    gaining = {
-        sources: layers for sources, layers in pointwise_readers(results).items() if _gains(sources, layers, lanes)
-    }
+    gaining = {sources: layers for sources, layers in pointwise_readers(results).items() if _gains(sources, layers)}
     if not gaining:
         raise NotConvertibleError("none of its layers would gain")
     for sources, layers in gaining.items():
@@ -42,11 +39,11 @@ def pointwise_readers(results: list[Layer]) -> dict[tuple[View, ...], list[Layer
     return readers
 
 
-def _gains(sources: tuple[View, ...], layers: list[Layer], lanes: int) -> bool:
+def _gains(sources: tuple[View, ...], layers: list[Layer]) -> bool:
     channels = sum(len(source.channels) for source in sources)
-    output_blocks = sum(blocks(layer.channels, lanes) for layer in layers)
+    has_enough_outputs = sum(layer.channels for layer in layers) >= _MIN_OUTPUT_CHANNELS
     is_wide = layers[0].width >= _MIN_WIDTH
-    return is_wide and output_blocks >= _MIN_OUTPUT_BLOCKS and _MIN_INPUT_CHANNELS <= channels <= _MAX_INPUT_CHANNELS
+    return is_wide and has_enough_outputs and _MIN_INPUT_CHANNELS <= channels <= _MAX_INPUT_CHANNELS
 
 
 def convert_pointwise(sources: tuple[View, ...], layers: list[Layer], lanes: int) -> None:

@@ -30,10 +30,14 @@ INLINE void tile(const Window *window, int x, int pixels, int stride, int activa
     UNROLLED for (int i = 0; i < SIDE; i++) {
         const Vector *row = window->rows[i] + (ptrdiff_t)x * stride;
         const Vector *taps = window->taps[i];
-        UNROLLED for (int p = 0; p <= last; p++) {
-            if (p > 0) sums[p - 1] = multiply_add(row[(p - 1) * stride + 1], taps[2], sums[p - 1]);
-            sums[p] = multiply_add(row[(ptrdiff_t)p * stride], taps[1], sums[p]);
-            if (p < last) sums[p + 1] = multiply_add(row[(p + 1) * stride - 1], taps[0], sums[p + 1]);
+        UNROLLED for (int column = 0; column <= last * stride; column++) {
+            Vector value = row[column];
+            IN_REGISTER(value);
+            UNROLLED for (int tap = 0; tap < SIDE; tap++) {
+                const int center = column + 1 - tap;  // Of the window that has this column under this tap.
+                if (center < 0 || center > last * stride || center % stride) continue;
+                sums[center / stride] = multiply_add(value, taps[tap], sums[center / stride]);
+            }
         }
     }
     UNROLLED for (int p = 0; p < pixels; p++) output[x + p] = activated(sums[p], activation);

@@ -19,6 +19,13 @@
 // Hides where a pointer points. GCC would keep values from one turn of a loop for the next, on the stack.
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
+// Keeps a loaded value in a register. GCC would load it again for each use, which is slower with 512-bit vectors.
+#ifdef __AVX512F__
+#define IN_REGISTER(value) __asm__("" : "+v"(value))
+#else
+#define IN_REGISTER(value)
+#endif
+
 // Has a value computed before any later load. Clang would load ahead, and with 16 registers spill a sum to do so.
 #if defined(__clang__) && defined(__AVX2__) && !defined(__AVX512F__)
 #define IN_ORDER(value) __asm__ volatile("" : "+x"(value) : : "memory")
