@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,13 @@ class Video:
     def has_times(self) -> bool:
         with open_container(self.path) as container:
             return has_times(container)
+
+    def pixel_aspect(self) -> Fraction:
+        """Return the width over the height at which a player shows one pixel of `frame`."""
+        self._decoded(0)
+        with open_container(self.path) as container:
+            stored = container.streams.video[0].sample_aspect_ratio or Fraction(1)
+        return 1 / stored if self._degrees % 180 else stored
 
     def check(self, detections: Detections) -> tuple[int, tuple[int, int] | None]:
         """Refuse detections on frames that are not there, and return the number of frames and their (height, width)."""

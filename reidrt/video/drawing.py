@@ -50,6 +50,7 @@ def draw_video(result: PeopleResult, camera: Camera, target: Path, progress: Cal
         stream.height = height + height % 2  # The pixel format needs even sides.
         stream.width = width + width % 2
         stream.pix_fmt = "yuv420p"
+        stream.codec_context.sample_aspect_ratio = video.pixel_aspect()
         stream.codec_context.time_base = Fraction(1, _TICKS_PER_SECOND)
         for position in range(count):
             pixels = cv2.copyMakeBorder(video.frame(position), 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)

@@ -2,7 +2,9 @@
 
 import csv
 import shutil
+import struct
 import sys
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -41,6 +43,19 @@ def test_it_writes_its_files_and_replaces_them_on_the_next_run(people, tmp_path,
     second = people("door.mp4", "-o", folder, "--start", "9:30", "--json")
     assert second.json()["people"] == 2 and "from an earlier run" in second.err
     assert "1,,door,09:30:00.080,09:30:01.400,1.320" in (folder / "visits.csv").read_text()
+
+
+@pytest.mark.parametrize(("is_turned", "wanted"), [(False, 2), (True, Fraction(1, 2))])
+def test_a_drawn_video_keeps_the_shape_of_its_pixels(people, tmp_path, is_turned, wanted):
+    path = media.encoded(tmp_path / "wide.mp4", [story.scene([])] * 5, **{"x264-params": "sar=2/1"})
+    if is_turned:
+        content = path.read_bytes()
+        matrix = content.index(b"tkhd") + 44
+        quarter_turn = struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30)
+        path.write_bytes(content[:matrix] + quarter_turn + content[matrix + 36 :])
+    assert people("wide.mp4", "-o", "out", "--draw").status == 0
+    with av.open(tmp_path / "out/wide.people.mp4") as drawn:
+        assert drawn.streams.video[0].sample_aspect_ratio == wanted
 
 
 def test_names_stay_text(people, tmp_path):
