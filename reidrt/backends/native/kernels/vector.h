@@ -20,7 +20,7 @@
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 // Keeps a loaded value in a register. GCC would load it again for each use, which is slower with 512-bit vectors.
-#ifdef __AVX512F__
+#if defined(__AVX512F__) && defined(__AVX2__)  // The tests' stand-in for AVX-512 has no such registers, nor AVX2.
 #define IN_REGISTER(value) __asm__("" : "+v"(value))
 #else
 #define IN_REGISTER(value)
