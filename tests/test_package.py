@@ -35,6 +35,7 @@ def test_telemetry_is_off_unless_the_user_has_chosen(given, used):
     assert output_of(code, ORT_DISABLE_TELEMETRY=given, OPENVINO_TELEMETRY_OPTOUT=given) == used
 
 
+@pytest.mark.slow
 def test_a_local_model_is_silent_offline_and_light_when_warm(tmp_path, cache):
     code = f"""if True:
         import os, sys, warnings, cv2, reidrt

@@ -18,6 +18,7 @@ from tests.support.torch_files import checkpoint_file
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "tflite", "opencv"])
+@pytest.mark.slow
 def test_loading_and_closing_leaves_no_thread_or_lane(tiny_onnx, backend):
     before, lanes = set(threading.enumerate()), weakref.WeakSet()
     for _ in range(20):
@@ -134,10 +135,13 @@ def test_no_interrupt_keeps_a_model_from_closing(tiny_onnx):
         with reidrt.ReIDModel(tiny_onnx) as model:
             for _ in range(1000):
                 with pytest.raises(KeyboardInterrupt):
-                    signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0002, 0.002))
+                    # It repeats, since Python drops an interrupt that arrives inside a finaliser.
+                    signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0002, 0.002), 5)
                     while True:
                         model.embed(crops)
+            signal.setitimer(signal.ITIMER_REAL, 0)
             tiny.assert_rows(model.embed(crops), tiny.expected(crops))
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)
     assert set(threading.enumerate()) <= before

@@ -1,6 +1,8 @@
 import ast
 import shutil
 
+import pytest
+
 from reidrt.backends.registry import BACKENDS, FORMATS, backend_named, format_named
 from tests.support import manual
 from tests.support.processes import ROOT, python
@@ -23,6 +25,7 @@ def test_no_code_outside_the_back_ends_compares_a_runtimes_name():
     assert found == []
 
 
+@pytest.mark.slow
 def test_a_back_end_is_added_as_the_manual_says(tiny_onnx, tmp_path):
     package = shutil.copytree(ROOT / "reidrt", tmp_path / "reidrt")
     page = ROOT / "docs/development.md"

@@ -25,6 +25,7 @@ def test_matches_the_authors_network(name):
 
 
 @pytest.mark.parametrize("name", ["osnet_ibn_x0_5", "osnet_ain_x0_75", "resnet34", "resnet101", "mobilenetv2_x1_0"])
+@pytest.mark.slow
 def test_a_valid_graph_with_norms_folded_and_an_open_batch(name):
     result = built(random_weights(name))
     onnx.checker.check_model(bytes(result.content), full_check=True)

@@ -137,6 +137,7 @@ def test_all_that_is_assumed_is_said_once_and_can_be_settled(tmp_path, capsys):
     [(129, (256, 128)), (211, (256, 128)), (257, (256, 256)), (442, (256, 256)), (193, (384, 128))],
 )
 @pytest.mark.parametrize("name", [CLIP_SIE, JPM])
+@pytest.mark.slow
 def test_a_transformers_size_and_stride_follow_from_its_positions(name, positions, size):
     result = built(small_vit(name, positions))
     onnx.checker.check_model(bytes(result.content), full_check=True)
@@ -195,6 +196,7 @@ def test_exports_to_every_format(tmp_path, family):
         (lambda: small_fastreid(**{"heads.pool_layer.p": np.float32([3])}), {"Pow", "Clip", "GlobalAveragePool"}),
     ],
 )
+@pytest.mark.slow
 def test_norms_and_gem_stay_in_fp32(tmp_path, weights, operators):
     (tmp_path / "a.pt").write_bytes(saved(tensors(weights())))
     graph = onnx.load(reidrt.export(tmp_path / "a.pt", tmp_path / "a.onnx", precision="fp16", check=False).path).graph
@@ -225,6 +227,7 @@ def test_clip_reid_loads_in_bounded_memory(tmp_path, cache):
 
 
 @pytest.mark.filterwarnings("ignore:.*sees everyone alike", "ignore:.*so this is assumed")
+@pytest.mark.slow
 def test_what_has_two_published_values_is_asked(tmp_path):
     (tmp_path / "agw.pt").write_bytes(saved(tensors(family_weights("fastreid_sbs_R50-ibn"))))
     with pytest.raises(InputError, match=r"AGW.*SBS.*input_size=\(256, 128\)"):

@@ -70,6 +70,7 @@ def test_any_suffix(tmp_path, name):
         ({"state_dict": under("ema.", OTHERS) | under("model.")}, "state_dict/model", "state_dict/ema"),
     ],
 )
+@pytest.mark.slow
 def test_of_two_sets_one_is_named(plain, root, first, second):
     content = saved(root)
     result = from_bytes(content)

@@ -116,6 +116,7 @@ def test_a_sensitive_layer_stays_in_float(tmp_path):
     assert report.parity.worst_cosine >= 0.99 and 0.5 <= report.int8_share < 1
 
 
+@pytest.mark.slow
 def test_a_quantised_model_that_sees_nothing_is_never_written(tmp_path, monkeypatch):
     monkeypatch.setattr(int8, "_BUDGET", 99)  # Every layer, as the quantisers' defaults have it.
     source, options = outlier_network(tmp_path / "a.onnx"), {"precision": "int8", "calibration": tiny.crops(40)}

@@ -45,6 +45,7 @@ def test_a_near_perfect_match_outweighs_any_number_of_candidates():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_no_frame_has_a_label_twice_whatever_the_tracks(seed):
     random = np.random.default_rng(seed)
 

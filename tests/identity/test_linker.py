@@ -84,6 +84,7 @@ def test_time_on_two_cameras_at_once_counts_once(model):
     assert (person.frames, person.seconds, len(person.sightings)) == (30, pytest.approx(3), 2)
 
 
+@pytest.mark.slow
 def test_its_memory_is_bounded(model):
     linker, frame, sizes = Linker(model, max_people=5), tiny.frame(), []
     tracemalloc.start()

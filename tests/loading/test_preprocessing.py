@@ -162,6 +162,7 @@ def random_spelling(seed):
 
 
 @pytest.mark.parametrize("seed", range(45))
+@pytest.mark.slow
 def test_any_spelling_of_a_normalisation_is_found(tmp_path, seed):
     head, preprocessing = random_spelling(seed)
     path = tiny.for_backend("openvino" if seed >= 36 else "onnxruntime", tmp_path, head=head)

@@ -38,6 +38,7 @@ def test_it_is_found(data, reference, tmp_path, name, weights, preset):
     assert model.info.preprocess_source == "measured" and "drawn figures" in model.info.preprocess_reason
 
 
+@pytest.mark.slow
 def test_the_verdict_is_cached_and_holds_for_inspect_and_export(data, tmp_path, capsys, monkeypatch):
     path = folded(data / "models/osnet_msmt17_dynamic.onnx", "unit", tmp_path / "a.onnx")
     assert reidrt_command(capsys, "inspect", path, "--json").json()["preprocess_source"] == "measured"

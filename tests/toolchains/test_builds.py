@@ -3,6 +3,7 @@
 These need GCC, Clang's tools, qemu-user and ziglang. .ci/run installs them.
 """
 
+import functools
 import itertools
 import re
 import subprocess
@@ -27,9 +28,12 @@ from tests.support.processes import ROOT
 SUPPORT = ROOT / "tests/support/native"
 ZIG = [sys.executable, "-m", "ziglang", "cc"]
 SANITISED = ["gcc", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+REAL_VNNI = [*SANITISED, *build.AVX512_VNNI.flags]
 STAND_IN = [*SANITISED, "-D__AVX512F__", "-D__AVX512VNNI__", "-Wno-psabi", f"-I{SUPPORT}/avx512"]
-BUILDS = {found.name: (found, [*SANITISED, *found.flags], []) for found in usable_instruction_sets()} | {
-    "avx512vnni stand-in": (build.AVX512_VNNI, STAND_IN, []),
+# The other x86 sets are these with less, or with one other instruction.
+BUILDS = {
+    "avx2": (build.AVX2, [*SANITISED, *build.AVX2.flags], []),
+    "avx512vnni": (build.AVX512_VNNI, REAL_VNNI if build.AVX512_VNNI in usable_instruction_sets() else STAND_IN, []),
     "neon": (build.NEON, [*ZIG, "-O3", "-target", "aarch64-linux-musl"], ["qemu-aarch64"]),
 }
 
@@ -66,10 +70,20 @@ class Driver(NamedTuple):
         return np.frombuffer(done.stdout, np.float32)
 
 
-@pytest.fixture(scope="module", params=BUILDS)
+def grouped(names):
+    """Keep each build's tests on one worker, so that it is compiled once."""
+    return [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
+
+
+@pytest.fixture(scope="module", params=grouped(BUILDS))
 def driver(request, tmp_path_factory):
-    instruction_set, compiler, emulator = BUILDS[request.param]
-    program = tmp_path_factory.mktemp("driver") / "driver"
+    return compiled_driver(request.param, tmp_path_factory.getbasetemp())
+
+
+@functools.cache
+def compiled_driver(name, folder):
+    instruction_set, compiler, emulator = BUILDS[name]
+    program = folder / f"driver-{name}"
     sources = [path for path in build.SOURCES.glob("*.c") if path.name != "run.c"]
     subprocess.run([*compiler, f"-I{build.SOURCES}", SUPPORT / "driver.c", *sources, "-o", program, "-lm"], check=True)
     return Driver(instruction_set, [*emulator, program])
@@ -85,7 +99,7 @@ def test_random_networks_match_numpy(driver):
             np.testing.assert_allclose(rows, expected, rtol=1e-4, atol=1e-4, err_msg=f"seed {seed}")
 
 
-@pytest.mark.parametrize("driver", [name for name, (found, *_) in BUILDS.items() if found.has_int16], indirect=True)
+@pytest.mark.parametrize("driver", grouped(["avx2", "avx512vnni"]), indirect=True)
 @settings(deadline=None, derandomize=True, database=None, max_examples=150)
 @given(layer=layers())
 def test_one_integer_layer_at_extreme_values(driver, layer):

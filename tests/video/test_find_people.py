@@ -67,6 +67,7 @@ def test_ambiguous_clock_times_are_refused(find, door, till, start, complaint):
         find([door, till], start=start)
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_and_a_finished_one_detects_nothing(find, door, calls, cache):
     def stop(stage, done, total):
         if done > total / 2:
@@ -115,6 +116,7 @@ def test_a_video_with_nobody_in_it(find, tmp_path, frames):
 
 @pytest.mark.parametrize("step", [100, 40, 17])
 @pytest.mark.parametrize("frames_before", [120, 121, 122])
+@pytest.mark.slow
 def test_time_that_a_camera_did_not_record_is_no_time_in_view(find, tmp_path, step, frames_before):
     """A camera that records on motion leaves gaps."""
     numbers = np.arange(240)
@@ -146,6 +148,7 @@ def walk(path):
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".flv"])
+@pytest.mark.slow
 def test_a_video_that_is_cut_short_says_what_is_lost(find, tmp_path, suffix):
     path = walk(tmp_path / f"a{suffix}")
     assert find(path).times["a"][-1] == pytest.approx(20)

@@ -14,6 +14,7 @@ def corners(rows):
 
 
 @pytest.mark.parametrize("name", ["omz_0200_fp16", "yolov8n_int8.onnx", "yolo26n_int8.onnx"])
+@pytest.mark.slow
 def test_each_detector_finds_five_of_six(data, name):
     truth = np.loadtxt(data / "pets09/gt.txt", delimiter=",")
     detector = open_detector(data / "detectors" / name)

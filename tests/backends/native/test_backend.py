@@ -34,6 +34,7 @@ def assert_same_rows(path, **options):
         *(("osnet_ibn_x1_0", (50, 34)), ("osnet_ain_x0_25", (384, 128)), ("mobilenetv2_x1_4", (75, 41))),
     ],
 )
+@pytest.mark.slow
 def test_each_architecture_at_any_size(tmp_path, name, size):
     path = tmp_path / "a.pt"
     path.write_bytes(saved(tensors(seeded.seeded_state_dict(seeded.reference(name)["shapes"]))))
@@ -105,6 +106,7 @@ def test_weights_that_are_not_finite_give_no_rows(tmp_path):
         reidrt.ReIDModel(tmp_path / "nan.onnx", backend="native")
 
 
+@pytest.mark.slow
 def test_it_is_the_default_for_the_checkpoints_that_it_can_run(tmp_path):
     info = reidrt.ReIDModel(checkpoint_file(tmp_path / "a.pt"), **SMALL).info
     assert (info.backend, info.layout, info.input_dtype) == ("native", "nchw", "float32")

@@ -70,6 +70,7 @@ def test_a_model_that_they_would_spoil_keeps_floats(capped, tmp_path):
 
 
 @pytest.mark.parametrize("key", ["msmt17", "market1501"])
+@pytest.mark.slow
 def test_trained_checkpoints_on_real_and_extreme_crops(capped, data, reference, key):
     path = data / f"checkpoints/osnet_x0_25_{key}.pt"
     default, floats = (reidrt.ReIDModel(path, precision=wanted) for wanted in (None, "fp32"))
