@@ -5,14 +5,14 @@ from contextlib import closing
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 import reidrt
 from reidrt.backends.native.library import best_instruction_set, usable_instruction_sets
 from reidrt.backends.native.runner import Engine, PlanRunner
 from reidrt.checks import relative_errors
 from tests.support import graphs, tiny
-from tests.support.native.one_layer import assert_layer_is_right, layers
+from tests.support.native.one_layer import OneLayer, assert_layer_is_right, layers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*sees everyone alike")
 WITH_INT16 = [found for found in usable_instruction_sets() if found.has_int16]
@@ -33,6 +33,7 @@ def capped(request, monkeypatch):
 @pytest.mark.parametrize("isa", WITH_INT16, ids=lambda found: found.name)
 @settings(deadline=None, derandomize=True, database=None, max_examples=400)
 @given(layer=layers())
+@example(layer=OneLayer(np.full((1, 1, 1), 1e-20, np.float32), np.array([[0, 3e-10], [0, 1e-9]])))  # One is flushed.
 def test_one_layer_is_as_close_as_rounding_allows(isa, layer):
     def run(plan, crop, arena):
         with closing(PlanRunner(Engine(isa, plan, 1, crop.shape[:2], np.ones((2, 3))), 1)) as runner:

@@ -77,4 +77,7 @@ def assert_layer_is_right(layer, lanes, run):
         input_step = np.abs(row).max() / INPUT_LIMIT
         rounding = np.abs(taps).sum(axis=1, keepdims=True) * input_step + weight_steps * np.abs(row).sum(axis=0)
         limit = 0.52 * rounding + 1e-6 * np.abs(biases) + 1e-30
-        assert (np.abs(found[:, y] - (biases + taps @ row)) <= limit).all()
+        # The engine flushes denormals, so a scale below FP32's range leaves the bias. Such sums are under 3e-29.
+        is_flushed = weight_steps * input_step < np.finfo(np.float32).tiny
+        expected = biases + np.where(is_flushed, 0, taps @ row)
+        assert (np.abs(found[:, y] - expected) <= limit).all()
