@@ -23,7 +23,6 @@ def tiny_onnx(tmp_path_factory):
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 @pytest.mark.parametrize("batch", ["dynamic", 8])
 @pytest.mark.parametrize("where", ["stand_ins", nvidia.ON_REAL_TENSORRT])
-@pytest.mark.slow
 def test_every_precision_and_batch(request, tiny_onnx, tmp_path, where, precision, batch):
     request.getfixturevalue(where)
     report = reidrt.export(
