@@ -2,7 +2,6 @@
 
 import csv
 import shutil
-import struct
 import sys
 from fractions import Fraction
 
@@ -49,10 +48,7 @@ def test_it_writes_its_files_and_replaces_them_on_the_next_run(people, tmp_path,
 def test_a_drawn_video_keeps_the_shape_of_its_pixels(people, tmp_path, is_turned, wanted):
     path = media.encoded(tmp_path / "wide.mp4", [story.scene([])] * 5, **{"x264-params": "sar=2/1"})
     if is_turned:
-        content = path.read_bytes()
-        matrix = content.index(b"tkhd") + 44
-        quarter_turn = struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30)
-        path.write_bytes(content[:matrix] + quarter_turn + content[matrix + 36 :])
+        media.flag_as_turned(path)
     assert people("wide.mp4", "-o", "out", "--draw").status == 0
     with av.open(tmp_path / "out/wide.people.mp4") as drawn:
         assert drawn.streams.video[0].sample_aspect_ratio == wanted

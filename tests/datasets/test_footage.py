@@ -177,10 +177,7 @@ def test_what_is_no_recording_is_named(tmp_path, monkeypatch, name, message):
 def test_a_turned_video_is_upright_and_that_is_said(tmp_path):
     path = write_video(tmp_path / "a.mp4", "mp4v", 3)
     plain = open_footage(path, on_frames([1])).frame(0)
-    content = path.read_bytes()
-    matrix = content.index(b"tkhd") + 44
-    quarter_turn = struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30)
-    path.write_bytes(content[:matrix] + quarter_turn + content[matrix + 36 :])
+    media.flag_as_turned(path)
     with pytest.warns(ReIDWarning, match="turned by 90 degrees"):
         assert np.array_equal(open_footage(path, on_frames([1])).frame(0), np.rot90(plain, -1))
 

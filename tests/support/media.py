@@ -1,5 +1,6 @@
 """Image files, videos and detection files for tests."""
 
+import struct
 from fractions import Fraction
 
 import cv2
@@ -47,6 +48,14 @@ def encoded(path, frames, codec="libx264", milliseconds=None, **options):
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def flag_as_turned(path):
+    """Have an MP4 file say that it is to be shown turned by 90 degrees."""
+    content = path.read_bytes()
+    matrix = content.index(b"tkhd") + 44
+    quarter_turn = struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30)
+    path.write_bytes(content[:matrix] + quarter_turn + content[matrix + 36 :])
 
 
 def detection_file(path, frames, boxes):
