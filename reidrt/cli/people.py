@@ -91,7 +91,8 @@ def people(
     if as_json:
         searches = [_search_as_json(search) for search in result.searches]
         persons = list(map(asdict, result.people))
-        show_json({"people": len(persons), "paths": list(map(str, paths)), "persons": persons, "searches": searches})
+        summary = {"people": len(persons), "paths": list(map(str, paths)), "problems": result.problems}
+        show_json({**summary, "persons": persons, "searches": searches})
     else:
         _show_people(result)
         for search in result.searches:

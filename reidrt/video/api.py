@@ -53,6 +53,11 @@ class PeopleResult:
     times: dict[str, Array] = field(repr=False)
     clock: Clock = field(repr=False)
 
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """A sentence for each part of the videos that could not be read."""
+        return tuple(f"{camera.path.name} {loss}" for camera in self.cameras for loss in camera.losses)
+
 
 def find_people(
     videos: Videos,
@@ -94,6 +99,7 @@ def find_people(
             count = _counter("Detecting", camera, cameras, progress)
             with closing(detect(camera, finder, options.frame_rate, embedder.info.threads, count)) as samples:
                 tracks[camera.name] = track(samples, finder.sure_score)
+        cameras = [_with_undecodable(camera, tracks[camera.name].undecodable) for camera in cameras]
         recordings = {}
         for camera in cameras:
             count = _counter("Linking", camera, cameras, progress)
@@ -114,6 +120,12 @@ def _counter(
     before = sum(earlier.frames for earlier in cameras[: cameras.index(camera)])
     total = sum(one.frames for one in cameras)
     return lambda done: progress(stage, before + min(done, camera.frames), total) if progress else None
+
+
+def _with_undecodable(camera: Camera, count: int) -> Camera:
+    if count <= 1:  # A recording that was stopped may end in half a frame.
+        return camera
+    return camera.with_loss(f"is damaged: {count} frames cannot be decoded, so nobody is found in them.")
 
 
 def _recording_of(

@@ -6,7 +6,8 @@ import datetime
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import TypeAlias
 
@@ -26,12 +27,26 @@ _MIN_MISSING_SECONDS = 2.0  # Not every container says how long its last frame i
 
 @dataclass(frozen=True)
 class Camera:
-    """One video. `start` is in seconds after the earliest video's start, and `frames` is counted without decoding."""
+    """One video.
+
+    Attributes:
+        start: In seconds after the earliest video's start.
+        frames: Counted without decoding.
+        pixel_aspect: A pixel's width over its height. Many recorders store a picture at half its width or height.
+        losses: What damage has cost, each as the rest of a sentence that begins with the file's name.
+    """
 
     name: str
     path: Path
     start: float
     frames: int
+    pixel_aspect: Fraction
+    losses: tuple[str, ...] = ()
+
+    def with_loss(self, loss: str) -> Camera:
+        """Warn of a loss, and keep it for the report."""
+        warn(f"{self.path} {loss}")
+        return replace(self, losses=(*self.losses, loss))
 
 
 @dataclass(frozen=True)
@@ -58,7 +73,7 @@ def open_cameras(
     paths = named_paths(videos)
     offsets, clock = _read_starts([starts] if isinstance(starts, Start) else starts, len(paths))
     cameras = [
-        Camera(name, path, offset, _frame_count(path, frame_rate))
+        _open_camera(name, path, offset, frame_rate)
         for (name, path), offset in zip(paths.items(), offsets, strict=True)
     ]
     if len({os.path.realpath(path) for path in paths.values()}) < len(paths):
@@ -82,22 +97,25 @@ def named_paths(videos: Videos) -> dict[str, Path]:
     return named
 
 
-def _frame_count(path: Path, frame_rate: float | None) -> int:
+def _open_camera(name: str, path: Path, start: float, frame_rate: float | None) -> Camera:
     require_recording(path)
     if path.is_dir() or is_image(path.name):
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'a picture'}, and no video. Pass a video file.")
     video = Video(path, trusts_count=True)
     has_times = video.has_times()
-    video.frame(0)
+    pixel_aspect = video.pixel_aspect()
     video.close()
     if not has_times and frame_rate is None:
         raise InputError(f"The frames of {path} have no times. Give its frames per second with --frame-rate.")
     count, intact = survey(path)
+    camera = Camera(name, path, start, count, pixel_aspect)
     if intact is not None:
-        warn(f"{path} is damaged and has lost frames after its first {intact}. Later times may be too early.")
-    elif (missing := missing_seconds(path)) > _MIN_MISSING_SECONDS:
-        warn(f"{path} is cut short or damaged: at least its last {missing:.0f} seconds cannot be read.")
-    return count
+        return camera.with_loss(
+            f"is damaged and has lost frames after its first {intact}. Later times may be too early."
+        )
+    if (missing := missing_seconds(path)) > _MIN_MISSING_SECONDS:
+        return camera.with_loss(f"is cut short or damaged: at least its last {missing:.0f} seconds cannot be read.")
+    return camera
 
 
 def _read_starts(starts: Sequence[Start] | None, count: int) -> tuple[list[float], Clock]:

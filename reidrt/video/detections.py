@@ -7,14 +7,14 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from reidrt import cache
-from reidrt.arrays import Array
+from reidrt.arrays import Array, Pixels
 from reidrt.datasets import Video
-from reidrt.errors import warn
 from reidrt.files import digest
 from reidrt.video.cameras import Camera
 from reidrt.video.detectors import Detector
@@ -45,23 +45,17 @@ def detect(
         for sample in _replayed(journal):
             yield sample
             if sample.boxes is None:
-                _warn_of_damage(camera, sample)
                 return
             done = sample.position
         progress(done + 1)
+        find = partial(detector, pixel_aspect=float(camera.pixel_aspect))
         with closing(Video(camera.path, trusts_count=True)) as video:
-            for sample in _detected(video, detector, frame_rate, threads, done):
+            for sample in _detected(video, find, frame_rate, threads, done):
                 boxes = None if sample.boxes is None else sample.boxes.tolist()
                 journal.write(json.dumps(sample._replace(boxes=boxes)).encode() + b"\n")
                 journal.flush()
                 progress(sample.position)
                 yield sample
-        _warn_of_damage(camera, sample)
-
-
-def _warn_of_damage(camera: Camera, last: Sample) -> None:
-    if last.undecodable > 1:  # A recording that was stopped may end in half a frame.
-        warn(f"{camera.path} is damaged: {last.undecodable} frames cannot be decoded, so nobody is found in them.")
 
 
 def _replayed(journal: BinaryIO) -> Iterator[Sample]:
@@ -78,7 +72,9 @@ def _replayed(journal: BinaryIO) -> Iterator[Sample]:
     journal.truncate()
 
 
-def _detected(video: Video, detector: Detector, frame_rate: float | None, threads: int, done: int) -> Iterator[Sample]:
+def _detected(
+    video: Video, find: Callable[[Pixels], Array], frame_rate: float | None, threads: int, done: int
+) -> Iterator[Sample]:
     """Decode on this thread and detect on the others, for the frames after position `done`."""
     pending: deque[tuple[int, float, Future[Array]]] = deque()
 
@@ -97,7 +93,7 @@ def _detected(video: Video, detector: Detector, frame_rate: float | None, thread
             if time + step - sampled_at > MAX_INTERVAL:  # The next frame would be too late.
                 sampled_at = time
                 if position > done:
-                    pending.append((position, time, pool.submit(detector, video.frame(position))))
+                    pending.append((position, time, pool.submit(find, video.frame(position))))
             if len(pending) > 2 * threads:
                 yield oldest()
         while pending:

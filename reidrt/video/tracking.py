@@ -28,10 +28,12 @@ class Tracks(NamedTuple):
     Attributes:
         rows: Frame (from 1), track, left, top, width, height and score, on the frames that were sampled.
         times: Each frame's time, and then that of the video's end.
+        undecodable: How many frames were passed over.
     """
 
     rows: Array
     times: Array
+    undecodable: int
 
 
 def track(samples: Iterable[Sample], sure_score: float) -> Tracks:
@@ -42,17 +44,18 @@ def track(samples: Iterable[Sample], sure_score: float) -> Tracks:
     tracker = _tracker(float(np.median(np.diff([sample.time for sample in first]))), sure_score)
     rows = array("d")
     clock = array("d")
-    for position, time, boxes, _ in itertools.chain(first, rest):
-        clock.extend((position, time))
-        if boxes is None:
+    for sample in itertools.chain(first, rest):
+        clock.extend((sample.position, sample.time))
+        if sample.boxes is None:
             continue
-        kept = boxes[boxes[:, 4] >= _LOWEST_SHARE * sure_score]
+        kept = sample.boxes[sample.boxes[:, 4] >= _LOWEST_SHARE * sure_score]
         found = tracker.update(detections(xyxy=kept[:, :4], confidence=kept[:, 4]))
         for (left, top, right, bottom), _, score, _, number, _ in found:
             if number >= 0:
-                rows.extend((position + 1, number, left, top, right - left, bottom - top, score))
+                rows.extend((sample.position + 1, number, left, top, right - left, bottom - top, score))
     positions, times = np.reshape(clock, (-1, 2)).T
-    return Tracks(np.reshape(rows, (-1, 7)), np.interp(np.arange(positions[-1] + 1), positions, times))
+    all_times = np.interp(np.arange(positions[-1] + 1), positions, times)
+    return Tracks(np.reshape(rows, (-1, 7)), all_times, sample.undecodable)
 
 
 def _tracker(interval: float, sure_score: float) -> Any:

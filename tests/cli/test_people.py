@@ -54,6 +54,17 @@ def test_a_drawn_video_keeps_the_shape_of_its_pixels(people, tmp_path, is_turned
         assert drawn.streams.video[0].sample_aspect_ratio == wanted
 
 
+def test_the_report_says_what_could_not_be_read(people, tmp_path):
+    assert people("door.mp4", "-o", "out", "--json").json()["problems"] == []
+    assert "could not be read" not in (tmp_path / "out/report.html").read_text("utf-8")
+    path = media.encoded(tmp_path / "a&b.mkv", [story.scene([(0, number, 60)]) for number in range(150)], g="10")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    (problem,) = people(path, "-o", "out", "--json").json()["problems"]
+    assert problem.startswith("a&b.mkv is cut short")
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert "could not be read" in page and "a&amp;b.mkv is cut short" in page and str(tmp_path) not in page
+
+
 def test_names_stay_text(people, tmp_path):
     name = '=1+1 <img src=x onerror="a()"> & Zoë'
     media.image_file(tmp_path / "known" / name / "1.png", story.PEOPLE[0])

@@ -3,6 +3,7 @@
 import datetime
 import re
 
+import cv2
 import numpy as np
 import pytest
 
@@ -10,6 +11,7 @@ import reidrt
 from reidrt.identity.people import Person, Visit
 from reidrt.video import open_detector
 from reidrt.video.detectors.detector import Detector
+from reidrt.video.portraits import portraits
 from reidrt.video.rows import filled, stretches_by_person
 from reidrt.video.summaries import most_in_view, moves_of
 from tests.support import media, story
@@ -26,7 +28,9 @@ def calls(monkeypatch, cache):
     """The shape of each frame that a detector is given."""
     shapes = []
     real = Detector.__call__
-    monkeypatch.setattr(Detector, "__call__", lambda self, frame: shapes.append(frame.shape) or real(self, frame))
+    monkeypatch.setattr(
+        Detector, "__call__", lambda self, frame, **options: shapes.append(frame.shape) or real(self, frame, **options)
+    )
     return shapes
 
 
@@ -167,7 +171,26 @@ def test_frames_that_cannot_be_decoded_are_reported_on_each_run(find, tmp_path):
     path.write_bytes(content)
     for _ in range(2):
         with pytest.warns(reidrt.ReIDWarning, match=r"\d\d frames cannot be decoded"):
-            assert find(path).times["a"][-1] == pytest.approx(20)
+            result = find(path)
+        assert result.times["a"][-1] == pytest.approx(20)
+        (problem,) = result.problems
+        assert problem.startswith("a.mp4 is damaged")
+
+
+@pytest.mark.parametrize(("aspect", "stretch"), [("1/2", (1, 2)), ("2/1", (2, 1))])
+def test_people_are_found_in_a_video_whose_pixels_are_not_square(find, tmp_path, aspect, stretch):
+    """The boxes are in the stored pixels, as other programs read them, and the pictures are as a player shows them."""
+    down, across = stretch
+    frames = [story.scene([(0, number, 60)]).repeat(down, axis=0).repeat(across, axis=1) for number in range(40)]
+    result = find(media.encoded(tmp_path / "a.mp4", frames, crf="8", **{"x264-params": f"sar={aspect}"}))
+    assert len(result.people) == 1
+    np.testing.assert_allclose(
+        np.median(result.tracks["a"][:, 3:6], axis=0), [60 * down, 20 * across, 40 * down], atol=2
+    )
+    for jpeg in portraits(result, lambda done, total: None)[1]:
+        assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR).shape[:2] == pytest.approx(
+            (128, 64), abs=4
+        )
 
 
 def test_frames_without_times_need_a_rate(find, tmp_path):

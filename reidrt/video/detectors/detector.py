@@ -25,13 +25,16 @@ class Detector(ABC):
     """The score from which its boxes are mostly people."""
 
     @abstractmethod
-    def find(self, frame: Pixels) -> Array:
-        """Return rows of (left, top, right, bottom, score), in pixels, with scores of at least MIN_SCORE."""
+    def find(self, frame: Pixels, pixel_aspect: float) -> Array:
+        """Return rows of (left, top, right, bottom, score), in pixels, with scores of at least MIN_SCORE.
 
-    def __call__(self, frame: Pixels) -> Array:
+        `pixel_aspect` is a pixel's width over its height, as a player shows it.
+        """
+
+    def __call__(self, frame: Pixels, pixel_aspect: float = 1.0) -> Array:
         """Return what `find` gives, cut to the frame and without boxes that hold next to nothing."""
         with as_model_error(f"The detector {self.files.name} failed", "Use another."):
-            rows = self.find(frame).astype(np.float64)
+            rows = self.find(frame, pixel_aspect).astype(np.float64)
         if not np.isfinite(rows).all() or (rows[:, 4] > 1.001).any():
             raise ModelError(f"The detector {self.files.name} gives boxes or scores that cannot be. Use another.")
         height, width = frame.shape[:2]

@@ -41,12 +41,13 @@ class SsdDetector(Detector):
         self._own_size = _input_size(self._network.model, path)
         self._is_resizable = _is_resizable(self._network.model, self._own_size)
 
-    def find(self, frame: Pixels) -> Array:
+    def find(self, frame: Pixels, pixel_aspect: float) -> Array:
         if not self._is_resizable:
             return self._run(frame, *self._own_size)
         frame_height, frame_width = frame.shape[:2]
         height = self._own_size[0]
-        width = height * np.clip(frame_width / frame_height, 1 / _MAX_ASPECT, _MAX_ASPECT) ** _ASPECT_POWER
+        aspect = np.clip(pixel_aspect * frame_width / frame_height, 1 / _MAX_ASPECT, _MAX_ASPECT)
+        width = height * aspect**_ASPECT_POWER
         rows = self._run(frame, height, _stepped(width))
         is_small = (_heights(rows) < _SMALL_PERSON * frame_height) & (rows[:, 4] >= _SMALL_PERSON_SCORE)
         if not is_small.any() or frame_height < _ZOOM * height:

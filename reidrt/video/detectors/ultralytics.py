@@ -53,16 +53,17 @@ class UltralyticsDetector(Detector):
             raise ModelError(f"The detector {path} has no class 'person', only {listing(names.values())}. Use another.")
         self._height, self._width = ast.literal_eval(notes["imgsz"])
 
-    def find(self, frame: Pixels) -> Array:
-        scale = min(self._height / frame.shape[0], self._width / frame.shape[1])
-        height, width = (max(1, round(side * scale)) for side in frame.shape[:2])
+    def find(self, frame: Pixels, pixel_aspect: float) -> Array:
+        shown_size = frame.shape[0], frame.shape[1] * pixel_aspect
+        scale = min(self._height / shown_size[0], self._width / shown_size[1])
+        height, width = (max(1, round(side * scale)) for side in shown_size)
         top = (self._height - height) // 2
         left = (self._width - width) // 2
         image = np.full((self._height, self._width, 3), _PADDING, np.uint8)
         image[top : top + height, left : left + width] = cv2.resize(frame, (width, height))
         output = self._network(cv2.dnn.blobFromImage(image, 1 / 255, swapRB=True))[0].astype(np.float32)
         rows = self._from_anchors(output) if output.shape[0] < output.shape[1] else self._from_boxes(output)
-        rows[:, :4] = (rows[:, :4] - [left, top, left, top]) / scale
+        rows[:, :4] = (rows[:, :4] - [left, top, left, top]) / np.tile([scale * pixel_aspect, scale], 2)
         return rows
 
     def _from_anchors(self, output: Array) -> Array:
