@@ -165,7 +165,8 @@ def test_gcc_keeps_a_gemms_sums_in_registers(tmp_path, instruction_set):
         assert not [line for line in between if re.search(r"mm\d+,.*\(%r[sb]p\)", line)]
 
 
-def test_an_old_processor_is_told_what_it_lacks(tmp_path):
+def test_an_old_processor_is_told_what_it_lacks(tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # It would have NumPy use the real processor's kernels.
     code = """if True:
         import reidrt, sys
         reidrt.ReIDModel(sys.argv[1], backend="native")"""
