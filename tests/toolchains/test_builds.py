@@ -139,8 +139,12 @@ def test_no_damaged_plan_that_passes_the_check_reaches_outside(driver):
     ],
 )
 def test_cross_compiles(tmp_path, target, magic):
-    library = tmp_path / ("kernels.dll" if "windows" in target else "kernels.so")
-    for instruction_set in build.X86 if target.startswith("x86") else (build.NEON,):
+    library = tmp_path / "kernels.so"
+    instruction_sets = build.X86 if target.startswith("x86") else (build.NEON,)
+    if "windows" in target:
+        library = tmp_path / "kernels.dll"
+        instruction_sets = (build.AVX2,)  # Zig compiles Windows' C library anew for each set, in over a minute.
+    for instruction_set in instruction_sets:
         build.compile_library([*ZIG, "-target", target, "-Wall", "-Wextra", "-Werror"], instruction_set, library)
         assert library.read_bytes().startswith(magic) and b"reidrt_run" in library.read_bytes()
 
