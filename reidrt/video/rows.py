@@ -19,6 +19,8 @@ def filled(rows: Array, times: Array) -> Array:
         rows: Frame (from 1), id, left, top, width, height and score.
         times: Each frame's time.
     """
+    if not len(rows):
+        return rows
     rows = rows[np.lexsort((rows[:, 0], rows[:, 1]))]
     before = rows[:-1]
     after = rows[1:]
@@ -27,13 +29,14 @@ def filled(rows: Array, times: Array) -> Array:
     moved = np.linalg.norm(np.diff(rows[:, 2:4] + rows[:, 4:6] / 2, axis=0), axis=1)
     is_near = moved <= (0.5 + _MAX_HEIGHTS_PER_SECOND * seconds) * np.maximum(before[:, 5], after[:, 5])
     is_filled = (before[:, 1] == after[:, 1]) & (seconds <= _MAX_FILLED_SECONDS + 1e-6) & is_near
-    missing = np.where(is_filled, steps - 1, 0)
-    gaps = np.repeat(np.arange(len(missing)), missing)
-    places = np.arange(len(gaps)) - np.repeat(np.cumsum(missing) - missing, missing) + 1
-    added = before[gaps] + (after[gaps] - before[gaps]) * (places / steps[gaps])[:, None]
-    added[:, 0] = before[gaps, 0] + places
-    rows = np.vstack([rows, added])
-    return np.asarray(rows[np.lexsort((rows[:, 1], rows[:, 0]))])
+    # Where each given row stands once the missing ones are put between them, still person by person.
+    positions = np.append(0, np.cumsum(np.where(is_filled, steps, 1)))
+    frames, ids = (np.interp(np.arange(positions[-1] + 1), positions, column) for column in rows.T[:2])
+    order = np.lexsort((ids, frames))
+    result = np.empty((len(order), rows.shape[1]))
+    for index, column in enumerate(rows.T):
+        result[:, index] = np.interp(order, positions, column)
+    return result
 
 
 def stretches_by_person(rows: Array, times: Array) -> dict[int, Array]:
