@@ -10,7 +10,7 @@ import pytest
 
 import reidrt
 from reidrt.backends.native import build, library
-from reidrt.backends.native.library import usable_instruction_sets
+from reidrt.backends.native.library import best_instruction_set, usable_instruction_sets
 from reidrt.checks import MAX_INT16_ERROR, relative_errors
 from tests.support import graphs, seeded, tiny
 from tests.support.torch_files import checkpoint_file, saved, tensors
@@ -110,7 +110,7 @@ def test_weights_that_are_not_finite_give_no_rows(tmp_path):
 def test_it_is_the_default_for_the_checkpoints_that_it_can_run(tmp_path):
     info = reidrt.ReIDModel(checkpoint_file(tmp_path / "a.pt"), **SMALL).info
     assert (info.backend, info.layout, info.input_dtype) == ("native", "nchw", "float32")
-    assert info.optimizations == (f"fused into {usable_instruction_sets()[0].name} kernels",)
+    assert info.optimizations == (f"fused into {best_instruction_set().name} kernels",)
     resnet = checkpoint_file(tmp_path / "b.pt", "resnet18")
     other = reidrt.ReIDModel(resnet, architecture="resnet18", **SMALL).info
     assert (info.passed_over, other.backend) == ((), "onnxruntime")
