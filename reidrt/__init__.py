@@ -8,28 +8,28 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from reidrt import _opencv  # noqa: F401  First, so that its message is the one that a user sees.
+from reidrt import libraries  # noqa: F401  It turns the runtimes' telemetry off.
 from reidrt._version import __version__
 from reidrt.errors import BackendUnavailableError, InputError, ModelError, ParityError, ReIDError, ReIDWarning
-from reidrt.images import Preprocess
-from reidrt.loading import ModelInfo
-from reidrt.model import ReIDModel
 
 if TYPE_CHECKING:
     from reidrt.exporting import ExportReport, export
     from reidrt.hosts import FeatureExtractor, StreamEmbedder
     from reidrt.identity import Linker, LinkResult, link
+    from reidrt.images import Preprocess
+    from reidrt.loading import ModelInfo
+    from reidrt.model import ReIDModel
     from reidrt.retrieval import CalibrationReport, EvaluationReport, Gallery, Matches, calibrate, distances, evaluate
     from reidrt.verification import VerifyReport, verify
     from reidrt.video import PeopleResult, find_people
 else:
+    # Those that import least come first.
+    _MODULES = ("images", "model", "retrieval", "hosts", "identity", "verification", "video", "exporting")
 
     def __getattr__(name: str) -> object:
         """Import the rest of the public names at their first use, which shortens a tracker's start."""
-        for package in (
-            ("retrieval", "hosts", "identity", "verification", "video", "exporting") if name in __all__ else ()
-        ):
-            if found := getattr(importlib.import_module(f"reidrt.{package}"), name, None):
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"reidrt.{module}"), name, None):
                 globals()[name] = found
                 return found
         raise AttributeError(f"module 'reidrt' has no attribute {name!r}")

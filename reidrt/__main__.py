@@ -1,6 +1,6 @@
 """`python -m reidrt COMMAND`."""
 
-from reidrt.cli.app import main
+from reidrt.cli import main
 
 if __name__ == "__main__":
     main()

@@ -6,7 +6,8 @@ except ImportError as error:
     if not any(name in str(error) for name in ("libGL", "libglib", "libgthread", "libxcb", "libX")):
         raise
     raise ImportError(
-        f"OpenCV needs a desktop library that this machine lacks ({error}). Use its headless build: "
-        "pip uninstall -y opencv-python && pip install --force-reinstall opencv-python-headless. "
-        "Or on Debian and Ubuntu: apt install libgl1 libglib2.0-0."
+        f"OpenCV needs a system library that this machine lacks ({error}). "
+        "On Debian and Ubuntu, run: apt install libgl1 libglib2.0-0. On Fedora: dnf install mesa-libGL glib2. "
+        "Without root, run this after every install, since other packages bring the desktop build back: "
+        "pip uninstall -y opencv-python && pip install --force-reinstall --no-deps opencv-python-headless"
     ) from None

@@ -2,7 +2,7 @@
 
 import sys
 
-from reidrt.cli.app import main
+from reidrt.cli import main
 
 if __name__ == "__main__":
     main(["demo", *sys.argv[1:]])

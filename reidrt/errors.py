@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+
+ADDRESS = re.compile(r"([a-z][a-z0-9+]{2,15}):[/\\]+", re.IGNORECASE)
+"""The start of an address such as rtsp://, also once pathlib has made one slash of its two."""
+
+_PASSWORD = re.compile(rf"({ADDRESS.pattern})([^/\\:\s]*:.*@|\S*(pass\w*|pwd|token)=\S*)", re.IGNORECASE)
 
 
 class ReIDError(Exception):
@@ -61,8 +67,22 @@ def as_model_error(what: str, remedy: str) -> Iterator[None]:
 def reason(error: BaseException) -> str:
     """Return a foreign exception's text on one line, without OpenVINO's trail of source files."""
     lines = [line for line in str(error).splitlines() if not line.startswith("Exception from ")]
-    text = " ".join(" ".join(lines).split()).rstrip(".") or type(error).__name__
+    text = hide_passwords(" ".join(" ".join(lines).split())).rstrip(".") or type(error).__name__
     return text if len(text) <= 400 else f"{text[:200]} ... {text[-200:]}"
+
+
+def hide_passwords(text: str) -> str:
+    """Blank the user name and password in any address, before the host or in the query."""
+    return _PASSWORD.sub(r"\1***", text)
+
+
+def address_error(text: str) -> InputError:
+    """Return the refusal of an address where a file is needed. All but its scheme may be secret, and is left out."""
+    found = ADDRESS.search(text)
+    return InputError(
+        f"An address ({found[1].lower() if found else ''}://...) was given where a file is needed. "
+        "Save it as a file first. For a live stream, give its frames to reidrt.Linker as they come."
+    )
 
 
 def without_remedy(error: ReIDError) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from reidrt.errors import FileChangedError, InputError, reason
+from reidrt.errors import ADDRESS, FileChangedError, InputError, address_error, reason
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ class HashedFiles:
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """Return a path with its leading ~ expanded."""
+    """Return a path with its leading ~ expanded. An address is refused."""
+    if ADDRESS.match(os.fspath(path)) and not os.path.lexists(path):
+        raise address_error(os.fspath(path))
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser raises for a name like "~x.onnx".
 
 

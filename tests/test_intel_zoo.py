@@ -32,16 +32,26 @@ def published(tmp_path, monkeypatch, cache):
     return folder
 
 
+class BusyAtFirst(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if vars(self.server).setdefault("asked", set()) >= {self.path}:
+            super().do_GET()
+        else:
+            self.server.asked.add(self.path)
+            self.send_error(503)
+
+
 @pytest.fixture(params=["server", "address", "folder"])
 def source(request, published, monkeypatch):
     """That folder as Intel's server, or as either kind of mirror."""
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=published.parents[1])
+    handler = functools.partial(BusyAtFirst, directory=published.parents[1])
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setattr(intel, "_SERVER", f"http://127.0.0.1:{server.server_port}")
         if request.param != "server":
-            mirror = zoo.ZOO["omz_0288"].folder_url + "/" if request.param == "address" else published
+            address = zoo.ZOO["omz_0288"].folder_url.replace("//", "//admin:hunter2@") + "/"
+            mirror = address if request.param == "address" else published
             monkeypatch.setenv(intel.MIRROR, str(mirror))
         yield request.param
         server.shutdown()
@@ -50,10 +60,11 @@ def source(request, published, monkeypatch):
 pytestmark = pytest.mark.filterwarnings("ignore:.*sees everyone alike")
 
 
-def test_it_is_downloaded_once_and_runs_natively(source, published, cache, capsys):
+def test_it_is_downloaded_once_and_runs_natively(source, published, cache):
     info = reidrt.ReIDModel("omz_0288").info
     assert (info.source, info.backend, str(info.preprocess)) == ("omz_0288", "native", "openvino-zoo")
-    assert ("100%" in capsys.readouterr().err) == (source != "folder")
+    (cache / "plain").touch()
+    assert {path.stat().st_mode for path in cache.glob("zoo/*")} == {(cache / "plain").stat().st_mode}
     next(cache.glob("zoo/*.bin")).write_bytes(b"damaged")
     assert reidrt.ReIDModel("omz_0288", backend="openvino").info.backend == "openvino"
     shutil.rmtree(published)
@@ -67,7 +78,7 @@ def test_a_failed_download_says_what_to_fetch_and_is_not_kept(source, published,
     by_hand = r"Download http\S+0288.xml and http\S+0288.bin into one folder, and set REIDRT_ZOO_MIRROR"
     with pytest.raises(reidrt.ModelError, match=f"Cannot get omz_0288 from .*{by_hand}") as raised:
         reidrt.ReIDModel("omz_0288")
-    assert ("SHA" in str(raised.value)) == (fault == "changed")
+    assert ("SHA" in str(raised.value)) == (fault == "changed") and "hunter2" not in str(raised.value)
     assert [path.suffix for path in cache.glob("zoo/*")] == [".xml"]
 
 

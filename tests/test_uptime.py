@@ -109,9 +109,13 @@ def test_a_full_disk_loses_no_file(tiny_onnx, tmp_path, monkeypatch, capsys, fil
     assert old.read_bytes() == b"old" and sorted(tmp_path.iterdir()) == [tmp_path / "in", old]
 
 
-def test_a_missing_libgl_gets_its_remedy(tmp_path):
+@pytest.mark.parametrize("arguments", [("reidrt", "doctor"), ("reidrt.demo",), ("reidrt.bench",)])
+def test_a_missing_libgl_gets_one_line_with_its_remedy(tmp_path, arguments):
     (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
-    assert "opencv-python-headless" in python("-m", "reidrt", "--help", cwd=tmp_path).stderr.splitlines()[-1]
+    done = python("-m", *arguments, cwd=tmp_path)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and 0 < line.index("apt install libgl1") < line.index("opencv-python-headless")
+    assert "apt install libgl1" in python("-c", "from reidrt import ReIDModel", cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])

@@ -28,7 +28,7 @@ from reidrt.cli.match import match
 from reidrt.cli.options import MODEL_OPTIONS
 from reidrt.cli.people import people
 from reidrt.cli.verify import verify
-from reidrt.errors import ParityError, ReIDError, ReIDWarning
+from reidrt.errors import ParityError, ReIDError, ReIDWarning, address_error, hide_passwords
 
 
 def _summary(command: object) -> str:
@@ -69,11 +69,14 @@ def _root(
     """Person re-identification. Exit status: 0 done, 1 a check failed, 2 bad input or no runtime."""
 
 
-def main(arguments: list[str] | None = None) -> None:
+def run(arguments: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it has a code page that lacks most names.
         sys.stdout.reconfigure(errors="backslashreplace")
     with _plain_messages():
         try:
+            for argument in arguments:  # Typer's own errors repeat what they were given.
+                if hide_passwords(argument) != argument:
+                    raise address_error(argument)
             app(arguments, prog_name="reidrt")
         except ReIDError as error:
             say(f"Error: {error}", "red")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import platform
-from contextlib import suppress
+import tempfile
+from contextlib import closing, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
 import cv2
+import numpy as np
 import typer
 
 from reidrt import cache
@@ -19,7 +21,8 @@ from reidrt.backends.native.library import instruction_set_obstacles
 from reidrt.child import call_in_child
 from reidrt.cli import options
 from reidrt.cli.console import progress, show, show_fields, show_json
-from reidrt.errors import ReIDError
+from reidrt.datasets import Video
+from reidrt.errors import ReIDError, reason
 from reidrt.runtime import usable_cores
 
 # Distributions that own the same folder, so that one overwrites the other's files.
@@ -29,7 +32,7 @@ _RIVALS = (
     ("tensorrt-cu12-libs", "tensorrt-cu13-libs"),
 )
 _OTHER_PACKAGES = (
-    *("numpy", "onnx", "openvino", "ai-edge-litert", "tflite-runtime", "cuda-bindings"),
+    *("numpy", "av", "onnx", "openvino", "ai-edge-litert", "tflite-runtime", "cuda-bindings"),
     *("tensorrt", "tensorrt-rtx", "tensorrt-lean"),
 )
 
@@ -49,6 +52,7 @@ def doctor(
     conflicts = _conflicts(packages)
     packages["cv2 in use"] = f"{cv2.__version__}, from {Path(cv2.__file__).parent}"  # JetPack's is no pip package.
     findings = {name: _examine_in_child(name) for name in progress(list(BACKENDS), "Trying each runtime")}
+    video = _video_obstacle_in_child()
     instruction_sets = instruction_set_obstacles()
     used = cache.usage()
     if as_json:
@@ -62,6 +66,7 @@ def doctor(
                 "packages": packages,
                 "conflicts": conflicts,
                 "backends": backends,
+                "video": _state(video),
                 "instruction_sets": {name: _state(obstacle) for name, obstacle in instruction_sets.items()},
                 "cache": used._asdict() | {"folder": str(used.folder)},
             }
@@ -71,6 +76,8 @@ def doctor(
     show_fields(system | packages)
     show("Back ends, and their devices")
     show_fields({name: obstacle or "\n".join(map(_line, devices)) for name, (obstacle, devices) in findings.items()})
+    show("Video")
+    show_fields({"writing and reading": video or "usable"})
     show("Instruction sets of the native engine, which takes the first usable one")
     show_fields({name: obstacle or "usable" for name, obstacle in instruction_sets.items()})
     show("Cache")
@@ -81,7 +88,11 @@ def doctor(
     usable = [name for name, (obstacle, _) in findings.items() if not obstacle]
     places = dict.fromkeys(device.name for _, devices in findings.values() for device in devices if not device.obstacle)
     packages_verdict = "Mend the conflict above first." if conflicts else "No packages conflict."
-    show(f"{len(usable)} of the {len(findings)} back ends can run here, on: {', '.join(places)}. {packages_verdict}")
+    video_verdict = " Videos cannot be read: see above." if video else ""
+    show(
+        f"{len(usable)} of the {len(findings)} back ends can run here, on: {', '.join(places)}. "
+        f"{packages_verdict}{video_verdict}"
+    )
 
 
 def _state(obstacle: str | None) -> dict[str, object]:
@@ -125,3 +136,28 @@ def _examine(name: str) -> _Finding:
         return None, backend.find_devices()
     except ReIDError as error:
         return str(error), []
+
+
+def _video_obstacle_in_child() -> str | None:
+    """Say why videos cannot be read, if they cannot."""
+    try:
+        call_in_child(_try_a_video)
+    except Exception as error:  # A release of PyAV that has changed can raise anything.
+        return f"A test video failed: {reason(error)}. Upgrade reidrt, or install another version of av."
+    return None
+
+
+def _try_a_video() -> None:
+    """Write a tiny video, and read it as every command does."""
+    import av
+
+    picture = np.full((32, 48, 3), (200, 120, 40), np.uint8)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "trial.mp4")
+        with av.open(str(path), "w") as container:
+            stream = container.add_stream("mpeg4", 10)
+            stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")) + stream.encode())
+        with closing(Video(path)) as video:
+            if not np.allclose(video.frame(0), picture, atol=10):
+                raise ValueError("its pixels came back wrong")

@@ -47,6 +47,9 @@ def link(
     person_class: Annotated[
         str | None, typer.Option(metavar="CLASS", help="The class of the rows that are people, or 'all'.")
     ] = None,
+    track_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column that holds the track, where several could.")
+    ] = None,
     fit_check: Annotated[bool, typer.Option(help="Refuse tracks that do not follow what moves in the footage.")] = True,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -62,7 +65,7 @@ def link(
     outputs.check_outputs(targets, [model, known, *footage, *tracks], overwrite=overwrite)
     if sheets:
         outputs.check_sheet_folder(sheets, footage)
-    reading = Reading(box_format, first_frame, count_frames, person_class, fit_check)
+    reading = Reading(box_format, first_frame, count_frames, person_class, fit_check, track_column)
     names = [str(path) for path in footage] if len(set(footage)) == len(footage) else range(1, len(footage) + 1)
     sources = {name: open_source(pair, reading) for name, *pair in zip(names, footage, tracks, strict=True)}
     with ReIDModel(model, **settings) as embedder, counting("Linking", "boxes") as progress:

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from reidrt.datasets.table import SEPARATORS, Table, is_pandas_header, split
-from reidrt.errors import InputError
+from reidrt.errors import InputError, listing
 
 EXPECTED = "Each row must be: frame, id, left, top, width, height, and optionally a score and more."
 
@@ -42,10 +42,30 @@ class Columns(NamedTuple):
     score: int | None = 6
     classes: int | None = None
     labels: int | None = None
-    has_header: bool = False
+    names: tuple[str, ...] = ()
+    """The header's names, in lower case and without punctuation."""
+
+    @property
+    def has_header(self) -> bool:
+        return bool(self.names)
+
+    def unused(self) -> list[int]:
+        """List the named columns that have no known meaning."""
+        used = {self.frame, self.id, *self.box, self.score, self.classes}
+        return [index for index in range(len(self.names)) if index not in used]
+
+    def with_track(self, name: str, path: object) -> Columns:
+        """Take the column of this name for the track."""
+        if not self.has_header:
+            raise InputError(f"No header names the columns of {path}. Leave --track-column out, or add a header.")
+        if self.names.count(_plain(name)) != 1:
+            raise InputError(
+                f"{path} has no one column called {name!r}, only {listing(self.names, 20)}. Correct --track-column."
+            )
+        return self._replace(id=self.names.index(_plain(name)))
 
 
-def find_columns(table: Table, box_format: str | None, path: object) -> Columns:
+def find_columns(table: Table, box_format: str | None, path: object, *, seeks_track: bool = True) -> Columns:
     """Find the columns by name where there is a header, and else by MOTChallenge's order."""
     in_order = Columns(box_format or "ltwh")
     names = _header(table)
@@ -64,7 +84,8 @@ def find_columns(table: Table, box_format: str | None, path: object) -> Columns:
         return found[0] if found else None
 
     frame = position(_NAMES["frame"])
-    track = next((found for pattern in _TRACK_NAMES if (found := position(pattern)) is not None), None)
+    track_names = _TRACK_NAMES if seeks_track else ()
+    track = next((found for pattern in track_names if (found := position(pattern)) is not None), None)
     score, class_names, class_ids, labels = (
         next((index for index, name in enumerate(names) if re.fullmatch(pattern, name)), None)
         for pattern in (_NAMES["score"], *_CLASS_NAMES)
@@ -82,7 +103,7 @@ def find_columns(table: Table, box_format: str | None, path: object) -> Columns:
         return in_order
     if stated and box_format not in (None, stated):
         raise refusal(f"names {stated} boxes, and not {box_format}", "Leave --box-format out")
-    is_in_order = (track, box) == (1, in_order.box)
+    is_in_order = (track == 1 or not seeks_track) and box == in_order.box
     if frame is None and not (is_in_order and re.fullmatch(r"f|fn|fid|(image|img)(id|no|index|idx)?", names[0])):
         raise refusal("names no frame column", "Call it 'frame'")
     # One name too few is what a table with row names has, whose columns are then all shifted.
@@ -94,11 +115,15 @@ def find_columns(table: Table, box_format: str | None, path: object) -> Columns:
             "Ultralytics' xywh. Pass --box-format ltwh for the corner, or --box-format cxcywh for the centre."
         )
     classes = class_ids if class_names is None else class_names
-    return Columns(found_format, frame or 0, track, box, score, classes, labels, has_header=True)
+    return Columns(found_format, frame or 0, track, box, score, classes, labels, tuple(names))
 
 
 def has_header(table: Table) -> bool:
     return _header(table) is not None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"^(bbox|box|bb)", "", re.sub(r"[\W_]", "", name.lower()))
 
 
 def _header(table: Table) -> list[str] | None:
@@ -110,7 +135,7 @@ def _header(table: Table) -> list[str] | None:
             fields = split(line.lstrip("#").strip(" "), separator)
             if is_pandas_header(fields):
                 return fields
-            names = [re.sub(r"^(bbox|box|bb)", "", re.sub(r"[\W_]", "", field.lower())) for field in fields]
+            names = list(map(_plain, fields))
             known = sum(bool(_KNOWN.fullmatch(name)) for name in names)
             has_a_name_each = (
                 separator == table.separator and sum(map(bool, names)) >= table.width - 1 > 0 and line[0] != "#"

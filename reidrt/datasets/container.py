@@ -34,10 +34,12 @@ _FRAME = np.dtype([("stamp", "i8"), ("is_key", "?"), ("is_corrupt", "?"), ("skip
 def open_container(path: Path) -> Iterator[InputContainer]:
     import av
 
+    # Neither the name nor a playlist inside the file may lead FFmpeg to an address.
+    settings: dict[str, Any] = {"container_options": {"protocol_whitelist": "file"}}
+    if int(av.__version__.partition(".")[0]) < 19:  # These raise on a title that is no UTF-8, unless told not to.
+        settings["metadata_errors"] = "ignore"
     try:
-        # Neither the name nor a playlist inside the file may lead FFmpeg to an address.
-        options = {"protocol_whitelist": "file"}
-        container = av.open(f"file:{path.absolute()}", container_options=options, metadata_errors="ignore")
+        container = av.open(f"file:{path.absolute()}", "r", **settings)
     except (av.FFmpegError, OSError) as error:
         raise InputError(
             f"Cannot open {path} as a video: {getattr(error, 'strerror', None) or reason(error)}. Check the file."

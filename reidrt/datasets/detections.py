@@ -20,7 +20,8 @@ from reidrt.arrays import Array, Mask, as_numbers
 from reidrt.datasets.classes import EVERY_CLASS, as_class, names_people, people_by_class, people_by_position
 from reidrt.datasets.columns import EXPECTED, Columns, find_columns, has_header
 from reidrt.datasets.table import DECIMAL_COMMAS, NUMBER, Table, parse_table, read_text
-from reidrt.datasets.track_ids import number_tracks, track_key_in
+from reidrt.datasets.track_column import find_track_column, is_row_key
+from reidrt.datasets.track_ids import number_tracks, track_key_in, track_numbers_in
 from reidrt.errors import InputError, check_choice, warn
 from reidrt.files import user_path
 from reidrt.images import check_units
@@ -39,6 +40,7 @@ class Reading:
         first_frame: The number by which the file calls the footage's first frame.
         count_frames: Count the frames as they come, whatever their names or times.
         person_class: The class of the tracks that are people, several with commas, or "all".
+        track_column: The name of the column that holds the track.
         check_fit: Whether to test that tracks follow what moves in their footage.
     """
 
@@ -47,6 +49,7 @@ class Reading:
     count_frames: bool = False
     person_class: str | None = None
     check_fit: bool = True
+    track_column: str | None = None
 
     def __post_init__(self) -> None:
         if self.box_format is not None:
@@ -65,7 +68,7 @@ class Detections:
         first_frame: The number of the footage's first frame.
         name: What messages call them.
         others: How many rows have an id and are not people.
-        text: The file's content, for tracks.
+        text, track_column: The file's content and the position of its ids, for tracks.
     """
 
     frames: Array
@@ -79,6 +82,7 @@ class Detections:
     track_names: list[int | str] = field(default_factory=list)
     others: int = 0
     text: str = field(default="", repr=False)
+    track_column: int | None = None
 
     def by_frame(self) -> Iterator[tuple[int, Array]]:
         """Yield each frame that has boxes, counted from 0, and the rows that belong to it."""
@@ -100,7 +104,11 @@ def read_detections(path: Path, reading: Reading | None = None, *, as_tracks: bo
         if not as_tracks or (lines and not has_header(table)):
             begins = f" It begins with {lines[0][:60]!r}." if lines else ""
             raise InputError(f"{path} holds no detections.{begins} {EXPECTED}")
-    columns = find_columns(table, reading.box_format, path) if table.width else Columns("ltwh")
+    columns = Columns("ltwh")
+    if table.width:
+        columns = find_columns(table, reading.box_format, path, seeks_track=reading.track_column is None)
+        if reading.track_column is not None:
+            columns = columns.with_track(reading.track_column, path)
     if not (columns.has_header or reading.box_format):
         _check_decimal_commas(parse_table(text, path, EXPECTED), path)
     kind_column = _kind_column(columns, table.width) if as_tracks else None
@@ -116,8 +124,13 @@ def read_detections(path: Path, reading: Reading | None = None, *, as_tracks: bo
     found = _checked(np.frombuffer(values).reshape(-1, 6), columns.box_format, reading, str(path))
     if not as_tracks:
         return found
-    keys = {spelling: track_key_in(spelling, path) for spelling in set(tracks)}
-    return replace(_with_tracks(found, [keys[spelling] for spelling in tracks], kinds, columns, table.width), text=text)
+    ids, names = track_numbers_in(tracks, path)
+    if columns.has_header and reading.track_column is None and is_row_key(ids, found.frames):
+        rows = [fields for _, fields in parse_table(text, path, EXPECTED).rows]
+        column = find_track_column(rows, columns, found.frames, found.boxes, path)
+        columns = columns._replace(id=column)
+        ids, names = track_numbers_in([fields[column] for fields in rows], path)
+    return replace(_with_tracks(found, ids, names, kinds, columns, table.width), text=text, track_column=columns.id)
 
 
 def as_detections(given: Any, reading: Reading | None = None, *, as_tracks: bool = False) -> Detections:
@@ -145,7 +158,10 @@ def as_detections(given: Any, reading: Reading | None = None, *, as_tracks: bool
     # A list's 64-bit ids have been rounded in the array.
     tracks = [row[1] for row in given] if isinstance(given, (list, tuple)) and len(rows) else rows[:, 1].tolist()
     kinds = rows[:, 7].tolist() if width > 8 or (width == 8 and reading.person_class) else []
-    return _with_tracks(found, tracks, kinds, Columns(found.box_format), width)
+    columns = Columns(found.box_format)
+    if reading.track_column is not None:
+        columns = columns.with_track(reading.track_column, found.name)
+    return _with_tracks(found, *number_tracks(tracks, found.name), kinds, columns, width)
 
 
 def is_tracks_file(path: Path) -> bool:
@@ -159,7 +175,7 @@ def is_tracks_file(path: Path) -> bool:
 def write_with_ids(tracks: Detections, ids: Array, file: BinaryIO) -> None:
     """Write a tracks file again with other ids. Every other field, and the header, keeps its text."""
     table = parse_table(tracks.text, tracks.name, EXPECTED)
-    column = find_columns(table, tracks.reading.box_format, tracks.name).id if table.width else None
+    column = tracks.track_column
     text = io.TextIOWrapper(file, "utf-8", errors="surrogateescape", newline="")
     text.writelines(f"{line}\n" for line in table.above)
     writer = csv.writer(text, delimiter=table.separator, lineterminator="\n")
@@ -178,9 +194,10 @@ def _kind_column(columns: Columns, width: int) -> int | None:
     return after_score if (after_score := columns.box[-1] + 2) < width else None
 
 
-def _with_tracks(found: Detections, tracks: list[Any], kinds: list[Any], columns: Columns, width: int) -> Detections:
+def _with_tracks(
+    found: Detections, ids: Array, names: list[int | str], kinds: list[Any], columns: Columns, width: int
+) -> Detections:
     """Add the ids of the rows that are people."""
-    ids, names = number_tracks(tracks, found.name)
     spellings = {kind: as_class(kind) for kind in set(kinds)}
     classes = [spellings[kind] for kind in kinds]
     wanted = found.reading.person_class

@@ -110,7 +110,8 @@ def check_column_order(tracks: Detections) -> None:
 
 def _moving_pairs(tracks: Detections) -> Array:
     """Return (N, 2) rows of one track, between which its box has just left its place."""
-    sizes = tracks.boxes[:, 2:] - tracks.boxes[:, :2]
+    with np.errstate(invalid="ignore"):
+        sizes = tracks.boxes[:, 2:] - tracks.boxes[:, :2]
     usable = np.flatnonzero((tracks.ids >= 0) & (np.abs(tracks.boxes) < 1e6).all(axis=1) & (sizes >= 2).all(axis=1))
     rows = usable[np.lexsort((tracks.frames[usable], tracks.ids[usable]))]
     centres = tracks.boxes[rows, :2] + sizes[rows] / 2

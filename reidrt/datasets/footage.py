@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from reidrt.datasets.folders import is_image
 from reidrt.datasets.frame_folder import FrameFolder
 from reidrt.datasets.video import Video
 from reidrt.errors import InputError, warn
+from reidrt.files import user_path
 
 Footage = Video | FrameFolder
 
@@ -23,12 +23,7 @@ _MAX_SHARE_FAR_PAST = 0.1
 
 
 def require_recording(path: Path) -> None:
-    if not os.path.exists(path):  # noqa: PTH110  Path.exists raises for a name that is too long.
-        if re.match(r"[a-z]{3,8}:[/\\]", str(path)):  # The address may hold a password, so it is not repeated.
-            raise InputError(
-                f"The footage is the address of a stream ({str(path).partition(':')[0]}), and a recording is needed. "
-                "Save it as a file first, or give its frames to reidrt.Linker as they come."
-            )
+    if not os.path.exists(user_path(path)):  # noqa: PTH110  Path.exists raises for a name that is too long.
         raise InputError(f"{path} does not exist. Check the path.")
 
 

@@ -46,6 +46,12 @@ def number_tracks(tracks: Sequence[object], name: object) -> tuple[Array, list[i
     return np.array([by_track.get(track, -1) for track in tracks], np.int64), names
 
 
+def track_numbers_in(fields: Sequence[str], path: object) -> tuple[Array, list[int | str]]:
+    """Number the tracks of a table's column, as `number_tracks` does."""
+    keys = {field: track_key_in(field, path) for field in set(fields)}
+    return number_tracks([keys[field] for field in fields], path)
+
+
 def _exact_key(track: object, name: object) -> int | str | None:
     if isinstance(track, float) and 2**53 < track != float(_UNTRACKED):
         raise InputError(

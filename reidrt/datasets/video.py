@@ -66,7 +66,8 @@ class Video:
         """Return the width over the height at which a player shows one pixel of `frame`."""
         self._decoded(0)
         with open_container(self.path) as container:
-            stored = container.streams.video[0].sample_aspect_ratio or Fraction(1)
+            ratio = container.streams.video[0].sample_aspect_ratio
+        stored = Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(1)
         return 1 / stored if self._degrees % 180 else stored
 
     def check(self, detections: Detections) -> tuple[int, tuple[int, int] | None]:
@@ -153,7 +154,7 @@ def _timed_frames(path: Path) -> Iterator[tuple[VideoFrame | None, float]]:
 
     with open_container(path) as container:
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         steps = [float(1 / (stream.guessed_rate or 25))] * 2
         previous = None
         has_begun = False

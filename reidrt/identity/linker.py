@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from reidrt.arrays import Array, as_numbers
 from reidrt.datasets import track_key
-from reidrt.errors import InputError, reason
+from reidrt.errors import InputError, reason, warn
 from reidrt.identity import saved
 from reidrt.identity.known import KnownSource, names_of, read_known
 from reidrt.identity.live_camera import LiveCamera
@@ -107,6 +107,8 @@ class Linker:
         moment = None if time is None else as_number("time", time)
         tracked = [index for index, key in enumerate(keys) if key is not None]
         frame_seconds = 1 / self._options.frame_rate if self._options.frame_rate else DEFAULT_FRAME_SECONDS
+        if not np.isfinite(scene.boxes[tracked]).all():
+            warn("A tracked box is invalid, since it has a non-finite value. Only its track can tell who it is.")
         view = self._camera(name)
         with view.lock:
             with self._lock:

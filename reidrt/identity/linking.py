@@ -67,6 +67,7 @@ def link(
     first_frame: int | None = None,
     count_frames: bool = False,
     person_class: str | int | None = None,
+    track_column: str | None = None,
     check_fit: bool = True,
     progress: Progress | None = None,
 ) -> LinkResult:
@@ -85,15 +86,15 @@ def link(
         max_gap: The most frames for which a camera may lose a person. Whoever returns later is someone new.
         box_format, first_frame, count_frames: How to read the tracks, as the flags of those names say.
         person_class: The class of the rows that are people, where the tracks have several classes, or "all".
+        track_column: The name of the column that holds the track, where the header and the values do not tell.
         check_fit: False accepts tracks that do not seem to follow what moves in their footage.
         progress: Is called now and then with the number of boxes done, and their total.
     """
     if isinstance(footage, Mapping) != (tracks is None):
         raise InputError("Pass link(model, footage, tracks), or link(model, {camera: (footage, tracks), ...}).")
     options = LinkOptions(min_seconds, strictness, frame_rate)
-    reading = Reading(
-        box_format, first_frame, count_frames, None if person_class is None else str(person_class), check_fit
-    )
+    person_class = None if person_class is None else str(person_class)
+    reading = Reading(box_format, first_frame, count_frames, person_class, check_fit, track_column)
     given = footage if isinstance(footage, Mapping) else {None: (footage, tracks)}
     sources = {name: open_source(pair, reading) for name, pair in given.items()}
     with opened(model) as embedder:

@@ -51,6 +51,7 @@ def open_source(pair: Any, reading: Reading | None) -> Source:
         raise InputError("Each camera needs the path of its video or frames, and its tracks.")
     tracks = as_detections(pair[1], reading, as_tracks=True)
     _check_ids(tracks)
+    _check_boxes(tracks)
     return Source(open_footage(user_path(pair[0]), tracks), tracks)
 
 
@@ -125,7 +126,10 @@ def _check_ids(tracks: Detections) -> None:
     name = tracks.name
     has_id = tracks.ids >= 0
     if len(has_id) and not has_id.any() and not tracks.others:
-        raise InputError(f"No row of {name} has an id, so these are detections. Run a tracker on them first.")
+        raise InputError(
+            f"No row of {name} has an id, so these are detections. Run a tracker on them first. "
+            "If a column does hold the track, name it with --track-column."
+        )
     if missing := int((~has_id).sum()) - tracks.others:
         warn(f"{missing} of the {len(has_id)} rows of {name} have no id, and get none.")
     order = np.lexsort((tracks.ids, tracks.frames))
@@ -136,4 +140,15 @@ def _check_ids(tracks: Detections) -> None:
         raise InputError(
             f"In {name}, id {track} is in frame {tracks.frames[doubled[0]]} twice. "
             "Give each box of a frame its own id, and keep to one class and one video per file."
+        )
+
+
+def _check_boxes(tracks: Detections) -> None:
+    """Warn of tracked boxes that are invalid in a frame of any size."""
+    boxes = tracks.boxes
+    is_valid = np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    if len(invalid := np.flatnonzero(~is_valid & (tracks.ids >= 0))):
+        warn(
+            f"{len(invalid)} of the {len(boxes)} boxes in {tracks.name} are invalid: empty, inverted or non-finite. "
+            f"The first is in frame {tracks.frames[invalid[0]]}. Only their track can tell who they are."
         )

@@ -1,5 +1,6 @@
 """From frames, boxes and image files to the tensors that a network takes."""
 
+from reidrt import _opencv  # noqa: F401  First, so that its message is the one that a user sees.
 from reidrt.images.boxes import MAX_COMPARED, check_units, continuations, overlaps
 from reidrt.images.crops import Crop, as_crop, is_turned, read_image, windows
 from reidrt.images.figures import draw, drawn_crops, first_views

@@ -6,10 +6,13 @@ threads and not a ThreadPoolExecutor, which refuses work as soon as the main thr
 the host's camera threads run on.
 
 An accelerator wants few, large batches. There the lanes only prepare crops side by side, and take turns on it.
+
+A caller takes no lock, since Ctrl-C can strike inside a `with` statement and leave its lock held for good.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import threading
@@ -37,32 +40,28 @@ _inherited: list[object] = []
 class _Job:
     """One call's chunks. It stands in the queue once for each lane that may help; each such entry is a ticket."""
 
-    def __init__(self, fetch: Fetch, count: int, chunks: list[range], tickets: int) -> None:
+    def __init__(self, fetch: Fetch, chunks: list[range], tickets: int) -> None:
         self._fetch = fetch
-        self._count = count
         self._tickets = tickets
+        self._retired = itertools.count(1)
         self._chunks = iter(chunks)
-        self._lock = threading.Lock()
-        self.rows: Rows | None = None
+        self._results: dict[int, Rows] = {}
         self.error: BaseException | None = None
         self.finished: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, Ctrl-C cannot leave it locked.
 
     def run_chunk(self, lane: Lane, chunk: range) -> None:
-        rows = lane.run(self._fetch, chunk)
-        with self._lock:
-            if self.rows is None:
-                self.rows = np.empty((self._count, rows.shape[1]), np.float32)
-            self.rows[chunk.start : chunk.stop] = rows
+        self._results[chunk.start] = lane.run(self._fetch, chunk)
+
+    def rows(self) -> Rows:
+        return np.concatenate([self._results[start] for start in sorted(self._results)])
 
     def advance(self, lane: Lane) -> bool:
         """Run the next chunk. With none left, retire a ticket and return False."""
-        with self._lock:
-            chunk = next(self._chunks, None)
-            if chunk is None:
-                self._tickets -= 1
-                if not self._tickets:
-                    self.finished.put(None)
-                return False
+        chunk = next(self._chunks, None)
+        if chunk is None:
+            if next(self._retired) == self._tickets:
+                self.finished.put(None)
+            return False
         try:
             self.run_chunk(lane, chunk)
         except BaseException as error:  # The caller raises it, and the lane lives on.
@@ -123,45 +122,43 @@ class Scheduler:
             # A chunk with nothing to run beside it gets several cores, on the caller's thread.
             has_wide_lane = lanes > 1 and backend.splits_crops and not self.accelerated
             self._wide = open_lanes(1, min(lanes, _MAX_THREADS_PER_CROP)) if has_wide_lane else []
-            self._owned = owned.pop_all()
-        self._callers_turn = threading.Lock()  # For the wide lane, and for the one past the threads' own.
-        self._state_lock = threading.RLock()  # Re-entrant: a signal handler or the collector may close us.
+            held = owned.pop_all()
         self._calls: set[object] = set()
         self._is_exiting = False
         self._closed = False
         self._process = os.getpid()
         self._queue: SimpleQueue[_Job | None] = SimpleQueue()
-        self._threads = [
+        threads = [
             threading.Thread(target=_serve, args=(lane, self._queue), name="reidrt-lane", daemon=True)
             for lane in self._lanes[:lanes]
         ]
-        for thread in self._threads:
+        self._to_stop = [(threads, held)]  # Whoever takes this out stops them.
+        for thread in threads:
             thread.start()
 
     def run(self, fetch: Fetch, count: int) -> Rows:
         """Return the raw rows of crops 0 to `count` - 1, of which there is at least one."""
-        self.check_usable()  # Before the lock, which a forked child may have inherited held.
         call = object()
         try:
-            with self._state_lock:
-                self.check_usable()
-                self._calls.add(call)
+            self._calls.add(call)  # Before the check, so that `close` sees either this call or no use of the lanes.
+            self.check_usable()
             return self._run(fetch, count)
         finally:
             self._calls.discard(call)  # One step, which is right wherever Ctrl-C has struck.
-            if not self._is_exiting:  # Then the main thread does it.
+            if self._closed and not self._is_exiting:  # At exit, the main thread does it.
                 self._stop_if_due()
 
     def _run(self, fetch: Fetch, count: int) -> Rows:
         """Share the crops out among the lanes, and run a leftover one on the wide lane."""
         smallest = range(0, count, self.batch.minimum)
         # Other callers would use the idle lanes, so only a call that is alone takes the wide one.
+        # No two running calls can both have been alone, which also keeps the wide lane to one thread.
         may_go_wide = bool(self._wide) and len(self._calls) == 1
         has_leftover = may_go_wide and len(smallest) % self.lanes == 1
         leftover = range(smallest[-1] if has_leftover else count, count)
         shared = self._chunks(leftover.start)
         tickets = min(self.lanes, len(shared))
-        job = _Job(fetch, count, shared, tickets)
+        job = _Job(fetch, shared, tickets)
         if tickets:
             try:
                 for _ in range(tickets - 1):
@@ -174,19 +171,14 @@ class Scheduler:
             if job.error:
                 raise job.error
         if leftover:
-            with self._callers_turn:
-                job.run_chunk(self._wide[0], leftover)
-        assert job.rows is not None
-        return job.rows
+            job.run_chunk(self._wide[0], leftover)
+        return job.rows()
 
     def _work_as_lane(self, job: _Job) -> bool:
         """Use the last ticket on the caller's thread while no other call runs, which saves waking a thread twice."""
-        if len(self._lanes) == self.lanes or len(self._calls) > 1:
-            return False
-        with self._callers_turn:
-            while len(self._calls) == 1:
-                if not job.advance(self._lanes[-1]):
-                    return True
+        while len(self._lanes) > self.lanes and len(self._calls) == 1:
+            if not job.advance(self._lanes[-1]):
+                return True
         return False
 
     def _chunks(self, count: int) -> list[range]:
@@ -238,12 +230,12 @@ class Scheduler:
         self._stop_if_due()
 
     def _stop_if_due(self) -> None:
-        with self._state_lock:
-            if not self._closed or self._calls:
-                return
-            threads = self._threads
-            self._threads = []
-            owned = self._owned.pop_all()
+        if self._calls:
+            return
+        try:
+            threads, owned = self._to_stop.pop()
+        except IndexError:
+            return
         for _ in threads:
             self._queue.put(None)
         if threading.current_thread() not in threads:  # The collector can run on a lane's thread.

@@ -47,9 +47,9 @@ def draw_video(result: PeopleResult, camera: Camera, target: Path, progress: Cal
         rate = Fraction(count / times[-1]).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "23"})
         height, width = video.frame(0).shape[:2]
-        stream.height = height + height % 2  # The pixel format needs even sides.
-        stream.width = width + width % 2
-        stream.pix_fmt = "yuv420p"
+        stream.codec_context.height = height + height % 2  # The pixel format needs even sides.
+        stream.codec_context.width = width + width % 2
+        stream.codec_context.pix_fmt = "yuv420p"
         stream.codec_context.sample_aspect_ratio = video.pixel_aspect()
         stream.codec_context.time_base = Fraction(1, _TICKS_PER_SECOND)
         for position in range(count):

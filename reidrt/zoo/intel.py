@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ MIRROR = "REIDRT_ZOO_MIRROR"
 
 _SERVER = "https://storage.openvinotoolkit.org/repositories/open_model_zoo/2023.0/models_bin/1"
 _TIMEOUT_SECONDS = 15
+_BUSY = (408, 429, 500, 502, 503, 504)
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,20 +57,28 @@ def download(model: IntelModel, name: str) -> Path:
             raise ModelError(
                 f"Cannot get {name} from {source} into {folder}: {reason(error)}. "
                 f"Download {by_hand} into one folder, and set {MIRROR} to it."
-            ) from error
+            ) from None  # The cause may show a password in the mirror's address.
     return folder / f"{model.stem}.xml"
 
 
 def _retrieve(source: str, file: str, checksum: str, folder: Path) -> None:
     """Copy one file from an address or a folder. It appears only once it has matched its checksum."""
-    if "://" in source:
-        import pooch
-
-        downloader = pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_SECONDS)
-        pooch.retrieve(f"{source.rstrip('/')}/{file}", f"sha384:{checksum}", file, folder, downloader=downloader)
-        return
-    content = (user_path(source) / file).read_bytes()
+    content = _get(f"{source.rstrip('/')}/{file}") if "://" in source else (user_path(source) / file).read_bytes()
     if hashlib.sha384(content).hexdigest() != checksum:
         raise ValueError(f"its {file} does not match the published SHA-384")
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / file, content)
+
+
+def _get(url: str) -> bytes:
+    """Download a file, and ask again a few times if the server is busy."""
+    import requests
+    from urllib3.util import Retry
+
+    _log.info("Downloading %s.", url.rpartition("/")[2])
+    retry = Retry(total=3, connect=1, status_forcelist=_BUSY, backoff_factor=0.5, respect_retry_after_header=False)
+    with requests.Session() as session:
+        session.mount(url.partition("//")[0] + "//", requests.adapters.HTTPAdapter(max_retries=retry))
+        response = session.get(url, timeout=_TIMEOUT_SECONDS)
+    response.raise_for_status()
+    return bytes(response.content)

@@ -105,7 +105,7 @@ def killed(tmp_path, syncs, *arguments):
     code = f"""if True:
         import itertools, os, sys
         from reidrt.bulk import plan
-        from reidrt.cli.app import main
+        from reidrt.cli import main
         plan.PART_ROWS, turns, sync = 8, itertools.count(1), os.fsync
         os.fsync = lambda file: os.kill(os.getpid(), 9) if next(turns) == {syncs} else sync(file)
         main(sys.argv[1:])"""

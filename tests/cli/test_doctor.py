@@ -2,6 +2,8 @@
 
 import re
 
+import av
+
 from tests.support.command import reidrt_command
 from tests.support.processes import python
 
@@ -43,3 +45,12 @@ def test_each_gpu_is_listed(stand_ins, monkeypatch, capsys):
     monkeypatch.setattr("reidrt.cli.doctor.call_in_child", lambda function, *arguments: function(*arguments))
     out = reidrt_command(capsys, "doctor").out
     assert "cuda:1: usable, Stand-in B (compute capability 8.7)" in out and "cuda:0, cuda:1" in out.splitlines()[-1]
+
+
+def test_it_notices_a_pyav_that_cannot_open_videos(monkeypatch, capsys):
+    monkeypatch.setattr("reidrt.cli.doctor.call_in_child", lambda function, *arguments: function(*arguments))
+    assert reidrt_command(capsys, "doctor", "--json").json()["video"]["usable"]
+    real = av.open
+    monkeypatch.setattr(av, "open", lambda file, mode: real(file, mode))  # It has lost its other arguments.
+    out = reidrt_command(capsys, "doctor").out
+    assert "unexpected keyword" in out and "Videos cannot be read" in out.splitlines()[-1]

@@ -35,7 +35,8 @@ def test_it_writes_its_files_and_replaces_them_on_the_next_run(people, tmp_path,
     assert rows.shape[1] == 10 and set(rows[:, 1]) == {1, 2}
     with av.open(folder / "door.people.mp4") as drawn:
         stream = drawn.streams.video[0]
-        assert (stream.codec.name, stream.pix_fmt, stream.frames, stream.average_rate) == ("h264", "yuv420p", 132, 25)
+        assert (stream.codec_context.name, stream.codec_context.pix_fmt) == ("h264", "yuv420p")
+        assert (stream.frames, stream.average_rate) == (132, 25)
     changes = np.abs(Video(folder / "door.people.mp4").frame(20).astype(int) - Video(tmp_path / "door.mp4").frame(20))
     assert changes[100, 40:60].mean() > 30 > 10 * changes[:, 100:].mean()
 

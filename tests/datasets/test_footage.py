@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from reidrt import InputError, ReIDWarning
-from reidrt.datasets import Reading, as_detections, open_footage
+from reidrt.datasets import Reading, Video, as_detections, open_footage
 from tests.support import media, tiny
 
 
@@ -200,3 +200,8 @@ def test_an_iterator_may_reuse_its_buffer(model):
     frames, boxes = [tiny.frame(seed) for seed in range(4)], np.arange(4)[:, None, None] + [[0, 0, 40, 80]]
     assert np.array_equal(model.embed(reusing(frames)), model.embed(frames))
     assert np.array_equal(model.embed_frames(reusing(frames), reusing(boxes)), model.embed_frames(frames, boxes))
+
+
+def test_a_title_that_is_no_utf_8(tmp_path):
+    path = media.with_latin_1_title(tmp_path / "a.mp4", [np.full((32, 48, 3), 90, np.uint8)] * 3)
+    assert np.allclose(Video(path).frame(2), 90, atol=5)

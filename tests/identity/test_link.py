@@ -157,3 +157,13 @@ def test_the_commands_table_leads_with_the_count_and_the_longest_stay(tiny_onnx,
     assert lines[0] == "5 tracks became 4 people."
     assert lines[3].split()[1] == "8.0" and lines[6].split()[1:] == ["[bold]ada", "4.0", "40", "2", "1", "80"]
     assert reidrt.Gallery.load(tmp_path / "g.npz").labels == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_non_finite_box_is_reported(model, hall, value):
+    rows = story().astype(float)
+    rows[5, 3] = value
+    with pytest.warns(reidrt.ReIDWarning, match="1 of the 280 boxes .* invalid.* first is in frame 2"):
+        reidrt.link(model, hall, rows)
+    with pytest.warns(reidrt.ReIDWarning, match="non-finite"):
+        reidrt.Linker(model).update(frames_of(story())[0], [[0, value, 20, 40]], [1])

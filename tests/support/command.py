@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from reidrt.cli.app import main
+from reidrt.cli import main
 
 
 class Result(NamedTuple):

@@ -33,13 +33,14 @@ def video_file(path, frames):
     return [capture.read()[1] for _ in frames]
 
 
-def encoded(path, frames, codec="libx264", milliseconds=None, **options):
+def encoded(path, frames, codec="libx264", milliseconds=None, title=None, **options):
     """Write a video with PyAV. `milliseconds` are the frames' times, and the options are the codec's."""
     import av
 
     with av.open(str(path), "w") as container:
+        container.metadata.update({"title": title} if title else {})
         stream = container.add_stream(codec, 25, options)
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         if milliseconds is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
         for number, pixels in enumerate(frames):
@@ -47,6 +48,14 @@ def encoded(path, frames, codec="libx264", milliseconds=None, **options):
             frame.pts = number if milliseconds is None else int(milliseconds[number])
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    return path
+
+
+def with_latin_1_title(path, frames):
+    """Write an MP4 file whose title is no UTF-8."""
+    content = encoded(path, frames, title="Entr?e", crf="8").read_bytes()
+    assert content.count(b"Entr?e") == 1
+    path.write_bytes(content.replace(b"Entr?e", "Entrée".encode("latin-1")))
     return path
 
 

@@ -103,11 +103,16 @@ def system_compiler() -> list[str] | None:
 
 
 def build() -> None:
-    """Build this platform's libraries in place of any older ones. A failure is recorded, and raised."""
+    """Build this platform's libraries in place of any older ones. A failure is recorded, and raised.
+
+    With REIDRT_REUSE_KERNELS set, those that were built from the same sources are kept.
+    """
     LIBRARIES.mkdir(exist_ok=True)
     FAILURE.unlink(missing_ok=True)
     wanted = {library_path(instruction_set): instruction_set for instruction_set in instruction_sets()}
     try:
+        if os.environ.get("REIDRT_REUSE_KERNELS") and wanted and all(path.exists() for path in wanted):
+            return
         compiler = _compiler()
         with ThreadPoolExecutor() as pool:
             list(pool.map(partial(_compile_if_able, compiler), wanted.values(), wanted))

@@ -17,6 +17,7 @@ from reidrt.backends.cuda import Gpu, Stream, cuda_devices
 from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted, Device
 from reidrt.backends.tensorrt import toolkit
 from reidrt.backends.tensorrt.describe import split_header
+from reidrt.errors import BackendUnavailableError
 from reidrt.network import BatchRule, Network, Precision
 from reidrt.runtime import GPU_BATCH, MAX_BATCH, Runner
 
@@ -35,6 +36,10 @@ class TensorRT(Backend):
     def __init__(self, network: Network, options: BackendOptions) -> None:
         super().__init__(network, options)
         self._trt, self._gpu = toolkit.usable(options.device)
+        if options.cuda_graphs and toolkit.is_rtx(self._trt) and not hasattr(self._trt, "CudaGraphStrategy"):
+            raise BackendUnavailableError(
+                f"{toolkit.title(self._trt)} has no CUDA graphs. Install 1.2 or later, or leave `cuda_graphs` out."
+            )
         self.device = self._gpu.device
         self.version = self._trt.__version__ + " (TensorRT-RTX)" * toolkit.is_rtx(self._trt)
         self.precision = network.precision

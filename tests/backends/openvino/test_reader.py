@@ -95,6 +95,18 @@ def test_each_operator_gives_what_openvino_gives(tmp_path, name):
     assert_same_as_openvino(ir_file(tmp_path / "a.xml", BODIES[name]))
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x: ops.max_pool(x, [3, 3], [1, 1], [1, 1], [1, 1], [2, 2], "ceil").output(0),
+        lambda x: ops.avg_pool(x, [3, 3], [1, 1], [1, 1], [2, 2], True, "ceil"),
+    ],
+)
+def test_a_pooling_whose_last_window_is_all_padding_is_refused(tmp_path, body):
+    with pytest.raises(reidrt.ModelError, match="window that is all padding"):
+        reidrt.ReIDModel(ir_file(tmp_path / "a.xml", body), backend="onnxruntime", **OPTIONS)
+
+
 def test_those_tests_use_every_operator(tmp_path):
     text = "".join(ir_file(tmp_path / "a.xml", body, fp16=True).read_text() for body in BODIES.values())
     assert set(re.findall(r'<layer .*type="(\w+)"', text)) == set(OPERATORS)

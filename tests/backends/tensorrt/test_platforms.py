@@ -104,6 +104,12 @@ def test_rtx_records_its_own_graphs(stand_ins, fake_driver, tiny_onnx, monkeypat
     assert set(strategies) == {"WHOLE_GRAPH_CAPTURE"}
 
 
+def test_an_rtx_without_graphs_says_so(stand_ins, tiny_onnx, monkeypatch):
+    renamed(monkeypatch, "tensorrt_rtx")
+    with pytest.raises(BackendUnavailableError, match="no CUDA graphs. Install 1.2 or later"):
+        ReIDModel(tiny_onnx, backend="tensorrt", cuda_graphs=True)
+
+
 def test_an_export_builds_one_engine(stand_ins, tiny_onnx, tmp_path):
     speed = reidrt.export(tiny_onnx, tmp_path / "a.engine", precision="fp16").speed
     assert (len(stand_ins.builds), speed.device, speed.fp32_device) == (1, "cuda:0", "cpu")

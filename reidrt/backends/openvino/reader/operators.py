@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -112,11 +112,27 @@ def _pool(to: Translation, layer: Layer, x: Value) -> Value:
     require(_pair(layer, "dilations", "1,1") == [1, 1], "it is dilated")
     rounds_up = _choice(layer, "rounding_type", "floor", "ceil", "ceil_torch") != "floor"
     window = _window(layer) | {"kernel_shape": _pair(layer, "kernel"), "ceil_mode": int(rounds_up)}
+    if rounds_up and "pads" in window:
+        require(not _ends_in_padding(x.shape[2:], window), "it rounds its size up to a window that is all padding")
     if layer.kind == "MaxPool":
         return to.op("MaxPool", x, **window)
     counts_padding = not _flag(layer, "exclude-pad")
     require(not (rounds_up and counts_padding), "it rounds its size up and counts its padding")
     return to.op("AveragePool", x, count_include_pad=int(counts_padding), **window)
+
+
+def _ends_in_padding(sides: Sequence[int | None], window: dict[str, Any]) -> bool:
+    """Tell whether rounding up can add a window that starts past the input. Runtimes differ on what that gives."""
+    pads = window["pads"]
+    for side, kernel, stride, before, after in zip(
+        sides, window["kernel_shape"], window["strides"], pads[:2], pads[2:], strict=True
+    ):
+        # The last window's start past the input repeats with the stride, so an open side needs only so many trials.
+        for size in [side] if side else range(kernel, kernel + min(stride, FEW)):
+            last_start = math.ceil((size + before + after - kernel) / stride) * stride
+            if last_start >= size + before:
+                return True
+    return False
 
 
 def _matrix_product(to: Translation, layer: Layer, x: Value, matrix: Value) -> Value:
