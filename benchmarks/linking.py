@@ -136,10 +136,12 @@ def core_on(name, people, frames):
     cutter = TrackCutter(None)
     truth = {}
     for number, (boxes, ids, who) in enumerate(frames):
-        for tracklet, exposure, person in zip(*cutter.advance(number, number / 30, boxes, ids), who, strict=True):
+        for tracklet, visible_seconds, person in zip(
+            *cutter.advance(number, number / 30, boxes, ids), who, strict=True
+        ):
             truth[tracklet] = person
-            if exposure:
-                tracklet.add_crop((looks[person] + noise[(number + person) % 997]) / np.float32(27.6), exposure)
+            if visible_seconds:
+                tracklet.add_crop((looks[person] + noise[(number + person) % 997]) / np.float32(27.6), visible_seconds)
     labels = cluster_tracklets(list(truth), Appearance(truth, 512, 1.0), 1.0)
     pairs = len(set(zip(labels.tolist(), truth.values(), strict=True)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3

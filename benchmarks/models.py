@@ -13,7 +13,7 @@ import numpy as np
 import reidrt
 from benchmarks.contender import crowd_frame
 from benchmarks.linking import CLIPS, clip_files, corners, score, show
-from reidrt.datasets import Video
+from reidrt.footage import Video
 from reidrt.images import overlaps
 
 TERRACE_STRIDE = 50

@@ -25,7 +25,7 @@ from onnx import helper
 
 import reidrt
 from reidrt.backends.tflite.writer import lower
-from reidrt.graph.editing import load_onnx, replace_items, value_info
+from reidrt.onnx_graphs.editing import load_onnx, replace_items, value_info
 
 CONTENDER = Path(__file__).with_name("contender.py")
 OURS = "reidrt, default"

@@ -13,18 +13,29 @@ from reidrt._version import __version__
 from reidrt.errors import BackendUnavailableError, InputError, ModelError, ParityError, ReIDError, ReIDWarning
 
 if TYPE_CHECKING:
+    from reidrt.detection import Detector, open_detector
     from reidrt.exporting import ExportReport, export
-    from reidrt.hosts import FeatureExtractor, StreamEmbedder
     from reidrt.identity import Linker, LinkResult, link
     from reidrt.images import Preprocess
-    from reidrt.loading import ModelInfo
+    from reidrt.integrations import FeatureExtractor, StreamEmbedder
+    from reidrt.loading.reid import ModelInfo
     from reidrt.model import ReIDModel
     from reidrt.retrieval import CalibrationReport, EvaluationReport, Gallery, Matches, calibrate, distances, evaluate
     from reidrt.verification import VerifyReport, verify
     from reidrt.video import PeopleResult, find_people
 else:
     # Those that import least come first.
-    _MODULES = ("images", "model", "retrieval", "hosts", "identity", "verification", "video", "exporting")
+    _MODULES = (
+        "images",
+        "model",
+        "detection",
+        "retrieval",
+        "integrations",
+        "identity",
+        "verification",
+        "video",
+        "exporting",
+    )
 
     def __getattr__(name: str) -> object:
         """Import the rest of the public names at their first use, which shortens a tracker's start."""
@@ -41,6 +52,7 @@ else:
 __all__ = [
     "BackendUnavailableError",
     "CalibrationReport",
+    "Detector",
     "EvaluationReport",
     "ExportReport",
     "FeatureExtractor",
@@ -66,5 +78,6 @@ __all__ = [
     "export",
     "find_people",
     "link",
+    "open_detector",
     "verify",
 ]

@@ -11,7 +11,7 @@ from reidrt.errors import InputError, reason
 
 Array: TypeAlias = NDArray[Any]
 Pixels: TypeAlias = NDArray[np.uint8]
-Rows: TypeAlias = NDArray[np.float32]
+Embeddings: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool_]
 
 

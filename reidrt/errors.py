@@ -27,6 +27,10 @@ class FileChangedError(ModelError):
     """A model's file was replaced while it was being loaded."""
 
 
+class UnsupportedError(Exception):
+    """Says what about one node of a graph cannot be converted. Whoever walks the graph adds the node's name."""
+
+
 class InputError(ReIDError, ValueError):
     """An image, box or option cannot be used as given."""
 
@@ -88,6 +92,12 @@ def address_error(text: str) -> InputError:
 def without_remedy(error: ReIDError) -> str:
     """Return one of our errors without its remedy, for quoting inside another message."""
     return str(error).rpartition(". ")[0] or str(error)
+
+
+def require(condition: object, fault: str) -> None:
+    """Raise UnsupportedError unless a node meets a condition."""
+    if not condition:
+        raise UnsupportedError(fault)
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -12,11 +12,12 @@ from typing import Any, Literal, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reidrt.arrays import Mask, Rows
-from reidrt.checks import Fingerprint
+from reidrt.arrays import Embeddings, Mask
 from reidrt.errors import check_choice
 from reidrt.images import COLORS, BoxOptions, Preprocess, Scene, as_crop, draw, scenes_of, windows
-from reidrt.loading import ModelInfo, Options, load
+from reidrt.loading import Options
+from reidrt.loading.reid import ModelInfo, load
+from reidrt.parity import Fingerprint
 
 _Self = TypeVar("_Self", bound="ReIDModel")
 
@@ -97,7 +98,7 @@ class ReIDModel:
         """(height, width) that crops are resized to."""
         return self.loaded.info.input_shape
 
-    def embed(self, crops: Any, *, color: str = "bgr", normalize: bool = True) -> Rows:
+    def embed(self, crops: Any, *, color: str = "bgr", normalize: bool = True) -> Embeddings:
         """Embed crops: one row per crop, as (N, D) float32.
 
         Args:
@@ -128,7 +129,7 @@ class ReIDModel:
         on_invalid: str = ...,
         return_valid: Literal[False] = ...,
         masks: ArrayLike | None = ...,
-    ) -> Rows: ...
+    ) -> Embeddings: ...
 
     @overload
     def embed_boxes(
@@ -142,7 +143,7 @@ class ReIDModel:
         on_invalid: str = ...,
         return_valid: Literal[True],
         masks: ArrayLike | None = ...,
-    ) -> tuple[Rows, Mask]: ...
+    ) -> tuple[Embeddings, Mask]: ...
 
     def embed_boxes(
         self,
@@ -155,7 +156,7 @@ class ReIDModel:
         on_invalid: str = "warn",
         return_valid: bool = False,
         masks: ArrayLike | None = None,
-    ) -> Rows | tuple[Rows, Mask]:
+    ) -> Embeddings | tuple[Embeddings, Mask]:
         """Embed a frame's boxes: one row per box, as (N, D) float32. Row i is always box i.
 
         Args:
@@ -170,8 +171,8 @@ class ReIDModel:
             masks: One per box, of the frame's size or of the box's. What lies outside it is blanked.
         """
         scene = Scene(frame, boxes, BoxOptions(box_format, color, on_invalid), masks=masks, tall=self.loaded.is_tall)
-        (rows,) = self.loaded.embed_scenes([scene], normalize)
-        return (rows, scene.valid) if return_valid else rows
+        (embeddings,) = self.loaded.embed_scenes([scene], normalize)
+        return (embeddings, scene.valid) if return_valid else embeddings
 
     @overload
     def embed_frames(
@@ -185,7 +186,7 @@ class ReIDModel:
         on_invalid: str = ...,
         return_valid: Literal[False] = ...,
         masks: Iterable[ArrayLike | None] | None = ...,
-    ) -> list[Rows]: ...
+    ) -> list[Embeddings]: ...
 
     @overload
     def embed_frames(
@@ -199,7 +200,7 @@ class ReIDModel:
         on_invalid: str = ...,
         return_valid: Literal[True],
         masks: Iterable[ArrayLike | None] | None = ...,
-    ) -> tuple[list[Rows], list[Mask]]: ...
+    ) -> tuple[list[Embeddings], list[Mask]]: ...
 
     def embed_frames(
         self,
@@ -212,7 +213,7 @@ class ReIDModel:
         on_invalid: str = "warn",
         return_valid: bool = False,
         masks: Iterable[ArrayLike | None] | None = None,
-    ) -> list[Rows] | tuple[list[Rows], list[Mask]]:
+    ) -> list[Embeddings] | tuple[list[Embeddings], list[Mask]]:
         """Embed the boxes of several frames in one call, which keeps every core busy on sparse frames.
 
         Returns a list with one array per frame, or with `return_valid` that list and a list of masks.
@@ -220,10 +221,10 @@ class ReIDModel:
         scenes = scenes_of(
             frames, boxes_per_frame, BoxOptions(box_format, color, on_invalid), masks, self.loaded.is_tall
         )
-        rows = self.loaded.embed_scenes(scenes, normalize)
-        return (rows, [scene.valid for scene in scenes]) if return_valid else rows
+        embeddings = self.loaded.embed_scenes(scenes, normalize)
+        return (embeddings, [scene.valid for scene in scenes]) if return_valid else embeddings
 
-    def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Rows:
+    def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Embeddings:
         """Embed boxes as StrongSORT and its kin ask: corner boxes first, then a BGR frame."""
         return self.embed_boxes(frame, xyxy)
 
@@ -267,15 +268,15 @@ class ReIDModel:
         """Check a frame and its boxes, for `embed_picked`."""
         return Scene(frame, boxes, options, tall=self.loaded.is_tall)
 
-    def embed_picked(self, scene: Scene, picks: Mask) -> Rows:
+    def embed_picked(self, scene: Scene, picks: Mask) -> Embeddings:
         """Return one row per box. Those of valid boxes that are not picked hold anything."""
         return self.loaded.embed_scenes([scene], True, [picks])[0]
 
-    def embed_files(self, paths: Sequence[Path]) -> tuple[Rows, dict[int, str]]:
+    def embed_files(self, paths: Sequence[Path]) -> tuple[Embeddings, dict[int, str]]:
         """Embed image files. One that cannot be read gets an invalid row, and its reason is returned by position."""
         return self.loaded.embed_files(paths)
 
-    def _embed_window(self, window: list[Any], first: int, color: str, normalize: bool) -> Rows:
+    def _embed_window(self, window: list[Any], first: int, color: str, normalize: bool) -> Embeddings:
         return self.loaded.embed_crops(
             lambda index: as_crop(window[index], color, f"Crop {first + index}"),
             len(window),
@@ -296,10 +297,10 @@ class TrackerView:
         self.embedding_dim = model.embedding_dim
         self.input_shape = model.input_shape
 
-    def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Rows:
+    def get_features(self, xyxy: ArrayLike, frame: ArrayLike) -> Embeddings:
         """Return one row per box. The boxes are in this view's `box_format`."""
-        rows: Rows = self._model.embed_boxes(frame, xyxy, **self._options)
-        return rows
+        embeddings: Embeddings = self._model.embed_boxes(frame, xyxy, **self._options)
+        return embeddings
 
     def warmup(self) -> None:
         self._model.warmup()

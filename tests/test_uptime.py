@@ -1,4 +1,4 @@
-"""What goes wrong around a long-running process. tests/runtime/test_scheduler.py has forks and failing lanes."""
+"""What goes wrong around a long-running process. tests/scheduling/test_scheduler.py has forks and failing lanes."""
 
 import errno
 import os

@@ -2,7 +2,6 @@
 
 from reidrt.backends.interface import (
     Backend,
-    BackendOptions,
     Conversion,
     Device,
     ExportJob,
@@ -20,28 +19,6 @@ from reidrt.backends.registry import (
     leading_engines,
     may_choose_gpu,
     needs_translation,
-    open_backend,
+    place,
     readers_of,
 )
-
-__all__ = [
-    "BACKENDS",
-    "Backend",
-    "BackendOptions",
-    "Conversion",
-    "Device",
-    "ExportJob",
-    "Format",
-    "NotConvertibleError",
-    "all_formats",
-    "backend_named",
-    "backends_for",
-    "best_reader",
-    "choose_backend",
-    "format_named",
-    "leading_engines",
-    "may_choose_gpu",
-    "needs_translation",
-    "open_backend",
-    "readers_of",
-]

@@ -11,25 +11,13 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from reidrt.arrays import Array
 from reidrt.files import HashedFiles
 from reidrt.libraries import Library
-from reidrt.network import Description, FormatName, Metadata, ModelStats, Network, Precision
-from reidrt.runtime import GPU_BATCH, RunnerFactory
+from reidrt.scheduling import GPU_BATCH, BackendOptions, Placement, Runner, RunnerRequest
+from reidrt.specs import Description, FormatName, Metadata, ModelStats, Network, Precision
 
 if TYPE_CHECKING:
     import onnx
 
-    from reidrt.graph import Int8Plan
-
-
-@dataclass(frozen=True)
-class BackendOptions:
-    """The user's options that concern a back end."""
-
-    device: str = "cpu"
-    precision: Precision | None = None
-    input_size: tuple[int, int] | None = None
-    max_batch: int | None = None
-    cuda_graphs: bool = False
-    allow_host_code: bool = False
+    from reidrt.onnx_graphs import Int8Plan
 
 
 class Device(NamedTuple):
@@ -57,10 +45,10 @@ class Conversion:
     """A change that a back end wants made to a network. Loading runs it, proves it against the source, and caches it.
 
     Attributes:
-        purpose: Completes "Cannot convert the model ...", as in "to TFLite" or "with merged gates".
+        purpose: Completes "Cannot convert the model ...", as in "to TFLite" or "with integer products".
         key: All that the result depends on, besides the source network and reidrt's own code.
         convert: Takes the source network, and a few preprocessed crops to run it on, as NCHW.
-        max_error: How far an embedding may lie from the source's, relative to its length. Without it, the limits
+        max_error: How far a result may lie from the source's, relative to its length. Without it, the limits
             of the two forms' precision apply.
     """
 
@@ -71,11 +59,8 @@ class Conversion:
     max_error: float | None = None
 
 
-class Backend(RunnerFactory):
-    """One network in one runtime. It may raise anything: its callers name the file and the remedy.
-
-    Making one settles the device, and reads no weights yet. The network may be one that must first be converted.
-    """
+class Backend(ABC):
+    """One runtime. It holds no network, and may raise anything: its callers name the file and the remedy."""
 
     name: ClassVar[str]
     """What `backend=` and the registry call it."""
@@ -92,45 +77,41 @@ class Backend(RunnerFactory):
     last_resort: ClassVar[str | None] = None
     """What a warning calls it when it serves only because nothing better is installed."""
 
-    best_batch = 1
-    """How many crops a lane runs at once, where the file allows it and the user has not said."""
-    precision: Precision = "fp32"
-    """The type that the runtime really computes in, known once `runners` has returned."""
-    version: str
+    @abstractmethod
+    def version(self) -> str:
+        """Name the runtime's version. It raises BackendUnavailableError if that is not installed."""
 
-    def __init__(self, network: Network, options: BackendOptions) -> None:
-        self.network = network
-        self.options = options
-
-    @classmethod
-    def require(cls, device: str) -> None:
+    def require(self, device: str) -> None:
         """Raise BackendUnavailableError, with what to install, unless it can run here."""
+        self.version()
 
-    @classmethod
-    def find_devices(cls) -> list[Device]:
+    def find_devices(self) -> list[Device]:
         """Try each of its kinds of device, for `reidrt doctor`. `require` has passed."""
         return [Device("cpu")]
 
-    @classmethod
-    def may_find_gpu(cls) -> bool:
+    def may_find_gpu(self) -> bool:
         """Tell, without importing a runtime, whether device="auto" could take it to a GPU."""
         return False
 
-    @classmethod
-    def lower_precisions(cls) -> list[Precision]:
+    def lower_precisions(self) -> list[Precision]:
         """List the types below FP32 that it can compute in on this processor."""
         return []
 
-    def conversion(self) -> Conversion | None:
+    def place(self, network: Network, options: BackendOptions) -> Placement:
+        """Settle the device and the precision. The network may be one that must first be converted."""
+        return Placement(network, options)
+
+    def conversion(self, placement: Placement) -> Conversion | None:
         """Return what must be done to the network before it can run as the options ask."""
         return None
 
-    def optimization(self) -> Conversion | None:
+    def optimization(self, placement: Placement) -> Conversion | None:
         """Return a conversion that makes the network faster. Where it fails, `conversion` has its turn."""
         return None
 
-    def close(self) -> None:
-        """Let go of what `runners` has read. The runners live on, and `runners` may be called again."""
+    @abstractmethod
+    def runners(self, placement: Placement, request: RunnerRequest) -> list[Runner]:
+        """Read the weights, and make the runners."""
 
 
 @dataclass(frozen=True)

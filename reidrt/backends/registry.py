@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast
 
-from reidrt.backends.interface import Backend, BackendOptions, Format
+from reidrt.backends.interface import Backend, Format
 from reidrt.errors import BackendUnavailableError, InputError, as_model_error, warn
-from reidrt.network import FormatName, Network
+from reidrt.scheduling import BackendOptions, Placement
+from reidrt.specs import FormatName, Network
 
 # In order of preference, among those that read a format.
 BACKENDS = {
@@ -29,24 +31,24 @@ FORMATS: dict[FormatName, str] = {
 }
 
 
-def backend_named(name: str) -> type[Backend]:
-    return cast(type[Backend], _imported(BACKENDS[name]))
+def backend_named(name: str) -> Backend:
+    return cast(Backend, _instance_of(BACKENDS[name]))
 
 
 def format_named(name: FormatName) -> Format:
-    return cast(Format, _imported(FORMATS[name])())
+    return cast(Format, _instance_of(FORMATS[name]))
 
 
 def all_formats() -> Iterator[Format]:
     return map(format_named, FORMATS)
 
 
-def readers_of(file_format: FormatName) -> Iterator[type[Backend]]:
+def readers_of(file_format: FormatName) -> Iterator[Backend]:
     """Yield the back ends that run a format as it is, best first."""
     return (backend for backend in map(backend_named, BACKENDS) if file_format in backend.reads)
 
 
-def backends_for(file_format: FormatName, device: str = "auto") -> list[type[Backend]]:
+def backends_for(file_format: FormatName, device: str = "auto") -> list[Backend]:
     """List the back ends that can run a format on a device: its readers, then those that convert it."""
     converters = (backend for backend in map(backend_named, BACKENDS) if file_format in backend.converts)
     translated = backends_for("onnx") if format_named(file_format).translates_to_onnx else []
@@ -66,7 +68,7 @@ def needs_translation(file_format: Format, wanted: str | None, device: str, *, n
     return any(backend not in readers for backend in backends_for("onnx", device))
 
 
-def best_reader(file_format: FormatName, device: str) -> tuple[type[Backend] | None, list[str]]:
+def best_reader(file_format: FormatName, device: str) -> tuple[Backend | None, list[str]]:
     """Find the best reader of a format that can run here, and say why each better one cannot."""
     obstacles = []
     for backend in readers_of(file_format):
@@ -80,7 +82,7 @@ def best_reader(file_format: FormatName, device: str) -> tuple[type[Backend] | N
     return None, obstacles
 
 
-def choose_backend(name: str, file_format: FormatName, wanted: str | None, device: str) -> type[Backend]:
+def choose_backend(name: str, file_format: FormatName, wanted: str | None, device: str) -> Backend:
     """Return the back end that was asked for, or else the best installed one for this format and device."""
     if wanted:
         return _asked_for(name, file_format, backend_named(wanted), device)
@@ -95,7 +97,7 @@ def choose_backend(name: str, file_format: FormatName, wanted: str | None, devic
     return backend
 
 
-def leading_engines(device: str) -> Iterator[type[Backend]]:
+def leading_engines(device: str) -> Iterator[Backend]:
     """Yield the back ends that are tried before the readers of a graph, for a file that names no runtime."""
     return (backend for backend in map(backend_named, BACKENDS) if backend.leads and _has_device(backend, device))
 
@@ -105,7 +107,7 @@ def may_choose_gpu(file_format: FormatName, device: str) -> bool:
     return device == "auto" and any(backend.may_find_gpu() for backend in readers_of(file_format))
 
 
-def _asked_for(name: str, file_format: FormatName, backend: type[Backend], device: str) -> type[Backend]:
+def _asked_for(name: str, file_format: FormatName, backend: Backend, device: str) -> Backend:
     if file_format not in (*backend.reads, *backend.converts):
         others = ", ".join(other.name for other in backends_for(file_format))
         raise InputError(f"backend='{backend.name}' cannot run {name}. Leave it out, or use: {others}.")
@@ -118,24 +120,26 @@ def _asked_for(name: str, file_format: FormatName, backend: type[Backend], devic
     return backend
 
 
-def _has_device(backend: type[Backend], device: str) -> bool:
+def _has_device(backend: Backend, device: str) -> bool:
     return device == "auto" or device.partition(":")[0] in backend.devices
 
 
-def _wrong_device(name: str, backend: type[Backend], device: str) -> BackendUnavailableError:
+def _wrong_device(name: str, backend: Backend, device: str) -> BackendUnavailableError:
     return BackendUnavailableError(
         f"Cannot run {name} on device='{device}': the {backend.name} back end has only "
         f"{', '.join(backend.devices)}. Use the ONNX file or checkpoint, and leave `backend` out."
     )
 
 
-def _imported(address: str) -> Any:
+@functools.cache
+def _instance_of(address: str) -> Any:
     module, _, attribute = address.partition(":")
-    return getattr(importlib.import_module(module), attribute)
+    return getattr(importlib.import_module(module), attribute)()
 
 
-def open_backend(backend: type[Backend], network: Network, options: BackendOptions) -> Backend:
+def place(backend: Backend, network: Network, options: BackendOptions) -> Placement:
+    """Have a back end settle how it would run a network, with an error that names the file."""
     with as_model_error(f"Cannot load {network.name}", "Try another backend, or export the model again."):
         if not backend.reads_side_files and network.files.side_files:
             network = replace(network, files=format_named(network.format).self_contained(network.files))
-        return backend(network, options)
+        return backend.place(network, options)

@@ -2,5 +2,3 @@
 
 from reidrt.bulk.plan import make_plan
 from reidrt.bulk.writers import is_embeddings_file, writer_for
-
-__all__ = ["is_embeddings_file", "make_plan", "writer_for"]

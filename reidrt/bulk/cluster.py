@@ -10,10 +10,10 @@ from typing import Any
 from reidrt.arrays import Array
 from reidrt.backends import backend_named, backends_for
 from reidrt.bulk.plan import Part, Reader
-from reidrt.checks import Fingerprint
 from reidrt.errors import BackendUnavailableError, InputError, ModelError, ReIDError, ReIDWarning, reason, warn
 from reidrt.loading import Options, locate
 from reidrt.model import ReIDModel
+from reidrt.parity import Fingerprint
 from reidrt.retrieval import Embedded
 from reidrt.zoo import remote_model
 

@@ -12,10 +12,10 @@ from reidrt.arrays import Array
 from reidrt.bulk.journal import open_journal
 from reidrt.bulk.plan import Part, Plan, Reader
 from reidrt.bulk.writers import blocks, writer_for
-from reidrt.checks import Fingerprint
 from reidrt.errors import ReIDError, warn
 from reidrt.files import atomic_file, writing
 from reidrt.model import ReIDModel
+from reidrt.parity import Fingerprint
 from reidrt.retrieval import Embedded, Progress, prefetch
 
 _log = logging.getLogger(__name__)
@@ -71,4 +71,4 @@ def run(plan: Plan, workers: Workers, target: Path, progress: Progress) -> Outco
         invalid = sum(int((~journal.read(rows)["valid"]).sum()) for rows in blocks(plan.count))
         with atomic_file(target, journal.folder) as file:
             write(file, plan, journal, fingerprint)
-    return Outcome(plan.count, invalid, resumed, fingerprint.rows.shape[1])
+    return Outcome(plan.count, invalid, resumed, fingerprint.embeddings.shape[1])

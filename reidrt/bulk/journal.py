@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.checks import MIN_RESUME_COSINE, Fingerprint
 from reidrt.errors import InputError
 from reidrt.files import write_atomically
+from reidrt.parity import MIN_RESUME_COSINE, Fingerprint
 from reidrt.retrieval import Embedded
 
 _FILES = ("job.json", "done", "rows")
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 class Journal:
     def __init__(self, folder: Path, key: str, fingerprint: Fingerprint, owned: ExitStack) -> None:
         self.folder = folder
-        self._record = np.dtype([("embeddings", "<f4", fingerprint.rows.shape[1:]), ("valid", "?")])
+        self._record = np.dtype([("embeddings", "<f4", fingerprint.embeddings.shape[1:]), ("valid", "?")])
         job, done, rows = (folder / name for name in _FILES)
         if not (_same_job(job, key, fingerprint) and done.exists() and rows.exists()):
             if job.exists():
@@ -47,7 +47,7 @@ class Journal:
 
     def put(self, number: int, places: Array, result: Embedded) -> None:
         records = np.empty(len(places), self._record)
-        records["embeddings"] = result.rows
+        records["embeddings"] = result.embeddings
         records["valid"] = result.valid
         starts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
         for start, run in zip(starts, np.split(records, starts[1:]), strict=True):

@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.datasets import Detections, Footage, Reading, images_at, is_image, open_footage, read_detections
+from reidrt.datasets import images_at, is_image
 from reidrt.errors import InputError
+from reidrt.footage import Footage, open_footage
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Embedded, embed_footage
+from reidrt.tables import Detections, TableOptions, read_detections
 
 PART_ROWS = 512
 
@@ -72,7 +74,7 @@ class FootagePlan:
         self.count = len(detections.frames)
         self.reader = Reader(source.absolute(), self._footage)
         rows = detections.frames.tobytes() + detections.boxes.tobytes()
-        self.key = _key(self._footage.files(), rows + repr((self._first, detections.reading)).encode())
+        self.key = _key(self._footage.files(), rows + repr((self._first, detections.options)).encode())
 
     def parts(self) -> Iterator[Part]:
         group: list[tuple[int, Array]] = []
@@ -98,7 +100,7 @@ class FootagePlan:
 Plan = CropPlan | FootagePlan
 
 
-def make_plan(source: Path, boxes: Path | None, reading: Reading | None = None) -> Plan:
+def make_plan(source: Path, boxes: Path | None, reading: TableOptions | None = None) -> Plan:
     if boxes is not None:
         return FootagePlan(source, read_detections(boxes, reading))
     if os.path.isfile(source) and not is_image(source.name):  # noqa: PTH113

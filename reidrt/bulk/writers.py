@@ -13,9 +13,9 @@ import numpy as np
 
 from reidrt.bulk.journal import Journal
 from reidrt.bulk.plan import Plan
-from reidrt.checks import Fingerprint
 from reidrt.errors import InputError
 from reidrt.libraries import Library
+from reidrt.parity import Fingerprint
 from reidrt.retrieval import npz
 
 _FORMAT = "reidrt-embeddings"
@@ -57,7 +57,7 @@ def _npz(file: BinaryIO, plan: Plan, journal: Journal, fingerprint: Fingerprint)
     """Write the columns as arrays of an uncompressed .npz, a block at a time."""
     longest = max(len(name) for rows in blocks(plan.count) for name in plan.columns(rows)["source"])
     layout: dict[str, tuple[str, tuple[int, ...], Callable[[slice], Any]]] = {
-        "embeddings": ("<f4", fingerprint.rows.shape[1:], journal.read),
+        "embeddings": ("<f4", fingerprint.embeddings.shape[1:], journal.read),
         "valid": ("?", (), journal.read),
         "source": (f"<U{longest}", (), plan.columns),
         "frame": ("<i8", (), plan.columns),

@@ -1,5 +1,3 @@
 """PyTorch checkpoints without PyTorch: reading them safely, and building their networks as ONNX."""
 
 from reidrt.checkpoints.conversion import BuiltCheckpoint, checkpoint_as_onnx
-
-__all__ = ["BuiltCheckpoint", "checkpoint_as_onnx"]

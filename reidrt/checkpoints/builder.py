@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from reidrt.arrays import Array
-from reidrt.graph import NEGLIGIBLE
+from reidrt.onnx_graphs import NEGLIGIBLE
 
 # onnx's defaults are newer than the runtimes read. These suit all of them, TensorRT 8 and OpenCV 4 included.
 _OPSET = 13

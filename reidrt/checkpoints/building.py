@@ -16,7 +16,7 @@ from reidrt.checkpoints.recognition import Fit, best_fits, has_landmark
 from reidrt.checkpoints.unpickle import Tensor
 from reidrt.errors import InputError, ModelError, listing
 from reidrt.images import PRESETS
-from reidrt.network import Evidence, boxmot_record
+from reidrt.specs import Evidence, boxmot_record
 
 _MAX_WEIGHT_SETS = 8
 

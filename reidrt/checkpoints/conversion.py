@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from reidrt import cache
 from reidrt.errors import InputError, as_model_error, warn
 from reidrt.files import HashedFiles
-from reidrt.network import BatchRule, Description, TensorSpec
+from reidrt.specs import BatchRule, Description, TensorSpec
 
 _log = logging.getLogger(__name__)
 

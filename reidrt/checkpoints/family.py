@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from reidrt.checkpoints.builder import Features, Graph
 from reidrt.images import Preprocess
-from reidrt.network import DEFAULT_SIZE
+from reidrt.specs import DEFAULT_SIZE
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 """A checkpoint's tensors, by name."""

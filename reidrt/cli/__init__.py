@@ -8,7 +8,7 @@ import sys
 def main(arguments: list[str] | None = None) -> None:
     """Run the `reidrt` command, or say in plain words why OpenCV keeps it from starting."""
     try:
-        from reidrt import _opencv  # noqa: F401
+        from reidrt import _opencv
     except ImportError as error:
         sys.stderr.write(f"Error: {error}\n")
         sys.exit(2)

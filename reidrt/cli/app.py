@@ -16,7 +16,7 @@ from typer.core import TyperCommand
 from reidrt._version import __version__
 from reidrt.cli.bench import bench
 from reidrt.cli.calibrate import calibrate
-from reidrt.cli.console import say
+from reidrt.cli.console import print_message
 from reidrt.cli.demo import demo
 from reidrt.cli.doctor import doctor
 from reidrt.cli.embed import embed
@@ -79,13 +79,13 @@ def run(arguments: list[str]) -> None:
                     raise address_error(argument)
             app(arguments, prog_name="reidrt")
         except ReIDError as error:
-            say(f"Error: {error}", "red")
+            print_message(f"Error: {error}", "red")
             sys.exit(1 if isinstance(error, ParityError) else 2)
 
 
-class _SayHandler(logging.Handler):
+class _MessageHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        print_message(record.getMessage())
 
 
 @contextmanager
@@ -100,10 +100,10 @@ def _plain_messages() -> Iterator[None]:
 
     def show_warning(message: Warning | str, *_: object, **__: object) -> None:
         if first_time(str(message)):
-            say(f"Warning: {message}", "yellow")
+            print_message(f"Warning: {message}", "yellow")
 
     logger = logging.getLogger("reidrt")
-    handler = _SayHandler()
+    handler = _MessageHandler()
     handler.addFilter(lambda record: first_time(record.getMessage()))
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)

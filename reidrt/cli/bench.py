@@ -16,15 +16,15 @@ import typer
 from reidrt.arrays import Array, Pixels
 from reidrt.backends import backend_named, backends_for, readers_of
 from reidrt.backends.native.library import has_amx
-from reidrt.checks import MIN_COSINE, cosines, is_tie
 from reidrt.cli import options
-from reidrt.cli.console import progress, say, show, show_json, table
+from reidrt.cli.console import print_message, progress, show, show_json, table
 from reidrt.cli.timing import Timing, crowd_sizes, drawn_scene
 from reidrt.errors import BackendUnavailableError, ModelError, ParityError, ReIDError
 from reidrt.loading import locate
 from reidrt.model import ReIDModel
-from reidrt.network import FormatName
-from reidrt.runtime import usable_cores
+from reidrt.parity import MIN_COSINE, cosines, is_tie
+from reidrt.scheduling import usable_cores
+from reidrt.specs import FormatName
 
 _FRAMES_PER_TURN = 4
 _AMX_ADVICE = (
@@ -96,7 +96,7 @@ def _load(
     if not contenders:
         raise next((e for e in errors.values() if isinstance(e, ModelError)), next(iter(errors.values())))
     for name, cause in errors.items():
-        say(f"Skipping {name} for {source}: {cause}")
+        print_message(f"Skipping {name} for {source}: {cause}")
         skipped.append({"model": source, "backend": name, "reason": str(cause)})
     return contenders
 

@@ -25,7 +25,7 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def say(message: str, style: str = "") -> None:
+def print_message(message: str, style: str = "") -> None:
     Console(stderr=True).print(Text(printable(message), style), soft_wrap=True)
 
 
@@ -87,7 +87,9 @@ def counting(description: str, unit: str = "crops") -> Iterator[Callable[[int, i
             bar.update(task, completed=done, total=total)
             if not console.is_terminal and (time.monotonic() >= due or (is_under_way and done == total)):
                 left = bar.tasks[0].time_remaining if done < total else None
-                say(f"{description}: {done} of {total} {unit}" + (f", {timedelta(seconds=left)} left" if left else ""))
+                print_message(
+                    f"{description}: {done} of {total} {unit}" + (f", {timedelta(seconds=left)} left" if left else "")
+                )
                 due = time.monotonic() + _LINE_SECONDS
                 is_under_way = done < total
 

@@ -12,9 +12,9 @@ import numpy as np
 import typer
 from rich.text import Text
 
-from reidrt.arrays import Pixels, Rows
+from reidrt.arrays import Embeddings, Pixels
 from reidrt.cli import options, outputs
-from reidrt.cli.console import say, show, show_json, table
+from reidrt.cli.console import print_message, show, show_json, table
 from reidrt.datasets import find_images, person_in
 from reidrt.errors import InputError
 from reidrt.images import figures, read_image
@@ -84,7 +84,7 @@ def demo(
         show(" ".join(filter(None, [_verdict(same, different), caveat])))
         show(_next_step(is_reid=not caveat, has_own_crops=images is not None))
     if not same:
-        say("No two images are known to show one person. To compare, put each person's crops in a subfolder.")
+        print_message("No two images are known to show one person. To compare, put each person's crops in a subfolder.")
 
 
 def _drawn() -> list[_Sample]:
@@ -106,11 +106,11 @@ def _from_folder(folder: Path) -> list[_Sample]:
     known_first = sorted(groups.items(), key=lambda group: group[0] is None)
     chosen = [(person, path) for person, group in known_first for path in group[:each]][:_MAX_CROPS]
     if len(chosen) < len(paths):
-        say(f"Showing {len(chosen)} of the {len(paths)} images.")
+        print_message(f"Showing {len(chosen)} of the {len(paths)} images.")
     return [_Sample(str(path.relative_to(folder)), person, read_image(path)[:, :, ::-1]) for person, path in chosen]
 
 
-def _pairs(samples: list[_Sample], matrix: Rows) -> tuple[list[float], list[float]]:
+def _pairs(samples: list[_Sample], matrix: Embeddings) -> tuple[list[float], list[float]]:
     same: list[float] = []
     different: list[float] = []
     for (row, first), (column, second) in combinations(enumerate(samples), 2):
@@ -143,7 +143,7 @@ def _next_step(*, is_reid: bool, has_own_crops: bool) -> str:
     return "Next, try your own crops with --images DIR, or follow docs/tutorial.md from a video to its people."
 
 
-def _cells(samples: list[_Sample], matrix: Rows) -> list[list[str | Text]]:
+def _cells(samples: list[_Sample], matrix: Embeddings) -> list[list[str | Text]]:
     def cell(row: int, column: int) -> str | Text:
         if row == column:
             return "- "

@@ -21,9 +21,9 @@ from reidrt.backends.native.library import instruction_set_obstacles
 from reidrt.child import call_in_child
 from reidrt.cli import options
 from reidrt.cli.console import progress, show, show_fields, show_json
-from reidrt.datasets import Video
 from reidrt.errors import ReIDError, reason
-from reidrt.runtime import usable_cores
+from reidrt.footage import Video
+from reidrt.scheduling import usable_cores
 
 # Distributions that own the same folder, so that one overwrites the other's files.
 _RIVALS = (

@@ -14,9 +14,9 @@ from reidrt.bulk import job, make_plan, writer_for
 from reidrt.bulk.plan import FootagePlan
 from reidrt.cli import options, outputs
 from reidrt.cli.console import counting, show, show_json
-from reidrt.datasets import Reading
 from reidrt.errors import warn
 from reidrt.model import ReIDModel
+from reidrt.tables import TableOptions
 
 
 @options.with_model_options
@@ -38,7 +38,7 @@ def embed(
     """Embed a folder of crops, or the detections on a video. A run that was stopped resumes."""
     outputs.check_outputs([(out, outputs.EMBEDDINGS)], [model, source, boxes], overwrite=overwrite)
     writer_for(out)
-    plan = make_plan(source, boxes, Reading(box_format, first_frame, count_frames))
+    plan = make_plan(source, boxes, TableOptions(box_format, first_frame, count_frames))
     with ExitStack() as stack:
         workers: job.Workers
         if ray is None:

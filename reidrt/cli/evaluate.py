@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from reidrt.cli import options, outputs
-from reidrt.cli.console import counting, say, show, show_json, table
+from reidrt.cli.console import counting, print_message, show, show_json, table
 from reidrt.model import ReIDModel
 from reidrt.retrieval import evaluation
 
@@ -37,7 +37,7 @@ def evaluate(
         show(f"{report.queries} queries, {report.gallery} gallery images, {metric} distance{' on raw features' * raw}")
         scores = report.rank1, report.rank5, report.rank10, report.map
         show(table(["rank-1", "rank-5", "rank-10", "mAP"], [[f"{score:.2f}" for score in scores]], labels=0))
-        say(f"Embedding took {report.embedding_seconds:.1f} s and scoring {report.scoring_seconds:.1f} s.")
+        print_message(f"Embedding took {report.embedding_seconds:.1f} s and scoring {report.scoring_seconds:.1f} s.")
         show(f"The first match is the right person for {report.rank1:.1f}% of the queries.")
     if picture:
         from reidrt.cli.pictures import scores as pictures

@@ -10,7 +10,6 @@ import typer
 
 from reidrt.cli import options, outputs
 from reidrt.cli.console import counting, show, show_json, table
-from reidrt.datasets import Reading, write_with_ids
 from reidrt.errors import InputError
 from reidrt.files import atomic_file, writing
 from reidrt.identity import LinkResult
@@ -19,6 +18,7 @@ from reidrt.identity.linking import link_sources
 from reidrt.identity.options import DEFAULT_MIN_SECONDS, LinkOptions
 from reidrt.identity.recording import open_source
 from reidrt.model import ReIDModel
+from reidrt.tables import TableOptions, write_with_ids
 
 _MAX_LISTED = 20
 
@@ -65,7 +65,7 @@ def link(
     outputs.check_outputs(targets, [model, known, *footage, *tracks], overwrite=overwrite)
     if sheets:
         outputs.check_sheet_folder(sheets, footage)
-    reading = Reading(box_format, first_frame, count_frames, person_class, fit_check, track_column)
+    reading = TableOptions(box_format, first_frame, count_frames, person_class, fit_check, track_column)
     names = [str(path) for path in footage] if len(set(footage)) == len(footage) else range(1, len(footage) + 1)
     sources = {name: open_source(pair, reading) for name, *pair in zip(names, footage, tracks, strict=True)}
     with ReIDModel(model, **settings) as embedder, counting("Linking", "boxes") as progress:

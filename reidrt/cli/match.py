@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from reidrt.arrays import Mask, Rows
+from reidrt.arrays import Embeddings, Mask
 from reidrt.cli import options, outputs
-from reidrt.cli.console import counting, say, show, show_json, table
+from reidrt.cli.console import counting, print_message, show, show_json, table
 from reidrt.datasets import images_at, is_image
 from reidrt.errors import InputError, warn
 from reidrt.model import ReIDModel
@@ -48,7 +48,7 @@ def match(
         rows, valid = _embed(embedder, queries, "Queries")
     if save_gallery:
         known.save(save_gallery)
-        say(f"Saved the gallery as {save_gallery}")
+        print_message(f"Saved the gallery as {save_gallery}")
     found = known.search(rows, k=min(top, len(known)), valid=valid)
     results = [
         {
@@ -76,7 +76,7 @@ def match(
         pictures.save_matches(picture, [result for result in results if result["valid"]], query_root, gallery_root)
 
 
-def _embed(model: ReIDModel, paths: list[Path], what: str) -> tuple[Rows, Mask]:
+def _embed(model: ReIDModel, paths: list[Path], what: str) -> tuple[Embeddings, Mask]:
     rows = np.empty((len(paths), model.embedding_dim), np.float32)
     valid = np.ones(len(paths), bool)
     with counting(what) as progress:

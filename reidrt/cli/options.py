@@ -14,11 +14,11 @@ from typing import Annotated, Any
 import typer
 
 from reidrt.backends import BACKENDS
-from reidrt.cli.console import say, show
-from reidrt.datasets import Detections
+from reidrt.cli.console import print_message, show
 from reidrt.errors import InputError, ModelError
 from reidrt.images import PRESETS, Adjustment, Preprocess, as_preprocess
 from reidrt.loading import kind_of, locate
+from reidrt.tables import Detections
 from reidrt.zoo import FALLBACKS, RECOMMENDED
 
 MODEL_OPTIONS = "Model options"
@@ -136,7 +136,7 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def show_first_frame(files: Iterable[Detections]) -> None:
     """State the assumption that frames count from 1, where a file does not show it."""
-    if any(one.reading.first_frame is None and one.first_frame == 1 and len(one.frames) for one in files):
+    if any(one.options.first_frame is None and one.first_frame == 1 and len(one.frames) for one in files):
         show("The first frame was taken to be frame 1. If the file counts from 0, pass --first-frame 0.")
 
 
@@ -144,16 +144,16 @@ def default_model() -> str:
     """Choose a model in weights/, else the first zoo model that can be had. Says which, and why."""
     local = [path for path in sorted(Path("weights").glob("[!.]*")) if kind_of(path.name) or any(path.glob("*.xml"))]
     if local:
-        say(f"No model was given. Using {local[0]}, the first one in weights/.")
+        print_message(f"No model was given. Using {local[0]}, the first one in weights/.")
         return str(local[0])
-    say(f"No model was given and weights/ holds none. Trying {RECOMMENDED}, the recommended zoo model.")
+    print_message(f"No model was given and weights/ holds none. Trying {RECOMMENDED}, the recommended zoo model.")
     for name in (RECOMMENDED, *FALLBACKS):
         try:
             locate(name)
         except ModelError as error:
-            say(str(error), "yellow")
+            print_message(str(error), "yellow")
         else:
             instead = "" if name == RECOMMENDED else f" instead, because {RECOMMENDED} could not be downloaded"
-            say(f"Using {name}{instead}.")
+            print_message(f"Using {name}{instead}.")
             return name
     raise ModelError("No zoo model could be had. Name a model file, or put one in weights/.")

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reidrt.bulk import is_embeddings_file
-from reidrt.datasets import is_tracks_file
 from reidrt.errors import InputError
 from reidrt.files import HashedFiles, check_spares, writing
 from reidrt.loading import kind_of, locate
 from reidrt.retrieval import npz
 from reidrt.retrieval.gallery.file import FORMAT as GALLERY_FORMAT
+from reidrt.tables import is_tracks_file
 
 PICTURE_MAKER = "reidrt"
 """What our pictures name as their software."""

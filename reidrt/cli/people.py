@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from reidrt.cli import options
-from reidrt.cli.console import counting, counting_stages, say, show, show_json, table
+from reidrt.cli.console import counting, counting_stages, print_message, show, show_json, table
 from reidrt.cli.result_folder import ResultFolder
 from reidrt.identity.options import DEFAULT_MIN_SECONDS
 from reidrt.identity.people import Person
@@ -99,7 +99,7 @@ def people(
             _show_search(search, result)
         show(f"Open {out / _REPORT} in a browser. Beside it are {', '.join(path.name for path in paths[1:])}.")
     if result.people:
-        say(f"{out} holds pictures and embeddings of people. Share and keep it as you would the videos.")
+        print_message(f"{out} holds pictures and embeddings of people. Share and keep it as you would the videos.")
 
 
 def _write(result: PeopleResult, folder: ResultFolder, *, draw: bool) -> list[Path]:
@@ -117,7 +117,9 @@ def _write(result: PeopleResult, folder: ResultFolder, *, draw: bool) -> list[Pa
             with counting(f"Drawing {camera.name}", "frames") as progress:
                 paths.append(folder.write(drawn, partial(draw_video, result, camera, progress=progress)))
         elif (folder.path / drawn).exists():
-            say(f"{folder.path / drawn} is from an earlier run, and its ids may differ. --draw draws it again.")
+            print_message(
+                f"{folder.path / drawn} is from an earlier run, and its ids may differ. --draw draws it again."
+            )
     return paths
 
 

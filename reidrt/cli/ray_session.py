@@ -12,7 +12,7 @@ from typing import Any
 from reidrt.bulk.ray_shim import without_api_server
 from reidrt.errors import BackendUnavailableError, ReIDError, reason
 from reidrt.libraries import Library
-from reidrt.runtime import usable_cores
+from reidrt.scheduling import usable_cores
 
 _ROWS_IN_FLIGHT = 256 << 20  # Bytes. Left alone, a private instance reserves 30% of the memory.
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from reidrt.checks import Parity
 from reidrt.cli import options
 from reidrt.cli.console import show, show_fields, show_json
+from reidrt.parity import Parity
 from reidrt.verification import VerifyReport
 from reidrt.verification import verify as verify_model
 

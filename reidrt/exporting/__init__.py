@@ -2,5 +2,3 @@
 
 from reidrt.exporting.api import export
 from reidrt.exporting.report import ExportReport, Speed
-
-__all__ = ["ExportReport", "Speed", "export"]

@@ -12,8 +12,8 @@ from reidrt.exporting.target import Target
 from reidrt.files import user_path
 from reidrt.images import Crop, Preprocess, as_preprocess, drawn_crops
 from reidrt.loading import Options, positive
-from reidrt.network import Precision
-from reidrt.runtime import GPU_BATCH
+from reidrt.scheduling import GPU_BATCH
+from reidrt.specs import Precision
 
 _MIN_CROPS = 32
 _MAX_CROPS = 512

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from statistics import median
 
-from reidrt.checks import is_tie
 from reidrt.exporting.report import Speed
 from reidrt.images import Crop
 from reidrt.loading import LoadedNetwork, ModelFile
-from reidrt.runtime import Scheduler
+from reidrt.parity import is_tie
+from reidrt.scheduling import Scheduler
 
 _MIN_ROUNDS = 7
 _MAX_ROUNDS = 25
@@ -33,13 +33,15 @@ def measure_speed(exported: LoadedNetwork, fp32: LoadedNetwork, crops: Sequence[
                 record.append(1000 * (time.perf_counter() - start) / count)
     own, other = (record[1:] for record in times)
     speedup = median(other) / median(own)
-    devices = exported.backend.device, fp32.backend.device
+    devices = exported.placement.device, fp32.placement.device
     tie = is_tie(speedup, own, other)
     return Speed(exported.backend.name, median(own), fp32.backend.name, median(other), speedup, *devices, tie)
 
 
 def _scheduler(opened: LoadedNetwork) -> Scheduler:
-    return opened.scheduler(opened.network.batch.limit(opened.backend.best_batch if opened.backend.accelerated else 1))
+    return opened.scheduler(
+        opened.network.batch.limit(opened.placement.best_batch if opened.placement.accelerated else 1)
+    )
 
 
 def size_note(file: ModelFile, precision: str) -> str:

@@ -10,16 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from reidrt.arrays import Rows
+from reidrt.arrays import Embeddings
 from reidrt.backends import ExportJob, best_reader
-from reidrt.checks import coarser, compare
 from reidrt.errors import InputError, ModelError, ParityError, as_model_error, warn
 from reidrt.exporting.measures import measure_speed, size_note
 from reidrt.exporting.pytorch import TorchSource, is_torch_source
 from reidrt.exporting.report import ExportReport
 from reidrt.exporting.target import Target
 from reidrt.files import check_spares, writing
-from reidrt.graph import (
+from reidrt.images import Crop, Preprocess, first_views, preprocess_batch
+from reidrt.loading import LoadedNetwork, Located, ModelFile, Options, describe, locate, prepare
+from reidrt.loading.reid import REID, own_preprocessing
+from reidrt.onnx_graphs import (
     cut_at,
     fp16_overflow,
     in_batches,
@@ -29,9 +31,8 @@ from reidrt.graph import (
     with_batch,
     with_input_for,
 )
-from reidrt.images import Crop, Preprocess, first_views, preprocess_batch
-from reidrt.loading import LoadedNetwork, Located, ModelFile, Options, describe, locate, own_preprocessing, prepare
-from reidrt.network import DEFAULT_SIZE, Metadata, Precision
+from reidrt.parity import coarser, compare
+from reidrt.specs import DEFAULT_SIZE, Metadata, Precision
 from reidrt.verification import baseline, with_batches
 
 _log = logging.getLogger(__name__)
@@ -71,7 +72,7 @@ class Export:
         self._name = self._file.name
         self._preprocessing = self._stored_preprocessing(host)
         if target.format.name == "onnx" and target.device != "cpu":  # A device that is not there fails before the work.
-            prepare(self._source.file, replace(self._source.options, device=target.device, backend=None))
+            prepare(self._source.file, replace(self._source.options, device=target.device, backend=None), REID)
         if self._source.network.precision == "int8":
             if precision != "fp32":
                 raise InputError(
@@ -184,11 +185,13 @@ class Export:
             file = replace(file, description=replace(file.description, evidence=self._file.description.evidence))
         # A checkpoint's graph itself is the reference. Naming its reader spares a warning if that is a slow one.
         reader, _ = best_reader("onnx", "cpu")
-        return prepare(replace(file, names_runtime=True), replace(options, backend=reader.name if reader else None))
+        return prepare(
+            replace(file, names_runtime=True), replace(options, backend=reader.name if reader else None), REID
+        )
 
-    def _expected(self, crops: Sequence[Crop]) -> tuple[Rows, bool]:
+    def _expected(self, crops: Sequence[Crop]) -> tuple[Embeddings, bool]:
         """Return the source's rows, and whether it sees everyone alike."""
-        found = baseline(self._source.raw_rows, crops)
+        found = baseline(self._source.run, crops)
         network = self._source.network
         if found.fault:
             raise ModelError(f"Cannot export {self._name}: {found.fault}.")
@@ -199,9 +202,9 @@ class Export:
             )
         if self._module:
             images = preprocess_batch(crops, self._source.preprocessing.preprocess, network.size)
-            return self._module.rows(images, network.output_index), found.collapsed
+            return self._module.embeddings(images, network.output_indices[0]), found.collapsed
         original = self._in_own_runtime()
-        return original.raw_rows(crops) if original else found.rows, found.collapsed
+        return original.run(crops) if original else found.embeddings, found.collapsed
 
     def _in_own_runtime(self) -> LoadedNetwork | None:
         """Open a translated source as it is, if its runtime is installed. The check then covers the translation too."""
@@ -212,23 +215,25 @@ class Export:
         if reader is None:
             return None
         options = replace(self._source.options, backend=reader.name, preprocess=self._source.preprocessing.preprocess)
-        return prepare(describe(Located(file.name, file.origin.path, file.kind), options), options)
+        return prepare(describe(Located(file.name, file.origin.path, file.kind), options), options, REID)
 
     def _checked(
-        self, report: ExportReport, job: ExportJob, crops: Sequence[Crop], expected: Rows, collapsed: bool
+        self, report: ExportReport, job: ExportJob, crops: Sequence[Crop], expected: Embeddings, collapsed: bool
     ) -> ExportReport:
         """Load the file as a user would, with nothing but what it stores, and run it from raw pixels."""
         _log.info("Checking it against %s on %d crops", self._name, len(crops))
         try:
             exported = self._load(self._target.staged(self._folder))
-            found = with_batches(baseline(exported.raw_rows, crops), exported, crops)
+            found = with_batches(baseline(exported.run, crops), exported, crops)
         except ModelError as error:
             raise self._refusal(f"it does not run ({error})") from error
         if found.fault:
             raise self._refusal(found.fault)
-        if found.rows.shape != expected.shape:
-            raise self._refusal(f"it gives {found.rows.shape[1]} values per crop, and its source {expected.shape[1]}")
-        parity = compare(found.rows, expected, coarser(self._precision, self._source.effective_precision))
+        if found.embeddings.shape != expected.shape:
+            raise self._refusal(
+                f"it gives {found.embeddings.shape[1]} values per crop, and its source {expected.shape[1]}"
+            )
+        parity = compare(found.embeddings, expected, coarser(self._precision, self._source.effective_precision))
         if found.collapsed and not collapsed:
             raise self._refusal(f"it sees everyone alike (mean cosine {found.likeness:.4f}), and its source does not")
         if not parity.ok:
@@ -244,7 +249,7 @@ class Export:
         """Open a written file with nothing but what it stores. Whatever is doubtful about it has been said."""
         options = Options(device=self._target.device, output=0)
         file = describe(Located(self._target.path.name, path, self._target.format.name), options)
-        return prepare(replace(file, metadata=file.metadata and replace(file.metadata, assumed=False)), options)
+        return prepare(replace(file, metadata=file.metadata and replace(file.metadata, assumed=False)), options, REID)
 
     def _refusal(self, problem: str) -> ParityError:
         return ParityError(

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import onnx
 
-from reidrt.arrays import Array, Rows
+from reidrt.arrays import Array, Embeddings
 from reidrt.errors import as_model_error
 from reidrt.images import Preprocess
 from reidrt.libraries import Library
-from reidrt.network import Evidence
+from reidrt.specs import Evidence
 
 _TORCH = Library("PyTorch", "torch", ("torch",))
 
@@ -100,7 +100,7 @@ class TorchSource:
         if unknown := sorted({f"{node.domain}::{node.op_type}" for node in nodes if node.domain}):
             raise ValueError(f"it has no ONNX form for {', '.join(unknown)}")
 
-    def rows(self, images: Array, output_index: int) -> Rows:
+    def embeddings(self, images: Array, output_index: int) -> Embeddings:
         """Return what the module itself gives for one image at a time."""
         with self._torch.no_grad():
             results = [self._outputs(self._torch.from_numpy(image[None].copy()))[output_index] for image in images]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from reidrt.checks import Parity
 from reidrt.images import Preprocess
-from reidrt.network import FormatName, Precision
+from reidrt.parity import Parity
+from reidrt.specs import FormatName, Precision
 
 
 @dataclass(frozen=True)

@@ -7,5 +7,3 @@ were fitted on some clips and doorways, and benchmarks/linking.py scores them on
 
 from reidrt.identity.linker import Linker
 from reidrt.identity.linking import LinkResult, link
-
-__all__ = ["LinkResult", "Linker", "link"]

@@ -35,35 +35,38 @@ _USUAL_SPREAD_LOOKS = 13
 _SPREAD_POWER = 1.4
 _TAIL_QUANTILE = 0.9
 _STRANGERS_TO_FIGURES = 0.686
-_USUAL_HALF_EXPOSURE = 0.443  # The exposure at which half of a mean embedding is the person, and half is noise.
-_EXPOSURE_POWER = 0.641  # It is below 1 because a track's crops are not independent.
+_USUAL_HALF_SECONDS = 0.443  # The visible time at which half of a mean embedding is the person, and half is noise.
+_SECONDS_POWER = 0.641  # It is below 1 because a track's crops are not independent.
 
 _SAME_LOOK_SHARE = 0.493  # Tracks that are nearer than this share of strangers' distance may be one person.
 _PEOPLE_FOR_A_CAMERA_MEAN = 9.2  # With this many people, a camera's own mean counts as much as that of all cameras.
 
 
 class Observed(Protocol):
-    """Crops of one person: the exposure-weighted sum of their embeddings, and the exposure on each camera."""
+    """Crops of one person: the sum of their embeddings by visible time, and those seconds on each camera."""
 
     @property
-    def total(self) -> Array | None: ...
+    def embedding_sum(self) -> Array | None: ...
 
     @property
-    def exposures(self) -> Mapping[Hashable, float]: ...
+    def camera_seconds(self) -> Mapping[Hashable, float]: ...
 
 
 class Pooled(NamedTuple):
     """The crops of several tracklets, of which at least one has some."""
 
-    total: Array
-    exposures: dict[Hashable, float]
+    embedding_sum: Array
+    camera_seconds: dict[Hashable, float]
 
     @classmethod
     def of(cls, tracklets: Sequence[Tracklet]) -> Pooled:
-        exposures: dict[Hashable, float] = {}
+        camera_seconds: dict[Hashable, float] = {}
         for tracklet in tracklets:
-            exposures[tracklet.camera] = exposures.get(tracklet.camera, 0) + tracklet.exposure
-        return cls(np.sum([own.total for own in tracklets if own.total is not None], axis=0), exposures)
+            camera_seconds[tracklet.camera] = camera_seconds.get(tracklet.camera, 0) + tracklet.visible_seconds
+        return cls(
+            np.sum([own.embedding_sum for own in tracklets if own.embedding_sum is not None], axis=0),
+            camera_seconds,
+        )
 
 
 class Features(NamedTuple):
@@ -103,31 +106,31 @@ class Appearance:
         self.distinct_looks = 1.0
         self._neutral_share = _NEUTRAL_SHARE
         self._impostor_spread = _USUAL_IMPOSTOR_SPREAD
-        self._half_exposure = _USUAL_HALF_EXPOSURE
+        self._half_seconds = _USUAL_HALF_SECONDS
         if tracks := _sampled_tracks(tracklets):
             self._measure(tracks, figure_distance)
 
     def sums(self, observed: Sequence[Observed]) -> Array:
         """Return a vector for each, such that a group's vector is the sum of its members'.
 
-        It holds the centred embedding with its one further dimension, then the viewpoint, and last the exposure.
+        It holds the centred embedding with its one further dimension, then the viewpoint, and last the visible time.
         """
-        exposures = np.zeros((len(observed), len(self._centres)), np.float32)
+        seconds = np.zeros((len(observed), len(self._centres)), np.float32)
         sums = np.zeros((len(observed), self._width + self._viewpoints.shape[1] + 2), np.float32)
         for index, one in enumerate(observed):
-            if one.total is not None:
-                sums[index, : self._width] = one.total
-                for camera, exposure in one.exposures.items():
-                    exposures[index, self._columns.get(camera, -1)] += exposure
-        sums[:, : self._width + 1] -= exposures @ self._centres
-        sums[:, self._width + 1 : -1] = exposures @ self._viewpoints
-        sums[:, -1] = exposures.sum(axis=1)
+            if one.embedding_sum is not None:
+                sums[index, : self._width] = one.embedding_sum
+                for camera, visible_seconds in one.camera_seconds.items():
+                    seconds[index, self._columns.get(camera, -1)] += visible_seconds
+        sums[:, : self._width + 1] -= seconds @ self._centres
+        sums[:, self._width + 1 : -1] = seconds @ self._viewpoints
+        sums[:, -1] = seconds.sum(axis=1)
         return sums
 
     def features(self, sums: Array) -> Features:
-        exposures = np.maximum(sums[..., -1], 0)
-        viewpoints = sums[..., self._width + 1 : -1] / (exposures[..., None] + 1e-6)
-        return Features(unit_length(sums[..., : self._width + 1]), self._reliability(exposures), viewpoints)
+        seconds = np.maximum(sums[..., -1], 0)
+        viewpoints = sums[..., self._width + 1 : -1] / (seconds[..., None] + 1e-6)
+        return Features(unit_length(sums[..., : self._width + 1]), self._reliability(seconds), viewpoints)
 
     def evidence(self, first: Features, second: Features) -> Array:
         """Return the log-likelihood ratio of "one person" to "two people", pair by pair."""
@@ -139,15 +142,15 @@ class Appearance:
         nearness = np.log((1 - _CERTAIN_COSINE) / (1 - cosines).clip(1e-3, 1 - _CERTAIN_COSINE))
         return np.asarray(slope * expected * (cosines - self._neutral_share * expected) + _NEARNESS_WEIGHT * nearness)
 
-    def _reliability(self, exposures: Array) -> Array:
-        views = (exposures / self._half_exposure) ** _EXPOSURE_POWER
+    def _reliability(self, seconds: Array) -> Array:
+        views = (seconds / self._half_seconds) ** _SECONDS_POWER
         return np.asarray(np.sqrt(views / (views + 1)))
 
     def _measure(self, tracks: list[list[Tracklet]], figure_distance: float) -> None:
         wholes = [Pooled.of(track) for track in tracks]
         cameras = np.array([self._columns.setdefault(track[0].camera, len(self._columns)) for track in tracks])
-        exposures = np.array([whole.exposures[track[0].camera] for whole, track in zip(wholes, tracks, strict=True)])
-        means = (np.array([whole.total for whole in wholes]) / exposures[:, None]).astype(np.float32)
+        seconds = np.array([whole.camera_seconds[track[0].camera] for whole, track in zip(wholes, tracks, strict=True)])
+        means = (np.array([whole.embedding_sum for whole in wholes]) / seconds[:, None]).astype(np.float32)
         distances = (1 - unit_length(means) @ unit_length(means).T).clip(0)
         on_one_camera = cameras[:, None] == cameras
         is_pair = on_one_camera & ~np.eye(len(tracks), dtype=bool)
@@ -155,7 +158,7 @@ class Appearance:
 
         # Tracks that look alike share one vote, so that a person counts once however often the tracker lost them.
         likeness = 1 / (1 + (distances / (_SAME_LOOK_SHARE * impostor_distance)) ** 6)
-        quality = self._reliability(exposures) ** 4
+        quality = self._reliability(seconds) ** 4
         votes = quality / (likeness @ quality).clip(0.2)
         camera_votes = quality / ((likeness * on_one_camera) @ quality).clip(0.2)
         self.distinct_looks = max(float(votes.sum()), 1)
@@ -187,7 +190,7 @@ class Appearance:
             self._impostor_spread = _shrunk(spread, self.distinct_looks, _USUAL_IMPOSTOR_SPREAD, _USUAL_SPREAD_LOOKS)
 
     def _measure_halves(self, tracks: list[list[Tracklet]]) -> None:
-        """Estimate how much exposure an appearance needs, from how well the two halves of a track agree."""
+        """Estimate how much visible time an appearance needs, from how well the two halves of a track agree."""
         if tracks:
             early = self.sums([Pooled.of(track[: len(track) // 2]) for track in tracks])
             late = self.sums([Pooled.of(track[len(track) // 2 :]) for track in tracks])
@@ -195,11 +198,11 @@ class Appearance:
             # Where one person's crops hardly differ at all, a join needs more than halfway.
             excess = max(float(np.median(cosines)) - _HIGH_COSINE, 0) / (1 - _HIGH_COSINE)
             self._neutral_share += _MAX_NEUTRAL_RISE * excess * len(tracks) / (len(tracks) + 1)
-            exposures = 2 / (1 / early[:, -1] + 1 / late[:, -1])
-            measured = float(np.median(np.log(exposures * (1 / cosines.clip(0.1, 0.95) - 1) ** (1 / _EXPOSURE_POWER))))
-            # A track's halves are more alike than two visits are, so they get only a part of the say.
-            say = 0.42 * len(tracks) / (len(tracks) + 5)
-            self._half_exposure = math.exp(say * measured + (1 - say) * math.log(_USUAL_HALF_EXPOSURE))
+            seconds = 2 / (1 / early[:, -1] + 1 / late[:, -1])
+            measured = float(np.median(np.log(seconds * (1 / cosines.clip(0.1, 0.95) - 1) ** (1 / _SECONDS_POWER))))
+            # A track's halves are more alike than two visits are, so they get only a part of the weight.
+            weight = 0.42 * len(tracks) / (len(tracks) + 5)
+            self._half_seconds = math.exp(weight * measured + (1 - weight) * math.log(_USUAL_HALF_SECONDS))
 
 
 def unit_length(vectors: Array) -> Array:
@@ -210,7 +213,7 @@ def unit_length(vectors: Array) -> Array:
 def _sampled_tracks(tracklets: Iterable[Tracklet]) -> list[list[Tracklet]]:
     by_track = defaultdict(list)
     for tracklet in tracklets:
-        if tracklet.total is not None:
+        if tracklet.embedding_sum is not None:
             by_track[tracklet.track].append(tracklet)
     tracks = list(by_track.values())
     picks = np.linspace(0, len(tracks) - 1, min(len(tracks), _MAX_MEASURED_TRACKS))

@@ -19,7 +19,7 @@ from reidrt.identity.appearance import Appearance
 from reidrt.identity.conflicts import exchange_parts, members_to_release
 from reidrt.identity.continuity import Links, continuity_links, tracker_trust
 from reidrt.identity.groups import Groups, Member
-from reidrt.identity.tracklets import FULL_EXPOSURE, Tracklet
+from reidrt.identity.tracklets import FULL_SECONDS, Tracklet
 
 # The log-odds that a join needs in each round. The surest come first, so that later ones compare more crops.
 _LINKED_FLOORS = (8.6, 4.3)
@@ -37,7 +37,7 @@ _CAMERA_COST = 0.5  # That people return to one camera does not show that they r
 _LIVE_CAUTION = 1.22
 
 _NEAREST = 10
-_MIN_NEIGHBOUR_EXPOSURE = 0.135
+_MIN_NEIGHBOUR_SECONDS = 0.135
 # A group's third to seventh nearest show how many look like it. The first two may be its own other visits.
 _LOOKALIKE_RANKS = slice(2, 7)
 _LOOKALIKE_COSINE = 0.326
@@ -113,7 +113,7 @@ class _Joiner:
         tracks = others.tracks + sum(member.track_count for member in groups.members)
 
         def run_round(floor: float, *, may_release: bool) -> int:
-            people = others.people + float((groups.exposures[groups.alive()] / FULL_EXPOSURE).clip(0, 1).sum())
+            people = others.people + float((groups.visible_seconds[groups.alive()] / FULL_SECONDS).clip(0, 1).sum())
             self._open_to_all(Census(people, tracks), strictness, across_cameras=across_cameras)
             return self._join_above(floor, may_release=may_release)
 
@@ -136,8 +136,8 @@ class _Joiner:
         self._min_cost_across_cameras = candidates_cost + _CAMERA_COST if across_cameras else math.inf
 
         alive = groups.alive()
-        seen = alive[groups.exposures[alive] > 0]
-        references = alive[groups.exposures[alive] >= _MIN_NEIGHBOUR_EXPOSURE]
+        seen = alive[groups.visible_seconds[alive] > 0]
+        references = alive[groups.visible_seconds[alive] >= _MIN_NEIGHBOUR_SECONDS]
         count = min(_NEAREST, len(references))
         if not count:
             return
@@ -158,7 +158,7 @@ class _Joiner:
         A much smaller group may be a scrap of the same person, and one on another camera is counted there.
         """
         groups = self._groups
-        own, other = groups.exposures[pairs].T
+        own, other = groups.visible_seconds[pairs].T
         counts = (other >= _SCRAP_SHARE * own) & [groups.share_a_camera(*pair) for pair in pairs.tolist()]
         ranked = -np.sort(-cosines * counts.reshape(cosines.shape))
         weight = _LOOKALIKE_COST / (1 + (_FEW_LOOKS / groups.appearance.distinct_looks) ** 3)

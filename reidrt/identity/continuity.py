@@ -19,7 +19,7 @@ _TRACKER_STRENGTH = {Cut.LENGTH: 6.7, Cut.OVERLAP: 3.8, Cut.GAP: 2.6, Cut.LONG_G
 
 # The crops contradict the tracker where two clear tracklets of one track have a lower cosine than this.
 _CONTRADICTING_COSINE = 0.15
-_CLEAR_EXPOSURE = 0.25
+_CLEAR_SECONDS = 0.25
 _USUAL_CONTRADICTION_RATE = 0.02
 _USUAL_RATE_PAIRS = 25  # The usual rate counts as this many examples.
 _TRUST_WEIGHT = 0.67
@@ -38,7 +38,7 @@ def tracker_trust(tracklets: Iterable[Tracklet], appearance: Appearance) -> floa
     pairs = []
     latest: dict[int, Tracklet] = {}
     for tracklet in tracklets:
-        if tracklet.exposure > _CLEAR_EXPOSURE:
+        if tracklet.visible_seconds > _CLEAR_SECONDS:
             if tracklet.track in latest:
                 pairs.append((latest[tracklet.track], tracklet))
             latest[tracklet.track] = tracklet

@@ -25,7 +25,7 @@ class Member(Observed, Protocol):
 
     @property
     def track_count(self) -> float:
-        """How many tracks it stands for. A track of little exposure counts as a part of one."""
+        """How many tracks it stands for. A track that is hardly seen counts as a part of one."""
 
 
 class Groups:
@@ -54,7 +54,7 @@ class Groups:
         self._unused: list[int] = []
 
     @property
-    def exposures(self) -> Array:
+    def visible_seconds(self) -> Array:
         return self.sums[:, -1]
 
     def features(self, groups: Array) -> Features:

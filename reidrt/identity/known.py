@@ -25,7 +25,7 @@ KnownSource: TypeAlias = Mapping[str, Any] | Gallery | str | os.PathLike[str]
 Known: TypeAlias = dict[str, Pooled]
 
 _ELSEWHERE = object()  # The camera that took the known people's crops.
-_PHOTO_EXPOSURE = 0.15
+_PHOTO_SECONDS = 0.15
 _MAX_MEASURED_NAMES = 8
 # The evidence that a name needs, lest its bearer is absent and someone else looks like them. It grows with the people.
 _ABSENCE_BASE = -4.0
@@ -58,11 +58,11 @@ def read_known(model: ReIDModel, source: KnownSource | None) -> Known:
 
 def known_from(embeddings: Sequence[Array]) -> Pooled:
     """Pool the embeddings of one person's photos."""
-    return known_person(np.sum(embeddings, axis=0) * _PHOTO_EXPOSURE, len(embeddings) * _PHOTO_EXPOSURE)
+    return known_person(np.sum(embeddings, axis=0) * _PHOTO_SECONDS, len(embeddings) * _PHOTO_SECONDS)
 
 
-def known_person(total: Array, exposure: float) -> Pooled:
-    return Pooled(total, {_ELSEWHERE: exposure})
+def known_person(embedding_sum: Array, visible_seconds: float) -> Pooled:
+    return Pooled(embedding_sum, {_ELSEWHERE: visible_seconds})
 
 
 def names_of(
@@ -92,8 +92,8 @@ def evidence_for(
     # Some known people are measured too, since footage of one person alone would not show what strangers look like.
     camera = samples[0].camera if samples else None
     some = known[:_MAX_MEASURED_NAMES]
-    enrolled = [lone_tracklet(camera, -math.inf, one.total, one.exposures[_ELSEWHERE]) for one in some]
-    appearance = Appearance([*samples, *enrolled], len(some[0].total), figure_distance)
+    enrolled = [lone_tracklet(camera, -math.inf, one.embedding_sum, one.camera_seconds[_ELSEWHERE]) for one in some]
+    appearance = Appearance([*samples, *enrolled], len(some[0].embedding_sum), figure_distance)
     seen = appearance.features(appearance.sums(people))
     photos = appearance.features(appearance.sums(known))
     return np.array([appearance.evidence(seen, photos.at(index)) for index in range(len(known))])

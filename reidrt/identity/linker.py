@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reidrt.arrays import Array, as_numbers
-from reidrt.datasets import track_key
 from reidrt.errors import InputError, reason, warn
 from reidrt.identity import saved
 from reidrt.identity.known import KnownSource, names_of, read_known
@@ -27,6 +26,7 @@ from reidrt.loading import positive
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery
 from reidrt.retrieval.gallery.tags import as_label, as_number
+from reidrt.tables import track_key
 
 _DEFAULT_MAX_PEOPLE = 1000
 
@@ -112,18 +112,18 @@ class Linker:
         view = self._camera(name)
         with view.lock:
             with self._lock:
-                in_view, exposures = view.advance(
+                in_view, seconds = view.advance(
                     moment, frame_seconds, scene.corners[tracked], [keys[index] for index in tracked]
                 )
             picks = np.zeros(len(keys), bool)
-            picks[tracked] = exposures
+            picks[tracked] = seconds
             picks &= scene.valid
             embeddings = self._model.embed_picked(scene, picks)  # Other cameras go on meanwhile.
             with self._lock:
                 embedded = []
-                for index, tracklet, exposure in zip(tracked, in_view, exposures, strict=True):
+                for index, tracklet, visible_seconds in zip(tracked, in_view, seconds, strict=True):
                     if picks[index]:
-                        tracklet.add_crop(embeddings[index], exposure)
+                        tracklet.add_crop(embeddings[index], visible_seconds)
                         embedded.append(tracklet)
                 self.boxes += len(keys)
                 self.embedded += len(embedded)
@@ -154,7 +154,7 @@ class Linker:
             stayed = {
                 self._store.id_of(identity): view
                 for identity, view in views.items()
-                if view.total is not None and view.stretches
+                if view.embedding_sum is not None and view.stretches
                 if self._options.is_long_enough(view.earlier_seconds + time_in_view(view.stretches)[1])
             }
             samples = self._store.samples()

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.datasets import Reading
 from reidrt.errors import InputError
 from reidrt.identity.appearance import Appearance, Pooled
 from reidrt.identity.clustering import cluster_tracklets
@@ -22,6 +21,7 @@ from reidrt.identity.recording import Recording, Source, open_source, read_recor
 from reidrt.identity.tracklets import Tracklet
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery, Progress, opened
+from reidrt.tables import TableOptions
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def link(
         raise InputError("Pass link(model, footage, tracks), or link(model, {camera: (footage, tracks), ...}).")
     options = LinkOptions(min_seconds, strictness, frame_rate)
     person_class = None if person_class is None else str(person_class)
-    reading = Reading(box_format, first_frame, count_frames, person_class, check_fit, track_column)
+    reading = TableOptions(box_format, first_frame, count_frames, person_class, check_fit, track_column)
     given = footage if isinstance(footage, Mapping) else {None: (footage, tracks)}
     sources = {name: open_source(pair, reading) for name, pair in given.items()}
     with opened(model) as embedder:
@@ -133,14 +133,14 @@ def cluster_recordings(
     recordings: Mapping[Any, Recording],
     options: LinkOptions,
     max_gap: int | None = None,
-    vouches: Callable[[Sequence[Tracklet]], bool] = lambda _: True,
+    is_confident: Callable[[Sequence[Tracklet]], bool] = lambda _: True,
 ) -> Clusters:
-    """Cluster embedded tracklets. A group for which `vouches` is false is a stray, however long it stays."""
+    """Cluster embedded tracklets. A group for which `is_confident` is false is a stray, however long it stays."""
     tracklets = [tracklet for recording in recordings.values() for tracklet in recording.tracklets]
     figures_apart = figure_distance(model)
     appearance = Appearance(tracklets, model.embedding_dim, figures_apart)
     groups = _groups(tracklets, cluster_tracklets(tracklets, appearance, options.strictness), max_gap)
-    stayed = [group for group in groups if _is_person(group, options) and vouches(group)]
+    stayed = [group for group in groups if _is_person(group, options) and is_confident(group)]
     firsts = {group[0] for group in stayed}
     strays = [group for group in groups if group[0] not in firsts]
     return Clusters(stayed, strays, [Pooled.of(group) for group in stayed], tracklets, figures_apart)
@@ -181,7 +181,9 @@ def _groups(tracklets: Sequence[Tracklet], labels: Array, max_gap: int | None) -
 
 def _is_person(group: Sequence[Tracklet], options: LinkOptions) -> bool:
     """Tell a person from a stray. Boxes with no crop lie outside the frame, or on someone who has another box."""
-    return any(tracklet.exposure for tracklet in group) and options.is_long_enough(time_in_view(_stretches(group))[1])
+    return any(tracklet.visible_seconds for tracklet in group) and options.is_long_enough(
+        time_in_view(_stretches(group))[1]
+    )
 
 
 def _stretches(group: Sequence[Tracklet]) -> dict[Hashable, Array]:
@@ -196,7 +198,7 @@ def _gallery(model: ReIDModel, groups: Sequence[Sequence[Tracklet]], pooled: Seq
         cameras: list[Any] = [last.camera for last in lasts]
         gallery.add(
             range(1, len(groups) + 1),
-            np.array([person.total for person in pooled]),
+            np.array([person.embedding_sum for person in pooled]),
             camera=[camera if camera is None or type(camera) is int else str(camera) for camera in cameras],
             time=[last.end for last in lasts],
         )

@@ -12,7 +12,7 @@ from reidrt.identity.tracklets import Cut, OutageWatch, TrackCutter, Tracklet
 
 _RECENT_SECONDS = 4.0  # For how long a tracklet's owner may change.
 _REVIEW_SECONDS = 0.5
-_TELLING_EXPOSURE = 0.4  # A tracklet that began at a doubtful place is reviewed early, once it has this much.
+_TELLING_SECONDS = 0.4  # A tracklet that began at a doubtful place is reviewed early, once it has this much.
 _REVIEWED_MEMBERS_PER_BOX = 6
 _TRACK_MEMORY_SECONDS = 6.0
 _SMALLEST_STEP_SECONDS = 1e-3
@@ -48,7 +48,7 @@ class LiveCamera:
     def advance(
         self, time: float | None, frame_seconds: float, boxes: Array, ids: Sequence[Hashable]
     ) -> tuple[list[Tracklet], list[float]]:
-        """Take the next frame. Return each box's tracklet, and its crop's exposure: 0 for "do not embed"."""
+        """Take the next frame. Return each box's tracklet, and its crop's visible time: 0 for "do not embed"."""
         if time is None:
             time = self.time + frame_seconds * bool(self.frame)
         elif self._is_running and self._outages.is_outage(time - self.time):
@@ -73,7 +73,8 @@ class LiveCamera:
         # A review costs in proportion to its members. The credit keeps that in proportion to the boxes in a crowd.
         self._review_credit = min(self._review_credit + _REVIEWED_MEMBERS_PER_BOX * len(in_view), 0)
         has_news = any(tracklet.cut_before in (Cut.TRACK, Cut.LONG_GAP) for tracklet in new) or any(
-            tracklet.cut_before is not Cut.LENGTH and tracklet.exposure >= _TELLING_EXPOSURE for tracklet in embedded
+            tracklet.cut_before is not Cut.LENGTH and tracklet.visible_seconds >= _TELLING_SECONDS
+            for tracklet in embedded
         )
         has_changed = any(tracklet.end > min(self._reviewed, self.time) for tracklet in recent)
         is_due = has_changed and abs(self.time - self._reviewed) >= _REVIEW_SECONDS - 1e-6

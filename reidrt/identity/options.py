@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from reidrt.checks import mean_cosine
 from reidrt.errors import InputError
 from reidrt.model import ReIDModel
+from reidrt.parity import mean_cosine
 from reidrt.retrieval.gallery.tags import as_number
 
 DEFAULT_MIN_SECONDS = 1.0
@@ -39,4 +39,4 @@ class LinkOptions:
 
 def figure_distance(model: ReIDModel) -> float:
     """Return the model's mean cosine distance between the drawn figures."""
-    return 1 - mean_cosine(model.fingerprint().rows)
+    return 1 - mean_cosine(model.fingerprint().embeddings)

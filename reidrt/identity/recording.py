@@ -11,12 +11,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from reidrt.arrays import Array
-from reidrt.datasets import Detections, Footage, Reading, Video, as_detections, open_footage
 from reidrt.errors import InputError, warn
 from reidrt.files import user_path
+from reidrt.footage import Footage, Video, open_footage
 from reidrt.identity.tracklets import DEFAULT_FRAME_SECONDS, OutageWatch, TrackCutter, Tracklet
 from reidrt.model import ReIDModel
 from reidrt.retrieval import embed_each_frame
+from reidrt.tables import Detections, TableOptions, as_detections
 
 _STRIDE_WINDOW = 21
 
@@ -42,11 +43,11 @@ class _Crops(NamedTuple):
     """The boxes of one frame that are to be embedded, and how many boxes have been passed up to it."""
 
     tracklets: list[Tracklet]
-    exposures: list[float]
+    seconds: list[float]
     boxes_done: int
 
 
-def open_source(pair: Any, reading: Reading | None) -> Source:
+def open_source(pair: Any, reading: TableOptions | None) -> Source:
     if not (isinstance(pair, (tuple, list)) and len(pair) == 2 and isinstance(pair[0], (str, os.PathLike))):
         raise InputError("Each camera needs the path of its video or frames, and its tracks.")
     tracks = as_detections(pair[1], reading, as_tracks=True)
@@ -75,11 +76,11 @@ def read_recording(
             if cutter.has_anyone_in_view and outages.is_outage(time - cutter.time):
                 cutter.reset()
             boxes = tracks.boxes[rows]
-            tracklets, exposures = cutter.advance(position + tracks.first_frame, time, boxes, tracks.ids[rows].tolist())
+            tracklets, seconds = cutter.advance(position + tracks.first_frame, time, boxes, tracks.ids[rows].tolist())
             owners[rows] = [positions.setdefault(tracklet, len(positions)) for tracklet in tracklets]
             boxes_done += len(rows)
-            if picks := np.flatnonzero(exposures).tolist():
-                waiting.append(_Crops([tracklets[i] for i in picks], [exposures[i] for i in picks], boxes_done))
+            if picks := np.flatnonzero(seconds).tolist():
+                waiting.append(_Crops([tracklets[i] for i in picks], [seconds[i] for i in picks], boxes_done))
                 yield position, boxes[picks]
 
     embedded = 0
@@ -89,7 +90,7 @@ def read_recording(
             for problem in found.problems:
                 warn(f"{problem}. It is left out.")
             for index in np.flatnonzero(found.valid).tolist():
-                crops.tracklets[index].add_crop(found.rows[index], crops.exposures[index])
+                crops.tracklets[index].add_crop(found.embeddings[index], crops.seconds[index])
                 embedded += 1
             progress(crops.boxes_done)
     finally:

@@ -11,10 +11,10 @@ from reidrt.identity.appearance import Appearance
 from reidrt.identity.clustering import Census, cluster_live
 from reidrt.identity.continuity import Links, continuity_links, tracker_trust
 from reidrt.identity.store import Identity, PersonStore
-from reidrt.identity.tracklets import FULL_EXPOSURE, Tracklet
+from reidrt.identity.tracklets import FULL_SECONDS, Tracklet
 
 _CANDIDATES = 10
-_MIN_NEWCOMER_EXPOSURE = 0.6
+_MIN_NEWCOMER_SECONDS = 0.6
 _MAX_CROPS_UNMEASURED = 300
 
 
@@ -40,10 +40,10 @@ class Reviewer:
             self._crops_measured = crops
         tracklets = list(store.recent[camera])
         views = store.with_recent(self._candidates(camera), [other for other in store.recent if other != camera])
-        people = [identity for identity, view in views.items() if view.stretches or view.total is not None]
+        people = [identity for identity, view in views.items() if view.stretches or view.embedding_sum is not None]
         others = [identity for identity in store.people if identity not in views]
         census = Census(
-            sum(min(identity.exposure / FULL_EXPOSURE, 1) for identity in others),
+            sum(min(identity.visible_seconds / FULL_SECONDS, 1) for identity in others),
             sum(identity.track_count for identity in others),
         )
         members: list[Tracklet | Identity] = [*tracklets, *(views[identity] for identity in people)]
@@ -59,9 +59,9 @@ class Reviewer:
         store = self._store
         by_track = defaultdict(list)
         for tracklet in store.recent[camera]:
-            if tracklet.total is not None:
-                by_track[tracklet.track].append(tracklet.total)
-        queries = np.array([np.sum(totals, axis=0) for totals in by_track.values()], np.float32)
+            if tracklet.embedding_sum is not None:
+                by_track[tracklet.track].append(tracklet.embedding_sum)
+        queries = np.array([np.sum(embedding_sums, axis=0) for embedding_sums in by_track.values()], np.float32)
         anchored = [owner for _, owner in store.anchors[camera].values()]
         nearest = store.nearest(queries.reshape(-1, self._width), _CANDIDATES)
         return [*store.recent[camera].values(), *anchored, *nearest]
@@ -89,7 +89,9 @@ class Reviewer:
         for owner, label, count in zip(owners, labels, frames, strict=True):
             votes[owner][label] += count
         keepers: dict[int, Identity] = {}
-        for identity in sorted(votes, key=lambda one: (not one.id, not one.exposure, -votes[one].total(), one.id)):
+        for identity in sorted(
+            votes, key=lambda one: (not one.id, not one.visible_seconds, -votes[one].total(), one.id)
+        ):
             ((label, _),) = votes[identity].most_common(1)
             if keepers.setdefault(label, identity) is not identity:
                 self._store.merge(keepers[label], identity)
@@ -110,7 +112,7 @@ class Reviewer:
                 for other, rival in placed.items()
             )
             # A few poor crops are no reason for a new id, which would only flicker.
-            if is_owner_elsewhere or sum(tracklet.exposure for tracklet in own) >= _MIN_NEWCOMER_EXPOSURE:
+            if is_owner_elsewhere or sum(tracklet.visible_seconds for tracklet in own) >= _MIN_NEWCOMER_SECONDS:
                 owner = self._store.enrol(camera, own[-1].end)
             placed |= dict.fromkeys(own, owner)
         recent.update(placed)

@@ -19,7 +19,7 @@ from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery
 
 _VERSION = 1
-_ROW_EXPOSURE = 3.0  # What a label's rows count as, where the gallery does not say how they were made.
+_ROW_SECONDS = 3.0  # What a label's rows count as, where the gallery does not say how they were made.
 
 
 class Session(NamedTuple):
@@ -33,18 +33,21 @@ class Session(NamedTuple):
 def as_gallery(model: ReIDModel, store: PersonStore, session: Session | None = None) -> Gallery:
     """Make a gallery of everyone who has a crop. With a session, it holds all that a Linker needs to go on."""
     views = store.with_recent(store.people, list(store.recent))
-    people = {store.id_of(identity): view for identity, view in views.items() if view.total is not None}
+    people = {store.id_of(identity): view for identity, view in views.items() if view.embedding_sum is not None}
     gallery = Gallery(model)
     gallery.reserve_labels(store.next_id)
     if people:
         cameras: list[Any] = [view.camera for view in people.values()]
-        rows = np.array([view.total for view in people.values()])
+        rows = np.array([view.embedding_sum for view in people.values()])
         gallery.add(list(people), rows, camera=cameras, time=[view.time for view in people.values()])
     if session:
         gallery.linker_state = {
             "version": _VERSION,
             "options": session.options,
-            "known": [[name, one.total.tolist(), sum(one.exposures.values())] for name, one in session.known.items()],
+            "known": [
+                [name, one.embedding_sum.tolist(), sum(one.camera_seconds.values())]
+                for name, one in session.known.items()
+            ],
             "clocks": [[camera, *clock] for camera, clock in session.clocks.items()],
             "people": {str(person): _details(view) for person, view in people.items()},
         }
@@ -58,7 +61,8 @@ def read_session(gallery: Gallery) -> Session:
     if state["version"] != _VERSION:
         raise InputError(f"The Linker was saved in version {state['version']}, not {_VERSION}. Update reidrt.")
     known = {
-        name: known_person(np.array(total, np.float32), float(exposure)) for name, total, exposure in state["known"]
+        name: known_person(np.array(embedding_sum, np.float32), float(visible_seconds))
+        for name, embedding_sum, visible_seconds in state["known"]
     }
     clocks = {camera: (int(frames), float(time)) for camera, frames, time in state["clocks"]}
     return Session(dict(state["options"]), known, clocks)
@@ -82,17 +86,17 @@ def read_people(gallery: Gallery, store: PersonStore) -> None:
     for label, (camera, time) in last_seen.items():
         identity = store.enrol(camera, time)
         identity.id = label
-        identity.exposures = {camera: _ROW_EXPOSURE}
+        identity.camera_seconds = {camera: _ROW_SECONDS}
         identity.track_count = 1
-        length = _restore(identity, details[str(label)]) if str(label) in details else 0.9 * _ROW_EXPOSURE
-        identity.total = unit_length(np.sum(rows[label], axis=0)) * np.float32(length)
-        identity.samples = [lone_tracklet(camera, time, identity.total, identity.exposure)]
+        length = _restore(identity, details[str(label)]) if str(label) in details else 0.9 * _ROW_SECONDS
+        identity.embedding_sum = unit_length(np.sum(rows[label], axis=0)) * np.float32(length)
+        identity.samples = [lone_tracklet(camera, time, identity.embedding_sum, identity.visible_seconds)]
 
 
 def _details(identity: Identity) -> dict[str, Any]:
     return {
-        "length": float(np.linalg.norm(np.asarray(identity.total))),
-        "exposures": list(identity.exposures.items()),
+        "length": float(np.linalg.norm(np.asarray(identity.embedding_sum))),
+        "exposures": list(identity.camera_seconds.items()),
         "track_count": identity.track_count,
         "aliases": identity.aliases.tolist(),
         "stretches": [[camera, own.tolist()] for camera, own in identity.stretches.items()],
@@ -102,7 +106,7 @@ def _details(identity: Identity) -> dict[str, Any]:
 
 def _restore(identity: Identity, details: Mapping[str, Any]) -> float:
     """Fill in an identity, and return the length of its sum of embeddings."""
-    identity.exposures = {camera: float(exposure) for camera, exposure in details["exposures"]}
+    identity.camera_seconds = {camera: float(visible_seconds) for camera, visible_seconds in details["exposures"]}
     identity.track_count = float(details["track_count"])
     identity.aliases = array("q", details["aliases"])
     identity.stretches = {camera: np.array(list(map(tuple, own)), STRETCH) for camera, own in details["stretches"]}

@@ -11,12 +11,12 @@ from itertools import islice
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.identity.appearance import unit_length
+from reidrt.identity.appearance import Pooled, unit_length
 from reidrt.identity.people import joined, stretches_of, time_in_view
 from reidrt.identity.tracklets import Tracklet
 
 # What is kept of one person is bounded, so that someone who is always in view costs no more each hour.
-_MAX_EXPOSURE = 120.0  # Older crops fade beyond this.
+_MAX_SECONDS = 120.0  # Older crops fade beyond this.
 _MAX_ALIASES = 10_000
 _MAX_STRETCHES = 2000
 _MAX_SAMPLES = 12
@@ -27,7 +27,7 @@ _MAX_SAMPLED_PEOPLE = 200
 
 @dataclass(slots=True, eq=False)
 class Identity:
-    """All that is settled about one person. `total`, `exposures` and `track_count` are the sums of their tracklets'.
+    """All that is settled about one person. The crops and `track_count` are the sums of their tracklets'.
 
     Attributes:
         id: It is 0 until someone needs it, so that passing guesses use up no ids.
@@ -41,8 +41,8 @@ class Identity:
     id: int = 0
     aliases: array[int] = field(default_factory=lambda: array("q"))
     seen_with: set[Identity] = field(default_factory=set)
-    total: Array | None = None
-    exposures: dict[Hashable, float] = field(default_factory=dict)
+    embedding_sum: Array | None = None
+    camera_seconds: dict[Hashable, float] = field(default_factory=dict)
     track_count: float = 0.0
     stretches: dict[Hashable, Array] = field(default_factory=dict)
     earlier_frames: int = 0
@@ -51,23 +51,9 @@ class Identity:
     camera: Hashable = None
     time: float = 0.0
 
-    @classmethod
-    def of(cls, tracklets: list[Tracklet]) -> Identity:
-        """Sum up tracklets of one camera."""
-        camera = tracklets[0].camera
-        samples = [tracklet for tracklet in tracklets if tracklet.total is not None]
-        totals = [tracklet.total for tracklet in samples if tracklet.total is not None]
-        return cls(
-            total=np.sum(totals, axis=0) if totals else None,
-            exposures={camera: sum(tracklet.exposure for tracklet in samples)},
-            track_count=sum(tracklet.track_count for tracklet in samples),
-            stretches={camera: stretches_of(tracklets)},
-            samples=samples,
-        )
-
     @property
-    def exposure(self) -> float:
-        return sum(self.exposures.values())
+    def visible_seconds(self) -> float:
+        return sum(self.camera_seconds.values())
 
     @property
     def frames(self) -> int:
@@ -80,11 +66,15 @@ class Identity:
 
     def absorb(self, other: Identity) -> None:
         """Add another's crops and time. It changes no container in place, so a shallow copy of an Identity is safe."""
-        exposures = {camera: self.exposures.get(camera, 0) + own for camera, own in other.exposures.items()}
-        fade = _MAX_EXPOSURE / max(self.exposure + other.exposure, _MAX_EXPOSURE)
-        self.exposures = {camera: fade * own for camera, own in (self.exposures | exposures).items()}
-        if other.total is not None:
-            self.total = (other.total if self.total is None else self.total + other.total) * np.float32(fade)
+        camera_seconds = {
+            camera: self.camera_seconds.get(camera, 0) + own for camera, own in other.camera_seconds.items()
+        }
+        fade = _MAX_SECONDS / max(self.visible_seconds + other.visible_seconds, _MAX_SECONDS)
+        self.camera_seconds = {camera: fade * own for camera, own in (self.camera_seconds | camera_seconds).items()}
+        if other.embedding_sum is not None:
+            self.embedding_sum = (
+                other.embedding_sum if self.embedding_sum is None else self.embedding_sum + other.embedding_sum
+            ) * np.float32(fade)
         self.track_count += other.track_count
         self.samples = sorted(self.samples + other.samples, key=lambda tracklet: tracklet.track)[-_MAX_SAMPLES:]
         self.earlier_frames += other.earlier_frames
@@ -94,6 +84,15 @@ class Identity:
         }
         if any(len(own) > _MAX_STRETCHES for own in self.stretches.values()):
             self._drop_old_stretches()
+
+    def absorb_tracklets(self, tracklets: list[Tracklet]) -> None:
+        """Add tracklets of one camera."""
+        samples = [tracklet for tracklet in tracklets if tracklet.embedding_sum is not None]
+        added = Identity(stretches={tracklets[0].camera: stretches_of(tracklets)}, samples=samples)
+        if samples:
+            added.embedding_sum, added.camera_seconds = Pooled.of(samples)
+            added.track_count = sum(tracklet.track_count for tracklet in samples)
+        self.absorb(added)
 
     def _drop_old_stretches(self) -> None:
         frames, seconds = time_in_view(self.stretches)
@@ -161,7 +160,7 @@ class PersonStore:
         """Make recent tracklets their owners' for good."""
         for tracklet in tracklets:
             owner = self.recent[camera].pop(tracklet)
-            owner.absorb(Identity.of([tracklet]))
+            owner.absorb_tracklets([tracklet])
             self.anchors[camera][tracklet.track] = tracklet, owner
 
     def with_recent(self, identities: Iterable[Identity], cameras: Iterable[Hashable]) -> dict[Identity, Identity]:
@@ -174,7 +173,7 @@ class PersonStore:
                     owned[owner].append(tracklet)
             for owner, tracklets in owned.items():
                 views[owner] = replace(views[owner])
-                views[owner].absorb(Identity.of(tracklets))
+                views[owner].absorb_tracklets(tracklets)
         return views
 
     def samples(self) -> list[Tracklet]:
@@ -186,12 +185,17 @@ class PersonStore:
 
     def nearest(self, queries: Array, count: int) -> list[Identity]:
         """Return everyone who is among the `count` nearest to a query. Recent tracklets stand for their owners too."""
-        entries = [(identity, identity.total) for identity in self.people]
-        entries += [(owner, tracklet.total) for recent in self.recent.values() for tracklet, owner in recent.items()]
-        owners = [owner for owner, total in entries if total is not None]
+        entries = [(identity, identity.embedding_sum) for identity in self.people]
+        entries += [
+            (owner, tracklet.embedding_sum) for recent in self.recent.values() for tracklet, owner in recent.items()
+        ]
+        owners = [owner for owner, embedding_sum in entries if embedding_sum is not None]
         if len(self.people) <= 2 * count or not owners:
             return list(self.people)
-        cosines = queries @ unit_length(np.array([total for _, total in entries if total is not None])).T
+        cosines = (
+            queries
+            @ unit_length(np.array([embedding_sum for _, embedding_sum in entries if embedding_sum is not None])).T
+        )
         found: dict[Identity, None] = {}
         for ranking in np.argsort(-cosines, axis=1)[:, : 8 * count].tolist():
             found |= dict.fromkeys(list(dict.fromkeys(owners[index] for index in ranking))[:count])

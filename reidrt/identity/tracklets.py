@@ -23,9 +23,9 @@ from reidrt.images import MAX_COMPARED
 
 DEFAULT_FRAME_SECONDS = 1 / 25
 CROP_SECONDS = 0.3
-"""The most exposure that one crop gives. Crops that follow each other faster share it, as they show much the same."""
-FULL_EXPOSURE = 0.6
-"""The exposure from which a track or a person counts as a whole one."""
+"""The most visible time that one crop gives. Crops in quicker succession share it, as they show much the same."""
+FULL_SECONDS = 0.6
+"""The visible time from which a track or a person counts as a whole one."""
 
 _MAX_TRACKLET_SECONDS = 1.0
 _OVERLAP_IOU = 0.25
@@ -69,9 +69,9 @@ class Tracklet:
         start, end: In seconds. The end is when the last frame gives way to the next.
         frames: The frames from `start` to `end`, with those that the tracker skipped.
         velocity: In pixels per second, at the end.
-        total: The sum of its crops' embeddings, each times its exposure. None until it has a crop.
-        exposure: For how many seconds its crops show the person unoccluded.
-        earlier_exposure: That of its track's earlier tracklets.
+        embedding_sum: The sum of its crops' embeddings, each times its visible time. None until it has a crop.
+        visible_seconds: For how many seconds its crops show the person unoccluded.
+        earlier_visible_seconds: That of its track's earlier tracklets.
     """
 
     camera: Hashable
@@ -86,13 +86,13 @@ class Tracklet:
     cut_after: Cut = Cut.TRACK
     frames: int = 0
     velocity: tuple[float, float] = (0.0, 0.0)
-    total: Array | None = None
-    exposure: float = 0.0
-    earlier_exposure: float = 0.0
+    embedding_sum: Array | None = None
+    visible_seconds: float = 0.0
+    earlier_visible_seconds: float = 0.0
 
     @property
-    def exposures(self) -> dict[Hashable, float]:
-        return {self.camera: self.exposure}
+    def camera_seconds(self) -> dict[Hashable, float]:
+        return {self.camera: self.visible_seconds}
 
     @property
     def spans(self) -> dict[Hashable, list[tuple[int, int]]]:
@@ -101,19 +101,29 @@ class Tracklet:
     @property
     def track_count(self) -> float:
         """Its part in the count of tracks, to which a track adds up to 1 with its first crops."""
-        return min(self.exposure, max(FULL_EXPOSURE - self.earlier_exposure, 0)) / FULL_EXPOSURE
+        return min(self.visible_seconds, max(FULL_SECONDS - self.earlier_visible_seconds, 0)) / FULL_SECONDS
 
-    def add_crop(self, embedding: Array, exposure: float) -> None:
-        weighted = embedding * np.float32(exposure)
-        self.total = weighted if self.total is None else self.total + weighted
-        self.exposure += exposure
+    def add_crop(self, embedding: Array, visible_seconds: float) -> None:
+        weighted = embedding * np.float32(visible_seconds)
+        self.embedding_sum = weighted if self.embedding_sum is None else self.embedding_sum + weighted
+        self.visible_seconds += visible_seconds
 
 
-def lone_tracklet(camera: Hashable, time: float, total: Array, exposure: float) -> Tracklet:
+def lone_tracklet(camera: Hashable, time: float, embedding_sum: Array, visible_seconds: float) -> Tracklet:
     """Make a tracklet that stands for crops of which nothing else is known."""
     nowhere = Place(0, 0, 1)
     return Tracklet(
-        camera, next(_serials), 0, 0, time, time, nowhere, nowhere, Cut.TRACK, total=total, exposure=exposure
+        camera,
+        next(_serials),
+        0,
+        0,
+        time,
+        time,
+        nowhere,
+        nowhere,
+        Cut.TRACK,
+        embedding_sum=embedding_sum,
+        visible_seconds=visible_seconds,
     )
 
 
@@ -138,7 +148,7 @@ class _Track:
     is_overlapped: bool
     is_duplicate: bool
     embedded: float = -math.inf
-    exposure: float = 0.0
+    visible_seconds: float = 0.0
     has_crop: bool = False  # Whether its latest tracklet has one.
 
 
@@ -176,7 +186,7 @@ class TrackCutter:
     def advance(
         self, frame: int, time: float, boxes: Array, ids: Sequence[Hashable]
     ) -> tuple[list[Tracklet], list[float]]:
-        """Take a frame's corner boxes. Return each box's tracklet, and its crop's exposure: 0 for "do not embed"."""
+        """Take a frame's corner boxes. Return each box's tracklet, and its crop's visible time, or 0 for no crop."""
         self._finish_frame(frame, time)
         boxes = np.nan_to_num(boxes.astype(float), nan=0, posinf=0, neginf=0).clip(-1e9, 1e9)
         ages = np.array([self._tracks[key].born if key in self._tracks else frame for key in ids])
@@ -218,7 +228,7 @@ class TrackCutter:
             if cut := self._cut(track, time, place, is_overlapped):
                 last.cut_after = cut
                 track.tracklet = Tracklet(self._camera, last.track, frame, frame, time, time, place, place, cut)
-                track.tracklet.earlier_exposure = track.exposure
+                track.tracklet.earlier_visible_seconds = track.visible_seconds
                 track.has_crop = False
             track.tracklet.velocity = velocity
             track.is_overlapped = is_overlapped
@@ -249,20 +259,20 @@ class TrackCutter:
         gains = {}
         for index, (track, weight) in enumerate(zip(tracks, weights, strict=True)):
             waited = time - track.embedded
-            is_clear = weight >= _MIN_CROP_WEIGHT or not (track.exposure or track.is_duplicate)
+            is_clear = weight >= _MIN_CROP_WEIGHT or not (track.visible_seconds or track.is_duplicate)
             if is_clear and (waited >= _MIN_CROP_INTERVAL - 1e-6 or not track.has_crop):
                 gains[index] = max(weight, _MIN_CROP_WEIGHT) * (waited + CROP_SECONDS * (not track.has_crop))
-        exposures = [0.0] * len(tracks)
+        seconds = [0.0] * len(tracks)
         for index in sorted(gains, key=gains.__getitem__, reverse=True):
             if self._credit < 1 - 1e-6 and gains[index] < math.inf:
                 break
             track = tracks[index]
-            exposures[index] = max(weights[index], _MIN_CROP_WEIGHT) * min(time - track.embedded, CROP_SECONDS)
-            track.exposure += exposures[index]
+            seconds[index] = max(weights[index], _MIN_CROP_WEIGHT) * min(time - track.embedded, CROP_SECONDS)
+            track.visible_seconds += seconds[index]
             track.embedded = time
             track.has_crop = True
             self._credit = max(self._credit - 1, -2.0 * len(tracks) - 8)
-        return exposures
+        return seconds
 
 
 def _smoothed_velocity(last: Tracklet, place: Place, elapsed: float) -> tuple[float, float]:

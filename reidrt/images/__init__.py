@@ -1,41 +1,11 @@
 """From frames, boxes and image files to the tensors that a network takes."""
 
-from reidrt import _opencv  # noqa: F401  First, so that its message is the one that a user sees.
+from reidrt import _opencv
 from reidrt.images.boxes import MAX_COMPARED, check_units, continuations, overlaps
-from reidrt.images.crops import Crop, as_crop, is_turned, read_image, windows
+from reidrt.images.crops import Crop, as_crop, as_frame, is_turned, read_image, windows
 from reidrt.images.figures import draw, drawn_crops, first_views
 from reidrt.images.frames import COLORS, MAX_PIXELS
 from reidrt.images.preprocess import IMAGENET_MEAN, IMAGENET_STD, PRESETS, Adjustment, Preprocess, as_preprocess
 from reidrt.images.preprocessor import Layout, Preprocessor, preprocess_batch
 from reidrt.images.resizing import FILTERS
 from reidrt.images.scene import BoxOptions, Scene, scenes_of
-
-__all__ = [
-    "COLORS",
-    "FILTERS",
-    "IMAGENET_MEAN",
-    "IMAGENET_STD",
-    "MAX_COMPARED",
-    "MAX_PIXELS",
-    "PRESETS",
-    "Adjustment",
-    "BoxOptions",
-    "Crop",
-    "Layout",
-    "Preprocess",
-    "Preprocessor",
-    "Scene",
-    "as_crop",
-    "as_preprocess",
-    "check_units",
-    "continuations",
-    "draw",
-    "drawn_crops",
-    "first_views",
-    "is_turned",
-    "overlaps",
-    "preprocess_batch",
-    "read_image",
-    "scenes_of",
-    "windows",
-]

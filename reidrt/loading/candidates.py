@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from reidrt.backends import Backend, NotConvertibleError, choose_backend, leading_engines, may_choose_gpu, open_backend
+from reidrt.backends import Backend, NotConvertibleError, choose_backend, leading_engines, may_choose_gpu, place
 from reidrt.errors import BackendUnavailableError, FileChangedError, ModelError, ParityError, without_remedy
 from reidrt.loading.conversion import convert
-from reidrt.loading.network import LoadedNetwork
+from reidrt.loading.network import LoadedNetwork, Task
 from reidrt.loading.options import Options
-from reidrt.loading.preprocessing import choose_preprocessing
 from reidrt.loading.sources import ModelFile
 
 _Result = TypeVar("_Result")
@@ -30,14 +29,14 @@ class _Candidate(NamedTuple):
 
 
 def first_that_works(
-    file: ModelFile, options: Options, use: Callable[[LoadedNetwork], _Result], *, optimize: bool
+    file: ModelFile, options: Options, task: Task, use: Callable[[LoadedNetwork], _Result], *, optimize: bool
 ) -> _Result:
     """Open each candidate and `use` it, until that succeeds. The form that is used says why the others were not.
 
     Without `optimize`, the back ends' optional forms are left out.
     """
     passed_over: dict[str, str] = {}
-    for candidate in _candidates(file, options, optimize):
+    for candidate in _candidates(file, options, task, optimize):
         try:
             reasons = tuple(f"{title}: {why}" for why, title in passed_over.items())
             return use(replace(candidate.open(), passed_over=reasons))
@@ -58,21 +57,21 @@ def first_that_works(
     raise AssertionError("the last candidate returns or raises")
 
 
-def prepare(file: ModelFile, options: Options, *, optimize: bool = False) -> LoadedNetwork:
+def prepare(file: ModelFile, options: Options, task: Task, *, optimize: bool = False) -> LoadedNetwork:
     """Open a file in the first back end that can run it, converted if that one needs it. Nothing is started."""
-    return first_that_works(file, options, lambda form: form, optimize=optimize)
+    return first_that_works(file, options, task, lambda form: form, optimize=optimize)
 
 
-def _candidates(file: ModelFile, options: Options, optimize: bool) -> Iterator[_Candidate]:
+def _candidates(file: ModelFile, options: Options, task: Task, optimize: bool) -> Iterator[_Candidate]:
     """Yield them one by one, so that a runtime is imported only when its turn comes."""
-    network = file.network(options)
+    network = task.network(file, options)
     # It may warn, so it waits until there is a back end: a file that cannot run gets one message.
-    preprocessing = functools.cache(lambda: choose_preprocessing(file, options, network))
+    preprocessing = functools.cache(lambda: task.preprocessing(file, options, network))
 
     @functools.cache
-    def opened(backend: type[Backend]) -> LoadedNetwork:
-        instance = open_backend(backend, network, options.for_backend())
-        return LoadedNetwork(file, options, preprocessing(), instance)
+    def opened(backend: Backend) -> LoadedNetwork:
+        placement = place(backend, network, options.for_backend())
+        return LoadedNetwork(file, options, task, preprocessing(), backend, placement)
 
     @functools.cache
     def by_format() -> LoadedNetwork:
@@ -80,24 +79,28 @@ def _candidates(file: ModelFile, options: Options, optimize: bool) -> Iterator[_
 
     def forms(source: LoadedNetwork, *, is_last: bool) -> Iterator[_Candidate]:
         name = source.backend.name
-        if optimize and (optimization := source.backend.optimization()):
+        if optimize and (optimization := source.backend.optimization(source.placement)):
             yield _Candidate(f"{name} {optimization.purpose}", lambda: convert(source, optimization, optional=True))
         yield _Candidate(name, lambda: _as_required(source), is_last)
 
     # A file that names no runtime gets a GPU if one is usable, and else the fastest engine that can run it.
     tries_engines = not (file.names_runtime or options.backend or network.is_large)
     for engine in leading_engines(options.device) if tries_engines else ():
-        if may_choose_gpu(file.format.name, options.device) and by_format().backend.accelerated:
+        if may_choose_gpu(file.format.name, options.device) and by_format().placement.accelerated:
             break
         try:
             engine.require(options.device)
-        except BackendUnavailableError:
-            yield _Candidate(engine.name, functools.partial(opened, engine))  # It fails again, and says why.
+        except BackendUnavailableError as error:
+            yield _Candidate(engine.name, functools.partial(_fail, error))
         else:
             yield from forms(opened(engine), is_last=False)
     yield from forms(by_format(), is_last=True)
 
 
+def _fail(error: Exception) -> LoadedNetwork:
+    raise error
+
+
 def _as_required(source: LoadedNetwork) -> LoadedNetwork:
-    conversion = source.backend.conversion()
+    conversion = source.backend.conversion(source.placement)
     return convert(source, conversion) if conversion else source

@@ -11,29 +11,28 @@ from typing import Any
 import numpy as np
 
 from reidrt import cache
-from reidrt.arrays import Rows
-from reidrt.backends import BackendOptions, Conversion, NotConvertibleError, best_reader, open_backend
-from reidrt.checks import coarser, compare, relative_errors, rows_are_usable
+from reidrt.backends import Conversion, NotConvertibleError, best_reader, place
 from reidrt.errors import ParityError, as_model_error
 from reidrt.files import HashedFiles
-from reidrt.images import drawn_crops, first_views, preprocess_batch
+from reidrt.images import preprocess_batch
 from reidrt.loading.network import LoadedNetwork
-from reidrt.network import Network, Precision
-from reidrt.runtime import finish
+from reidrt.parity import coarser
+from reidrt.scheduling import BackendOptions
+from reidrt.specs import Network
 
 _log = logging.getLogger(__name__)
 
 
 class _MismatchError(Exception):
-    """Says how a converted network's rows differ from its source's."""
+    """Says how a converted network's results differ from its source's."""
 
 
 def convert(source: LoadedNetwork, conversion: Conversion, *, optional: bool = False) -> LoadedNetwork:
     """Return the converted form of a network, from the cache if it has been made before.
 
     Raises:
-        NotConvertibleError: The conversion does not apply, or an `optional` one gave other rows. That is cached.
-        ParityError: One that is not optional gave other rows.
+        NotConvertibleError: The conversion does not apply, or an `optional` one gave other results. That is cached.
+        ParityError: One that is not optional gave other results.
     """
     network = source.network
     key = (
@@ -54,9 +53,9 @@ def convert(source: LoadedNetwork, conversion: Conversion, *, optional: bool = F
             return b"", {"declined": str(error)}
         except _MismatchError as error:
             if optional:
-                return b"", {"declined": f"its embeddings differ: {error}"}
+                return b"", {"declined": f"its {source.task.results_name} differ: {error}"}
             raise ParityError(
-                f"{network.name} gives other embeddings once converted {conversion.purpose}: {error}. "
+                f"{network.name} gives other {source.task.results_name} once converted {conversion.purpose}: {error}. "
                 "Use FP32, or another backend."
             ) from None
 
@@ -67,47 +66,37 @@ def convert(source: LoadedNetwork, conversion: Conversion, *, optional: bool = F
     return replace(
         source.holding(Network.from_json(files, facts["network"])),
         optimizations=(*source.optimizations, *facts["steps"]),
-        source_rows=np.array(facts["rows"], np.float32),
+        source_results=np.array(facts["results"], np.float32),
         max_error=conversion.max_error,
         source=source if conversion.max_error else None,
     )
-
-
-def mismatch(rows: Rows, expected: Rows, precision: Precision, max_error: float | None) -> str | None:
-    """Say how a converted network's rows differ from its source's, if they do."""
-    if rows.shape != expected.shape or not rows_are_usable(rows):
-        return "its output is unusable"
-    if max_error is None:
-        return "; ".join(compare(rows, expected, precision).shortfalls) or None
-    error = relative_errors(rows, expected).max()
-    return None if error <= max_error else f"one is off by {error:.1e} of its length, where {max_error:.1e} is allowed"
 
 
 def _converted_and_proved(
     source: LoadedNetwork, network: Network, conversion: Conversion
 ) -> tuple[bytes, dict[str, Any]]:
     """Convert, then run both forms from raw pixels at their smallest batch. The self-check tries larger ones."""
-    test_figures = first_views()
-    crops = [*test_figures, *drawn_crops()]
-    result = conversion.convert(network, preprocess_batch(crops, source.preprocessing.preprocess, network.size))
+    task = source.task
+    images = task.examples(for_proof=True)
+    result = conversion.convert(network, preprocess_batch(images, source.preprocessing.preprocess, network.size))
     reference = _reference(source, network)
-    expected = finish(reference.raw_rows(crops), normalize=False, model=network.name, label="test figure {}".format)
+    expected = reference.run(images)
+    task.check_source(expected, network.name)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trial" + conversion.suffix)
         path.write_bytes(result.content)
         trial = source.holding(replace(result.network, files=HashedFiles.of(network.name, path)))
-        rows = trial.raw_rows(crops)
+        results = trial.run(images)
     precision = coarser(trial.effective_precision, reference.effective_precision)
-    if fault := mismatch(rows, expected, precision, conversion.max_error):
+    if fault := task.mismatch(results, expected, precision, conversion.max_error):
         raise _MismatchError(fault)
     _log.debug("%s: %s", network.name, ", ".join(result.steps))
-    facts = {"network": result.network.to_json(), "steps": result.steps, "rows": expected[: len(test_figures)].tolist()}
-    return result.content, facts
+    at_start = expected[: len(task.examples(for_proof=False))]
+    return result.content, {"network": result.network.to_json(), "steps": result.steps, "results": at_start.tolist()}
 
 
 def _reference(source: LoadedNetwork, network: Network) -> LoadedNetwork:
-    """Open the file as it is on the CPU: in the same back end if that reads it, and else in the best one that does."""
-    backend = type(source.backend)
-    reader = backend if network.format in backend.reads else best_reader(network.format, "cpu")[0]
+    """Place a file as it is on the CPU: in the same back end if that reads it, and else in the best one that does."""
+    reader = source.backend if network.format in source.backend.reads else best_reader(network.format, "cpu")[0]
     assert reader, "a format that can be converted has a reader that needs nothing installed"
-    return replace(source, backend=open_backend(reader, network, BackendOptions()))
+    return replace(source, backend=reader, placement=place(reader, network, BackendOptions()))

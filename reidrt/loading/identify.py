@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from reidrt.backends import all_formats
 from reidrt.errors import ModelError, listing, reason
-from reidrt.network import FormatName
+from reidrt.specs import FormatName
 
 FileKind: TypeAlias = FormatName | Literal["checkpoint"]
 

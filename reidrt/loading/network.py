@@ -1,51 +1,88 @@
-"""A network in its back end, with no check yet of what it computes."""
+"""A network that has its place in a back end, and the task that it serves."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
-from reidrt.arrays import Rows
-from reidrt.backends import Backend, open_backend
-from reidrt.images import Crop
+from reidrt.arrays import Array
+from reidrt.backends import Backend, place
+from reidrt.images import Crop, Preprocess
 from reidrt.loading.options import Options
-from reidrt.loading.preprocessing import ChosenPreprocessing
 from reidrt.loading.sources import ModelFile
-from reidrt.network import BatchRule, Network, Precision
-from reidrt.runtime import Scheduler
+from reidrt.scheduling import Placement, RunnerRequest, Scheduler, SingleLane
+from reidrt.specs import BatchRule, Network, Precision
+
+
+class ChosenPreprocessing(NamedTuple):
+    """`assumed` is worth a warning. `assumes_scaling` is worth a test, which a recognised OSNet gets too."""
+
+    preprocess: Preprocess
+    source: str
+    reason: str
+    assumed: bool = False
+    assumes_scaling: bool = False
+
+
+class Task(Protocol):
+    """What a network is for: which pixels it takes, and how to tell that two forms of it agree."""
+
+    @property
+    def results_name(self) -> str:
+        """What messages call its results, such as "embeddings"."""
+
+    def network(self, file: ModelFile, options: Options) -> Network:
+        """Make the choices that the file leaves open."""
+
+    def preprocessing(self, file: ModelFile, options: Options, network: Network) -> ChosenPreprocessing: ...
+
+    def examples(self, *, for_proof: bool) -> list[Crop]:
+        """Return the images that it runs at every start, and for a conversion's proof some more after them."""
+
+    def results(self, outputs: list[Array]) -> Array:
+        """Reduce the outputs to one short vector per image, which two right forms agree on."""
+
+    def check_source(self, results: Array, name: str) -> None:
+        """Refuse a source whose results are of no use."""
+
+    def mismatch(self, results: Array, expected: Array, precision: Precision, max_error: float | None) -> str | None:
+        """Say how a converted network's results differ from its source's, if they do."""
 
 
 @dataclass(frozen=True)
 class LoadedNetwork:
-    """One form of a model file, open in a back end.
+    """One form of a model file, placed in a back end.
 
     Attributes:
         optimizations: What was done to the file to give this form.
-        source_rows: For a converted form, what the file itself gave for the drawn figures.
-        max_error: How closely it must give those rows, if that is closer than its precision demands.
+        source_results: For a converted form, what the file itself gave for the task's examples.
+        max_error: How closely it must give those, if that is closer than its precision demands.
         source: The form that it stands in for, if it has such a bound.
         passed_over: The faster candidates, each with the reason why it does not serve.
     """
 
     file: ModelFile
     options: Options
+    task: Task
     preprocessing: ChosenPreprocessing
     backend: Backend
+    placement: Placement
     optimizations: tuple[str, ...] = ()
-    source_rows: Rows | None = None
+    source_results: Array | None = None
     max_error: float | None = None
     source: LoadedNetwork | None = None
     passed_over: tuple[str, ...] = ()
 
     @property
     def network(self) -> Network:
-        return self.backend.network
+        return self.placement.network
 
     @property
     def precision(self) -> Precision:
-        """What the runtime computes in. It is known once there has been a scheduler."""
-        return self.network.precision if self.network.precision in ("int8", "int16") else self.backend.precision
+        """What the runtime computes in."""
+        return self.network.precision if self.network.precision in ("int8", "int16") else self.placement.precision
 
     @property
     def effective_precision(self) -> Precision:
@@ -55,17 +92,22 @@ class LoadedNetwork:
         return self.network.precision if self.precision == "fp32" else self.precision
 
     def holding(self, network: Network) -> LoadedNetwork:
-        """Open another form of the file in the same back end, on the device that has been settled."""
-        options = replace(self.backend.options, device=self.backend.device)
-        return replace(self, backend=open_backend(type(self.backend), network, options))
+        """Place another form of the file in the same back end, on the device that has been settled."""
+        options = replace(self.placement.options, device=self.placement.device)
+        return replace(self, placement=place(self.backend, network, options))
 
     def scheduler(self, max_batch: int, lanes: int = 1) -> Scheduler:
         """Start lanes that run the network. The caller closes them."""
-        batch = BatchRule(self.network.batch.minimum, max_batch)
-        with closing(self.backend):
-            return Scheduler(self.backend, self.network, self.preprocessing.preprocess, batch, lanes)
+        return Scheduler(self.backend.runners, self.placement, self._request(max_batch, lanes))
 
-    def raw_rows(self, crops: Sequence[Crop]) -> Rows:
-        """Run crops from raw pixels to the network's output, at its smallest batch."""
-        with closing(self.scheduler(self.network.batch.minimum)) as scheduler:
-            return scheduler.run(crops.__getitem__, len(crops))
+    def single_lane(self, max_batch: int) -> SingleLane:
+        """Make one runner, for a check. The caller closes it."""
+        return SingleLane(self.backend.runners, self.placement, self._request(max_batch, 1))
+
+    def run(self, images: Sequence[Crop]) -> Array:
+        """Run images from raw pixels to the task's results, at the network's smallest batch."""
+        with closing(self.single_lane(self.network.batch.minimum)) as lane:
+            return self.task.results(lane.run(images.__getitem__, len(images)))
+
+    def _request(self, max_batch: int, count: int) -> RunnerRequest:
+        return RunnerRequest(count, 1, BatchRule(self.network.batch.minimum, max_batch), self.preprocessing.preprocess)

@@ -9,10 +9,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from reidrt.backends import BACKENDS, BackendOptions
+from reidrt.backends import BACKENDS
 from reidrt.errors import InputError, check_choice
 from reidrt.images import Adjustment, Preprocess, as_preprocess
-from reidrt.network import MAX_SIDE, Precision
+from reidrt.scheduling import BackendOptions
+from reidrt.specs import MAX_SIDE, Precision
 
 _PRECISIONS = ("fp32", "fp16", "bf16")
 

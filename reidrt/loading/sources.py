@@ -16,13 +16,11 @@ from reidrt.errors import InputError, ModelError, as_model_error, warn
 from reidrt.files import HashedFiles, digest, user_path
 from reidrt.loading.identify import FileKind, identify, kind_of
 from reidrt.loading.options import Options
-from reidrt.network import (
+from reidrt.specs import (
     Description,
     Metadata,
-    Network,
     Precision,
     parse_metadata,
-    resolve_network,
     with_boxmot_side_file,
 )
 
@@ -86,30 +84,22 @@ class ModelFile:
         """What a checkpoint could not tell, each with the argument that settles it."""
         return tuple(self.checkpoint.assumptions) if self.checkpoint else ()
 
-    def network(self, options: Options) -> Network:
-        """Make the choices that the file leaves open."""
-        recorded = self.metadata.input_size if self.metadata else None
-        output = self.format.own_output(self.origin, options.output)
-        return resolve_network(
-            self.files, self.format.name, self.description, options.input_size, recorded, output, options.flatten
-        )
 
-
-def locate(source: str | os.PathLike[str]) -> Located:
-    """Find the local file behind a source, and download it if need be."""
+def locate(source: str | os.PathLike[str], names: zoo.Names = zoo.ZOO) -> Located:
+    """Find the local file behind a source, and download it if need be. `names` is the part of the zoo to look in."""
     if not isinstance(source, (str, os.PathLike)) or source == "":
         raise InputError(f"Expected a model's path, zoo name or hf:// address, got {source!r}.")
-    if remote := zoo.remote_model(source):
+    if remote := zoo.remote_model(source, names):
         if remote.terms:
             _log.info("%s: %s", source, remote.terms)
         return Located(str(source), *identify(zoo.download(remote, str(source))), remote)
     path = user_path(source)
     if not os.path.lexists(path):
-        close = difflib.get_close_matches(path.name.partition(".")[0], zoo.ZOO, n=1, cutoff=0.8)
+        close = difflib.get_close_matches(path.name.partition(".")[0], names, n=1, cutoff=0.8)
         if close:
             raise ModelError(f"{path} does not exist. Check the path, or pass '{close[0]}' to download that zoo model.")
         if not kind_of(path.name):
-            raise ModelError(f"{path} does not exist. Pass a model's path, or a zoo name: {', '.join(zoo.ZOO)}.")
+            raise ModelError(f"{path} does not exist. Pass a model's path, or a zoo name: {', '.join(names)}.")
     path, kind = identify(path)
     return Located(str(path), path, kind)
 

@@ -6,20 +6,3 @@ from reidrt.retrieval.embedding import Embedded, embed_each_frame, embed_footage
 from reidrt.retrieval.evaluation import EvaluationReport, Progress, evaluate, opened
 from reidrt.retrieval.gallery.gallery import Gallery, Matches
 from reidrt.retrieval.metrics import Histogram
-
-__all__ = [
-    "CalibrationReport",
-    "Embedded",
-    "EvaluationReport",
-    "Gallery",
-    "Histogram",
-    "Matches",
-    "Progress",
-    "calibrate",
-    "distances",
-    "embed_each_frame",
-    "embed_footage",
-    "evaluate",
-    "opened",
-    "prefetch",
-]

@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reidrt.arrays import Array, Mask
-from reidrt.datasets import NOBODY, Detections, Footage, Reading, as_detections, is_image, open_footage, read_dataset
+from reidrt.datasets import NOBODY, is_image, read_dataset
 from reidrt.errors import InputError, warn
 from reidrt.files import user_path
+from reidrt.footage import Footage, open_footage
 from reidrt.images import BoxOptions, Crop, Preprocess, Scene, read_image
 from reidrt.model import ReIDModel
 from reidrt.retrieval.embedding import embed_footage
@@ -24,6 +25,7 @@ from reidrt.retrieval.evaluation import Progress, embed_all, opened
 from reidrt.retrieval.metrics import Histogram
 from reidrt.retrieval.pairs import SHORTEST_GAP, Pairs, find_pairs
 from reidrt.retrieval.preprocessing import MAX_CROPS, PreprocessScore, Ranking, Sample, rank_preprocessing
+from reidrt.tables import Detections, TableOptions, as_detections
 
 _MIN_PAIRS = 30
 _MIN_PEOPLE = 2
@@ -107,7 +109,7 @@ def calibrate(
         if boxes is None:
             same, different, sample = _from_labels(embedder, path, progress)
         else:
-            detections = as_detections(boxes, Reading(box_format, first_frame, count_frames))
+            detections = as_detections(boxes, TableOptions(box_format, first_frame, count_frames))
             same, different, sample = _from_footage(embedder, path, detections, progress)
         ranking = rank_preprocessing(embedder, sample(), progress) if find_preprocess else Ranking()
     same = np.sort(same)
@@ -169,10 +171,10 @@ def _from_footage(model: ReIDModel, path: Path, detections: Detections, progress
         some = frames[start : start + _FRAMES_AT_ONCE]
         results.append(embed_footage(model, footage, [(position, detections.boxes[rows]) for position, rows in some]))
         if progress:
-            progress(sum(len(found.rows) for found in results), int(needed.sum()))
+            progress(sum(len(found.embeddings) for found in results), int(needed.sum()))
         for problem in results[-1].problems:
             warn(f"{problem}. It is left out.")
-    rows = np.concatenate([found.rows for found in results])
+    rows = np.concatenate([found.embeddings for found in results])
     valid = np.concatenate([found.valid for found in results])
     place = np.zeros(len(needed), int)
     place[np.concatenate([wanted for _, wanted in frames])] = np.arange(len(rows))

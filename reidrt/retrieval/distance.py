@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reidrt.arrays import Array, Mask, Rows, as_numbers
+from reidrt.arrays import Array, Embeddings, Mask, as_numbers
 from reidrt.errors import InputError, check_choice, listing
 
 METRICS = ("cosine", "euclidean")
@@ -20,7 +20,7 @@ def distances(
     metric: str = "cosine",
     valid_a: ArrayLike | None = None,
     valid_b: ArrayLike | None = None,
-) -> Rows:
+) -> Embeddings:
     """Return the (N, M) float32 distances from each row of `a` to each row of `b`.
 
     >>> rows, valid = model.embed_boxes(frame, boxes, return_valid=True)

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from reidrt.arrays import Array, Mask, Pixels, Rows
-from reidrt.datasets import Footage, Unreadable
+from reidrt.arrays import Array, Embeddings, Mask, Pixels
 from reidrt.errors import without_remedy
+from reidrt.footage import Footage, Unreadable
 from reidrt.model import ReIDModel
-from reidrt.runtime import seeded_row
+from reidrt.scheduling import seeded_embedding
 
 _T = TypeVar("_T")
 # Frames are embedded together until they have enough boxes to fill the lanes, or take this much memory.
@@ -23,15 +23,15 @@ _GROUP_BYTES = 32 << 20
 class Embedded(NamedTuple):
     """`problems` tell of images that could not be read."""
 
-    rows: Rows
+    embeddings: Embeddings
     valid: Mask
     problems: list[str]
 
 
 def embed_footage(model: ReIDModel, footage: Footage, frames: Iterable[tuple[int, Array]]) -> Embedded:
     """Embed the boxes of rising frame positions, of which there is at least one."""
-    rows, masks, problems = zip(*embed_each_frame(model, footage, frames), strict=True)
-    return Embedded(np.concatenate(rows), np.concatenate(masks), [problem for own in problems for problem in own])
+    embeddings, masks, problems = zip(*embed_each_frame(model, footage, frames), strict=True)
+    return Embedded(np.concatenate(embeddings), np.concatenate(masks), [problem for own in problems for problem in own])
 
 
 def embed_each_frame(model: ReIDModel, footage: Footage, frames: Iterable[tuple[int, Array]]) -> Iterator[Embedded]:
@@ -43,7 +43,7 @@ def embed_each_frame(model: ReIDModel, footage: Footage, frames: Iterable[tuple[
         results = zip(*model.embed_frames(images, boxes_per_frame, on_invalid="ignore", return_valid=True), strict=True)
         for position, pixels, boxes in group:
             if isinstance(pixels, str):
-                fillers = [seeded_row(f"{position} {n}".encode(), model.embedding_dim) for n in range(len(boxes))]
+                fillers = [seeded_embedding(f"{position} {n}".encode(), model.embedding_dim) for n in range(len(boxes))]
                 yield Embedded(np.array(fillers, np.float32), np.zeros(len(boxes), bool), [pixels])
             else:
                 yield Embedded(*next(results), [])

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reidrt.arrays import Rows
+from reidrt.arrays import Embeddings
 from reidrt.datasets import NOBODY, Dataset, read_dataset
 from reidrt.errors import InputError, check_choice, warn
 from reidrt.files import user_path
@@ -122,7 +122,7 @@ def opened(model: ReIDModel | str | os.PathLike[str]) -> Iterator[ReIDModel]:
             yield loaded
 
 
-def embed_all(model: ReIDModel, paths: Sequence[Path], normalize: bool, progress: Progress | None) -> Rows:
+def embed_all(model: ReIDModel, paths: Sequence[Path], normalize: bool, progress: Progress | None) -> Embeddings:
     """Embed image files. An unreadable one is an error here, since leaving it out would change the score."""
     rows = np.empty((len(paths), model.embedding_dim), np.float32)
     for start in range(0, len(paths), _STEP):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reidrt.arrays import Array, Mask, Rows
+from reidrt.arrays import Array, Embeddings, Mask
 from reidrt.datasets import Dataset
 from reidrt.retrieval.distance import distances
 
@@ -32,7 +32,7 @@ class Scores:
     histogram: Histogram
 
 
-def score(rows: Rows, dataset: Dataset, metric: str) -> Scores:
+def score(rows: Embeddings, dataset: Dataset, metric: str) -> Scores:
     """Rank the gallery for each query. A person's own pictures from the query's camera do not count."""
     gallery, people, cameras = (values[dataset.gallery] for values in (rows, dataset.people, dataset.cameras))
     farthest = 2.0 if metric == "cosine" else 2 * float(np.linalg.norm(rows, axis=1).max())

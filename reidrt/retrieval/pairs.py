@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.datasets import Detections
 from reidrt.errors import InputError
 from reidrt.images import MAX_COMPARED, continuations, overlaps
+from reidrt.tables import Detections
 
 # Neighbouring frames look more alike than what a tracker must bridge after an occlusion. 30 is its usual memory.
 SHORTEST_GAP = 15

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.checks import MIN_SAME_PREPROCESSING_COSINE, cosines, rows_are_usable, unit_rows
-from reidrt.errors import InputError
-from reidrt.images import COLORS, PRESETS, Adjustment, Crop, Preprocess
+from reidrt.images import PRESETS, Adjustment, Crop, Preprocess
+from reidrt.loading.reid import embed_under_each, in_both_color_orders
 from reidrt.model import ReIDModel
+from reidrt.parity import MIN_SAME_PREPROCESSING_COSINE, cosines, unit_vectors
 from reidrt.retrieval.evaluation import Progress
 
 MAX_CROPS = 400
@@ -62,20 +61,21 @@ class Ranking(NamedTuple):
 
 def rank_preprocessing(model: ReIDModel, sample: Sample, progress: Progress | None) -> Ranking:
     """Embed the sample under each plausible preprocessing. None is best on a near tie, or if all separate badly."""
-    kinds = list(_candidates(model.info.preprocess))
+    current = model.info.preprocess
+    is_like_torchreid = Adjustment(color="rgb").applied_to(current).scales_like(PRESETS["tao"])
+    kinds = in_both_color_orders(current, _SCALINGS[is_like_torchreid:])
     _log.info("Trying %d kinds of preprocessing, each on %d crops", len(kinds), len(sample.crops))
     found: dict[Preprocess, Array] = {}
-    for number, preprocessing in enumerate(kinds, 1):
-        rows = _rows_under(model, preprocessing, sample.crops)
+    for preprocessing, embeddings in embed_under_each(model.loaded.serving, kinds, sample.crops, model.info.threads):
         if progress:
-            progress(number * len(sample.crops), len(kinds) * len(sample.crops))
-        # A network that normalises each crop for itself gives the same rows under several.
-        if rows is not None and all(
-            cosines(rows, other).mean() < MIN_SAME_PREPROCESSING_COSINE for other in found.values()
-        ):
-            found[preprocessing] = rows
+            progress((kinds.index(preprocessing) + 1) * len(sample.crops), len(kinds) * len(sample.crops))
+        # A network that normalises each crop for itself gives the same embeddings under several.
+        if all(cosines(embeddings, other).mean() < MIN_SAME_PREPROCESSING_COSINE for other in found.values()):
+            found[preprocessing] = unit_vectors(embeddings)
     weights = _resampled_weights(sample.people)
-    separations = {preprocessing: _separations(rows, sample, weights) for preprocessing, rows in found.items()}
+    separations = {
+        preprocessing: _separations(embeddings, sample, weights) for preprocessing, embeddings in found.items()
+    }
     ranked = sorted(separations, key=lambda preprocessing: -separations[preprocessing][0])
     scores = tuple(PreprocessScore(preprocessing, float(separations[preprocessing][0])) for preprocessing in ranked)
     if len(scores) < 2 or scores[0].separation <= 0:
@@ -97,29 +97,6 @@ def rank_preprocessing(model: ReIDModel, sample: Sample, progress: Progress | No
     )
 
 
-def _candidates(current: Preprocess) -> Iterator[Preprocess]:
-    """Yield each usual scaling in both colour orders, with the model's own resizing. Its own comes first."""
-    usual = [replace(PRESETS[name], resize=current.resize, letterbox=current.letterbox) for name in _SCALINGS]
-    is_like_torchreid = Adjustment(color="rgb").applied_to(current).scales_like(PRESETS["tao"])
-    kinds = [current, *usual[is_like_torchreid:]]
-    colors = sorted(COLORS, key=lambda color: color != current.color)
-    yield from dict.fromkeys(
-        Adjustment(color=color).applied_to(preprocessing) for preprocessing in kinds for color in colors
-    )
-
-
-def _rows_under(model: ReIDModel, preprocessing: Preprocess, crops: Sequence[Crop]) -> Array | None:
-    """Embed crops under some preprocessing. None if the input cannot hold its values, or the network overflows."""
-    serving = model.loaded.serving
-    variant = replace(serving, preprocessing=serving.preprocessing._replace(preprocess=preprocessing))
-    try:
-        with closing(variant.scheduler(model.info.max_batch, model.info.threads)) as scheduler:
-            rows = scheduler.run(crops.__getitem__, len(crops))
-    except InputError:
-        return None
-    return unit_rows(rows) if rows_are_usable(rows) else None
-
-
 def _resampled_weights(people: Array) -> Array:
     """Count each crop once, and then in each resample as often as its person is drawn."""
     names, members = np.unique(people, return_inverse=True)
@@ -127,9 +104,9 @@ def _resampled_weights(people: Array) -> Array:
     return np.vstack([np.ones(len(names)), drawn])[:, members]
 
 
-def _separations(rows: Array, sample: Sample, weights: Array) -> Array:
+def _separations(embeddings: Array, sample: Sample, weights: Array) -> Array:
     """Compute d' under each row of weights."""
-    distances = 1 - rows @ rows.T
+    distances = 1 - embeddings @ embeddings.T
     moments = []
     for first, second in (sample.same.T, sample.different.T):
         values = distances[first, second]

@@ -3,5 +3,3 @@
 from reidrt.verification.api import VerifyReport, verify
 from reidrt.verification.inspection import Inspection, inspect_model
 from reidrt.verification.subject import baseline, with_batches
-
-__all__ = ["Inspection", "VerifyReport", "baseline", "inspect_model", "verify", "with_batches"]

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from reidrt.checks import Parity, coarser, compare, rows_one_by_one
 from reidrt.datasets import sample_crops
 from reidrt.errors import InputError, as_model_error, check_choice
 from reidrt.images import Crop, drawn_crops
-from reidrt.loading import LoadedNetwork, Options, describe, first_that_works, locate, open_network, prepare, start
+from reidrt.loading import LoadedNetwork, Options, describe, first_that_works, locate, prepare, start
+from reidrt.loading.reid import REID, open_network
 from reidrt.model import ReIDModel
-from reidrt.runtime import Scheduler
+from reidrt.parity import Parity, coarser, compare, embed_one_by_one
+from reidrt.scheduling import Scheduler
 from reidrt.verification.diagnosis import likely_cause
 from reidrt.verification.subject import CheckResult, baseline, with_batches
 
@@ -119,19 +120,25 @@ def _examine(
     else:
         settings = Options(**options)
     file = describe(locate(model), settings)
-    running = first_that_works(file, settings, lambda form: start(form, form.network.batch.minimum), optimize=True)
+    running = first_that_works(
+        file, settings, REID, lambda form: start(form, form.network.batch.minimum), optimize=True
+    )
     with closing(running.scheduler):
         return running.form, _served(running.scheduler, crops), running.form.optimizations
 
 
 def _served(scheduler: Scheduler, crops: list[Crop]) -> CheckResult:
-    return baseline(partial(rows_one_by_one, scheduler), crops)
+    return baseline(partial(embed_one_by_one, scheduler), crops)
 
 
 def _batched(form: LoadedNetwork) -> LoadedNetwork:
     """Return a form that takes batches, where a conversion has fixed a file's dynamic batch at 1."""
     was_fixed = form.network.batch.maximum == 1 and form.file.description.batch.maximum != 1
-    return prepare(form.file, replace(form.options, max_batch=2)) if was_fixed and not form.options.max_batch else form
+    return (
+        prepare(form.file, replace(form.options, max_batch=2), REID)
+        if was_fixed and not form.options.max_batch
+        else form
+    )
 
 
 def _lent(model: LoadedNetwork, reference: Model) -> dict[str, Any]:
@@ -154,10 +161,10 @@ def _compare(
     fields: dict[str, Any] = {}
     if math.isnan(found.likeness):
         shortfalls: tuple[str, ...] = ("only the second gives usable output",)
-    elif found.rows.shape != expected.rows.shape:
-        shortfalls = (f"their embeddings hold {found.rows.shape[1]} and {expected.rows.shape[1]} values",)
+    elif found.embeddings.shape != expected.embeddings.shape:
+        shortfalls = (f"their embeddings hold {found.embeddings.shape[1]} and {expected.embeddings.shape[1]} values",)
     else:
-        fields["parity"] = compare(found.rows, expected.rows, precision)
+        fields["parity"] = compare(found.embeddings, expected.embeddings, precision)
         shortfalls = fields["parity"].shortfalls
     if model.file.format.name == reference.file.format.name == "onnx":
         from reidrt.verification.divergence import GraphPair  # It imports onnx.
@@ -168,5 +175,5 @@ def _compare(
             fields["first_divergence"] = pair.first_divergence(crops[0], precision) if shortfalls else None
     if not shortfalls:
         return [], fields
-    fields["cause"] = likely_cause(model, reference, crops, found.rows, expected.rows, precision)
+    fields["cause"] = likely_cause(model, reference, crops, found.embeddings, expected.embeddings, precision)
     return [f"{names} disagree: {'; '.join(shortfalls)}. Likely cause: {fields['cause']}."], fields

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from reidrt.arrays import Rows
-from reidrt.checks import MIN_COSINE, cosines, rows_are_usable
+from reidrt.arrays import Embeddings
 from reidrt.errors import ReIDError
-from reidrt.images import FILTERS, PRESETS, Crop, Preprocess
+from reidrt.images import FILTERS, PRESETS, Crop
 from reidrt.loading import LoadedNetwork, prepare
-from reidrt.network import Precision
+from reidrt.loading.reid import REID, embed_under_each, in_both_color_orders
+from reidrt.parity import MIN_COSINE, are_usable, cosines
+from reidrt.specs import Precision
 
 _CROPS = 6
 
@@ -20,37 +21,36 @@ def likely_cause(
     model: LoadedNetwork,
     reference: LoadedNetwork,
     crops: Sequence[Crop],
-    rows: Rows,
-    expected: Rows,
+    embeddings: Embeddings,
+    expected: Embeddings,
     precision: Precision,
 ) -> str:
     """Name the mistake that explains a disagreement.
 
-    `rows` and `expected` are what the model and the reference gave for `crops`.
+    `embeddings` and `expected` are what the model and the reference gave for `crops`.
     """
     crops = crops[:_CROPS]
-    rows = rows[:_CROPS]
+    embeddings = embeddings[:_CROPS]
     expected = expected[:_CROPS]
 
-    def agreement(a: Rows, b: Rows) -> float:
-        return float(cosines(a, b).mean()) if a.shape == b.shape and rows_are_usable(a) and rows_are_usable(b) else -1
+    def agreement(a: Embeddings, b: Embeddings) -> float:
+        return float(cosines(a, b).mean()) if a.shape == b.shape and are_usable(a) and are_usable(b) else -1
 
-    now = agreement(rows, expected)
+    now = agreement(embeddings, expected)
     if precision == "fp32" and now >= 0.99999:
         return "another output: the embeddings differ only in length, so only one model normalises them"
     # A remedy must close most of the gap, and come near to the limit.
     needed = max(1 - (1 - now) / 4, min(0.999, (1 + MIN_COSINE[precision]) / 2))
-    for suspect, other in ((model, expected), (reference, rows)):
+    for suspect, other in ((model, expected), (reference, embeddings)):
         best = needed
         cause = ""
-        for variant, explanation in _variants(suspect):
-            with suppress(ReIDError):  # Such as a scaling that an 8-bit input cannot hold.
-                if (score := agreement(variant.raw_rows(crops), other)) > best:
-                    best = score
-                    cause = explanation
+        for found, explanation in _variants(suspect, crops):
+            if (score := agreement(found, other)) > best:
+                best = score
+                cause = explanation
         if cause:
             return cause
-    if rows.shape != expected.shape:
+    if embeddings.shape != expected.shape:
         return "another output or another network: class scores in place of features are the usual case"
     if model.network.size != reference.network.size:
         return f"the input sizes differ ({model.network.size} against {reference.network.size}), or the weights do"
@@ -59,11 +59,17 @@ def likely_cause(
     return "other weights or another network: no change of preprocessing or output makes the two agree"
 
 
-def _variants(opened: LoadedNetwork) -> Iterator[tuple[LoadedNetwork, str]]:
-    """Yield the model under other kinds of preprocessing, and other outputs, each with what its agreeing would mean."""
+def _variants(opened: LoadedNetwork, crops: Sequence[Crop]) -> Iterator[tuple[Embeddings, str]]:
+    """Yield the embeddings under other preprocessing and from other outputs, each with what agreeing would mean."""
     name = opened.file.name
     used = opened.preprocessing.preprocess
-    for preprocessing in _preprocessing(used):
+    scalings = in_both_color_orders(used, PRESETS)
+    # A host may swap the channels and leave the means as they are.
+    swapped = [replace(one, color="bgr" if one.color == "rgb" else "rgb") for one in scalings]
+    tried = dict.fromkeys(
+        [*(replace(used, resize=resize) for resize in FILTERS), *swapped, *scalings, *PRESETS.values()]
+    )
+    for preprocessing, embeddings in embed_under_each(opened, (one for one in tried if one != used), crops):
         changes = {
             "swapped channels": preprocessing.color != used.color,
             "wrong scaling": sorted(preprocessing.mean) != sorted(used.mean)
@@ -72,21 +78,10 @@ def _variants(opened: LoadedNetwork) -> Iterator[tuple[LoadedNetwork, str]]:
         }
         kinds = " and ".join(kind for kind, changed in changes.items() if changed)
         explanation = f"{kinds}: {name} agrees under the preprocessing '{preprocessing}', not '{used}'"
-        yield replace(opened, preprocessing=opened.preprocessing._replace(preprocess=preprocessing)), explanation
+        yield embeddings, explanation
     for position, port in enumerate(opened.file.description.outputs):
-        if position != opened.network.output_index:
+        if position != opened.network.output_indices[0]:
             with suppress(ReIDError):
                 options = replace(opened.options, preprocess=used, input_size=opened.network.size, output=position)
-                variant = prepare(opened.file, options)
-                yield variant, f"another output: {name} agrees with output='{port.name}'"
-
-
-def _preprocessing(used: Preprocess) -> list[Preprocess]:
-    scalings = [used, *PRESETS.values()]
-    found = [replace(used, resize=resize) for resize in FILTERS]
-    for scaling in scalings:
-        for color in ("rgb", "bgr"):
-            found.append(replace(used, color=color, mean=scaling.mean, std=scaling.std))
-            if color != used.color:  # A model for the other order may have its means in that order too.
-                found.append(replace(used, color=color, mean=scaling.mean[::-1], std=scaling.std[::-1]))
-    return [preprocessing for preprocessing in dict.fromkeys([*found, *PRESETS.values()]) if preprocessing != used]
+                embeddings = prepare(opened.file, options, REID).run(crops)
+                yield embeddings, f"another output: {name} agrees with output='{port.name}'"

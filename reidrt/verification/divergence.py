@@ -9,11 +9,11 @@ import numpy as np
 import onnx
 
 from reidrt.arrays import Array
-from reidrt.checks import MAX_TENSOR_ERROR
-from reidrt.graph import inputs_of, load_onnx, node_title, pixel_dependent, with_only_output, with_outputs
 from reidrt.images import Crop, Preprocessor
 from reidrt.loading import LoadedNetwork
-from reidrt.network import Precision
+from reidrt.onnx_graphs import inputs_of, load_onnx, node_title, pixel_dependent, with_only_outputs, with_outputs
+from reidrt.parity import MAX_TENSOR_ERROR
+from reidrt.specs import Precision
 
 
 class GraphPair:
@@ -70,9 +70,9 @@ class GraphPair:
 
 def _values(opened: LoadedNetwork, model: onnx.ModelProto, crop: Crop) -> dict[str, Array]:
     """Return one crop's share of each float tensor that leads to the chosen output."""
-    network = opened.file.network(replace(opened.options, input_size=opened.network.size))
+    network = opened.task.network(opened.file, replace(opened.options, input_size=opened.network.size))
     source = network.input
-    model = with_only_output(model, model.graph.output[network.output_index])
+    model = with_only_outputs(model, model.graph.output[network.output_indices[0]])
     batch = network.batch.minimum
     images = np.empty(network.input_shape(batch), source.dtype)
     Preprocessor(

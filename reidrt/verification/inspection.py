@@ -7,8 +7,9 @@ from typing import Any
 
 from reidrt.errors import ModelError, as_model_error
 from reidrt.images import Preprocess, first_views, preprocess_batch
-from reidrt.loading import FileKind, Options, choose_preprocessing, describe, locate
-from reidrt.network import Precision, TensorSpec
+from reidrt.loading import FileKind, Options, describe, locate
+from reidrt.loading.reid import REID, choose_preprocessing
+from reidrt.specs import Precision, TensorSpec
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,12 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
     obstacle = None
     try:
         # Listing the outputs is how a user learns which to choose, so having several is no error here.
-        network = file.network(replace(options, output=options.output or (0 if len(description.outputs) > 1 else None)))
+        network = REID.network(
+            file, replace(options, output=options.output or (0 if len(description.outputs) > 1 else None))
+        )
     except ModelError as error:
         obstacle = str(error)
-    preprocessing = choose_preprocessing(file, options, network)
+    preprocessing = choose_preprocessing(file, options, REID, network)
     found = Inspection(
         file.name,
         file.kind,

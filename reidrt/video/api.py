@@ -12,7 +12,8 @@ import numpy as np
 
 from reidrt import zoo
 from reidrt.arrays import Array
-from reidrt.datasets import Reading, Video, as_detections
+from reidrt.detection import Detector, open_detector
+from reidrt.footage import Video
 from reidrt.identity.known import KnownSource, read_known
 from reidrt.identity.linking import cluster_recordings, describe_clusters
 from reidrt.identity.options import DEFAULT_MIN_SECONDS, LinkOptions
@@ -21,11 +22,11 @@ from reidrt.identity.recording import Recording, Source, read_recording
 from reidrt.identity.tracklets import Tracklet
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery, opened
+from reidrt.tables import TableOptions, as_detections
 from reidrt.video.cameras import Camera, Clock, PathLike, Start, Videos, open_cameras
 from reidrt.video.detections import detect
-from reidrt.video.detectors import Detector, open_detector
 from reidrt.video.extra import require_extra
-from reidrt.video.rows import filled, stretches_by_person
+from reidrt.video.rows import interpolate_gaps, stretches_by_person
 from reidrt.video.search import Search, read_photo, search
 from reidrt.video.tracking import Tracks, track
 
@@ -104,7 +105,9 @@ def find_people(
         for camera in cameras:
             count = _counter("Linking", camera, cameras, progress)
             recordings[camera.name] = _recording_of(camera, tracks[camera.name], embedder, options, count)
-        clusters = cluster_recordings(embedder, recordings, options, vouches=_score_rule(recordings, tracks, finder))
+        clusters = cluster_recordings(
+            embedder, recordings, options, is_confident=_score_rule(recordings, tracks, finder)
+        )
         linked = describe_clusters(embedder, recordings, clusters, names, options.strictness)
     times = {camera.name: tracks[camera.name].times + camera.start for camera in cameras}
     rows = {name: _people_rows(own, linked.ids[name], len(linked.people)) for name, own in tracks.items()}
@@ -131,8 +134,8 @@ def _with_undecodable(camera: Camera, count: int) -> Camera:
 def _recording_of(
     camera: Camera, tracks: Tracks, model: ReIDModel, options: LinkOptions, count: Callable[[int], None]
 ) -> Recording:
-    rows = as_detections(tracks.rows, Reading("ltwh", first_frame=1), as_tracks=True)
-    source = Source(Video(camera.path, trusts_count=True), rows, camera.start)
+    rows = as_detections(tracks.rows, TableOptions("ltwh", first_frame=1), as_tracks=True)
+    source = Source(Video(camera.path, skips_damage=True), rows, camera.start)
     recording = read_recording(
         model, camera.name, source, options.frame_rate, lambda boxes: count(int(rows.frames[boxes - 1]))
     )
@@ -155,7 +158,7 @@ def _people_rows(tracks: Tracks, ids: Array, people: int) -> Array:
     """Give the rows their people's ids, leave out the strays, and fill the frames in between."""
     rows = tracks.rows.copy()
     rows[:, 1] = ids
-    return filled(rows[ids <= people], tracks.times)
+    return interpolate_gaps(rows[ids <= people], tracks.times)
 
 
 def _described(people: Sequence[Person], rows: Mapping[str, Array], times: Mapping[str, Array]) -> tuple[Person, ...]:

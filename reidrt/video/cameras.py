@@ -11,10 +11,11 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TypeAlias
 
-from reidrt.datasets import Video, is_image, require_recording
-from reidrt.datasets.container import missing_seconds, survey
+from reidrt.datasets import is_image
 from reidrt.errors import InputError, warn
 from reidrt.files import user_path
+from reidrt.footage import Video, require_recording
+from reidrt.footage.container import missing_seconds, survey
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Videos: TypeAlias = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
@@ -101,7 +102,7 @@ def _open_camera(name: str, path: Path, start: float, frame_rate: float | None) 
     require_recording(path)
     if path.is_dir() or is_image(path.name):
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'a picture'}, and no video. Pass a video file.")
-    video = Video(path, trusts_count=True)
+    video = Video(path, skips_damage=True)
     has_times = video.has_times()
     pixel_aspect = video.pixel_aspect()
     video.close()

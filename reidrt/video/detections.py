@@ -14,10 +14,10 @@ import numpy as np
 
 from reidrt import cache
 from reidrt.arrays import Array, Pixels
-from reidrt.datasets import Video
+from reidrt.detection import Detector
 from reidrt.files import digest
+from reidrt.footage import Video
 from reidrt.video.cameras import Camera
-from reidrt.video.detectors import Detector
 
 MAX_INTERVAL = 0.105
 """The most seconds between two frames that the detector sees, unless the video itself has fewer."""
@@ -39,7 +39,7 @@ def detect(
     camera: Camera, detector: Detector, frame_rate: float | None, threads: int, progress: Callable[[int], None]
 ) -> Generator[Sample]:
     """Yield a video's samples: those of an earlier run first, and then new ones. `progress` gets the frames done."""
-    key = "detections", digest(camera.path), detector.files.digests, frame_rate, MAX_INTERVAL
+    key = "detections", digest(camera.path), detector.fingerprint, frame_rate, MAX_INTERVAL
     with cache.journal(key) as journal:
         done = -1
         for sample in _replayed(journal):
@@ -49,7 +49,7 @@ def detect(
             done = sample.position
         progress(done + 1)
         find = partial(detector, pixel_aspect=float(camera.pixel_aspect))
-        with closing(Video(camera.path, trusts_count=True)) as video:
+        with closing(Video(camera.path, skips_damage=True)) as video:
             for sample in _detected(video, find, frame_rate, threads, done):
                 boxes = None if sample.boxes is None else sample.boxes.tolist()
                 journal.write(json.dumps(sample._replace(boxes=boxes)).encode() + b"\n")

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from reidrt.arrays import Array, Pixels
-from reidrt.datasets import Video
+from reidrt.footage import Video
 from reidrt.video.api import PeopleResult
 from reidrt.video.cameras import Camera
 
@@ -40,7 +40,7 @@ def draw_video(result: PeopleResult, camera: Camera, target: Path, progress: Cal
         one.id: f" {one.name}" for one in result.people if one.name and one.name.isascii() and one.name.isprintable()
     }
     with (
-        closing(Video(camera.path, trusts_count=True)) as video,
+        closing(Video(camera.path, skips_damage=True)) as video,
         target.open("w+b") as file,
         av.open(file, "w", "mp4") as container,
     ):

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from reidrt.arrays import Array, Pixels
-from reidrt.datasets import Video
+from reidrt.footage import Video
 from reidrt.images import BoxOptions, Scene, overlaps
 from reidrt.video.api import PeopleResult
 
@@ -36,7 +36,7 @@ def portraits(result: PeopleResult, progress: Callable[[int, int], None]) -> dic
     pictures = defaultdict(list)
     done = 0
     for camera in result.cameras:
-        with closing(Video(camera.path, trusts_count=True)) as video:
+        with closing(Video(camera.path, skips_damage=True)) as video:
             for row in chosen[camera.name]:
                 scene = Scene(video.frame(int(row[0]) - 1), row[2:6], BoxOptions("ltwh", on_invalid="ignore"))
                 if scene.valid[0]:

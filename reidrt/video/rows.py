@@ -12,7 +12,7 @@ _MAX_FILLED_SECONDS = 1.0
 _MAX_HEIGHTS_PER_SECOND = 3.0  # Nobody runs faster, so a gap across which a box leaps further is left open.
 
 
-def filled(rows: Array, times: Array) -> Array:
+def interpolate_gaps(rows: Array, times: Array) -> Array:
     """Fill each person's short gaps with boxes on a straight line. The result is sorted by frame, and then by id.
 
     Args:

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reidrt.arrays import Array, Pixels
+from reidrt.detection import Detector
 from reidrt.errors import InputError
 from reidrt.identity.known import absence_evidence, evidence_for, known_from
 from reidrt.identity.linking import Clusters
 from reidrt.identity.people import Person
 from reidrt.images import as_crop
 from reidrt.model import ReIDModel
-from reidrt.video.detectors import Detector
 
 # A picture that is this many times as tall as it is wide may be cut to one person already. It is, if the detector's
 # largest person fills most of its height. A small picture is one too if all that it finds lie in the background.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from reidrt.zoo import hub, intel
 from reidrt.zoo.hub import HubFile
 from reidrt.zoo.intel import IntelModel
 
-__all__ = ["DETECTOR", "FALLBACKS", "RECOMMENDED", "ZOO", "HubFile", "IntelModel", "download", "remote_model"]
+Names = Mapping[str, HubFile | IntelModel]
 
 
 def _osnet(architecture: str, schedule: str) -> HubFile:
@@ -66,19 +67,22 @@ ZOO: dict[str, HubFile | IntelModel] = {
 RECOMMENDED = "omz_0288"
 FALLBACKS = ("osnet_x0_25_msmt17", "resnet18_imagenet")
 """What a demo takes, in this order, where the recommended model cannot be downloaded."""
-DETECTOR = IntelModel(
-    "person-detection-0200",
-    "FP16",
-    "654a515935f6dffc0440cffdeeb6a889bc25bf5d64e425ce2337070cdbcce1b1fbbcf42e4b2761265eb65ec07c1cd6f7",
-    "10b6f79b495ad1ef13748938c452379c6b6cd825d11426ffa68be3eeed6c48a0af04e0b913c843e6e7431aa1c13f5471",
-)
+DETECTORS: Names = {
+    "person-detection-0200": IntelModel(
+        "person-detection-0200",
+        "FP16",
+        "654a515935f6dffc0440cffdeeb6a889bc25bf5d64e425ce2337070cdbcce1b1fbbcf42e4b2761265eb65ec07c1cd6f7",
+        "10b6f79b495ad1ef13748938c452379c6b6cd825d11426ffa68be3eeed6c48a0af04e0b913c843e6e7431aa1c13f5471",
+    ),
+}
+DEFAULT_DETECTOR = "person-detection-0200"
 
 
-def remote_model(source: object) -> HubFile | IntelModel | None:
+def remote_model(source: object, names: Names = ZOO) -> HubFile | IntelModel | None:
     """Return what a zoo name or hf:// address stands for. None for anything else, which is a local path."""
     if not isinstance(source, str):
         return None
-    return hub.parse_address(source) if source.startswith("hf://") else ZOO.get(source)
+    return hub.parse_address(source) if source.startswith("hf://") else names.get(source)
 
 
 def download(wanted: HubFile | IntelModel, name: str) -> Path:

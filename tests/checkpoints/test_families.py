@@ -22,7 +22,7 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
-def raw_rows(result):
+def raw_embeddings(result):
     session = onnxruntime.InferenceSession(bytes(result.content))
     return session.run(None, {"images": seeded.seeded_input(result.input_size)})[0]
 
@@ -60,7 +60,7 @@ def test_matches_the_authors_network(name, architecture, variant):
     record = seeded.reference(name)
     result = built(family_weights(name), architecture)
     assert list(result.input_size) == record["input_size"]
-    assert_close(raw_rows(result), np.array(record["variants"][variant] if variant else record["output"]))
+    assert_close(raw_embeddings(result), np.array(record["variants"][variant] if variant else record["output"]))
 
 
 @pytest.mark.slow
@@ -90,8 +90,8 @@ def test_fastreids_three_heads():
     old = built(small_fastreid(), size=(64, 32))
     stray = built(small_fastreid(renamed, **{"heads.bnneck.num_batches_tracked": np.array(1)}), size=(64, 32))
     todays = small_fastreid(renamed, **{"heads.weight": np.ones((487, 512), "f4")})
-    assert_close(raw_rows(stray), raw_rows(old))
-    assert_close(raw_rows(built(todays, "fastreid_r18_padded", (64, 32))), raw_rows(old))
+    assert_close(raw_embeddings(stray), raw_embeddings(old))
+    assert_close(raw_embeddings(built(todays, "fastreid_r18_padded", (64, 32))), raw_embeddings(old))
     assert "rounds up" in " ".join(built(todays).assumptions)
 
 
@@ -114,7 +114,7 @@ def test_a_wide_non_local_block_is_the_papers_formula():
     }
     for key in ("theta.weight", "theta.bias", "g.weight", "g.bias"):  # With one live channel, the two must agree.
         wide[f"backbone.NL_4.0.{key}"][1:] = 0
-    assert_close(*(raw_rows(built(small_fastreid(**more), size=(64, 32))) for more in (wide, narrow)))
+    assert_close(*(raw_embeddings(built(small_fastreid(**more), size=(64, 32))) for more in (wide, narrow)))
 
 
 @pytest.mark.slow
@@ -141,7 +141,7 @@ def test_all_that_is_assumed_is_said_once_and_can_be_settled(tmp_path, capsys):
 def test_a_transformers_size_and_stride_follow_from_its_positions(name, positions, size):
     result = built(small_vit(name, positions))
     onnx.checker.check_model(bytes(result.content), full_check=True)
-    assert result.input_size == size and np.isfinite(raw_rows(result)).all()
+    assert result.input_size == size and np.isfinite(raw_embeddings(result)).all()
     assert "its embedding is left out" in " ".join(result.assumptions)
     assert result.evidence.preprocessing.mean == result.evidence.preprocessing.std == (127.5,) * 3
 

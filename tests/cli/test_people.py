@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import reidrt
-from reidrt.datasets import Video
+from reidrt.footage import Video
 from tests.support import media, story
 from tests.support.detectors import detector_file, visitors_video
 

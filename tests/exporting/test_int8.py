@@ -15,10 +15,10 @@ from onnxruntime import quantization
 
 import reidrt
 from reidrt.exporting import pipeline
-from reidrt.graph import int8
 from reidrt.images.figures import drawn_crops
 from reidrt.images.preprocess import PRESETS
 from reidrt.images.preprocessor import preprocess_batch
+from reidrt.onnx_graphs import int8
 from tests.support import graphs, tiny
 
 SUFFIXES = ["onnx", "xml", "tflite"]

@@ -4,8 +4,9 @@ import safetensors.numpy
 
 import reidrt
 from reidrt.loading.options import Options
-from reidrt.loading.pipeline import open_network
-from reidrt.network.records import BatchRule
+from reidrt.loading.reid.pipeline import open_network
+from reidrt.scheduling import RunnerRequest
+from reidrt.specs.records import BatchRule
 from tests.checkpoints.test_architectures import REFERENCES
 from tests.support import seeded
 from tests.support.graphs import plain_run
@@ -59,6 +60,7 @@ def test_every_architecture_in_every_format(tmp_path, cache, name):
     images, wanted = seeded.seeded_input(), np.array(record["output"])
     for suffix in ("onnx", "xml", "tflite"):
         path = reidrt.export(tmp_path / "a.safetensors", tmp_path / f"a.{suffix}", architecture=name, check=False).path
-        (run,) = open_network(path, Options()).backend.runners(count=1, threads=2, batch=BatchRule(2, 2))
-        rows = run(images.transpose(0, 2, 3, 1).copy() if suffix == "tflite" else images)
+        form = open_network(path, Options())
+        (run,) = form.backend.runners(form.placement, RunnerRequest(1, 2, BatchRule(2, 2), reidrt.Preprocess()))
+        (rows,) = run(images.transpose(0, 2, 3, 1).copy() if suffix == "tflite" else images)
         assert (np.linalg.norm(rows - wanted, axis=1) / np.linalg.norm(wanted, axis=1)).max() <= 1e-4

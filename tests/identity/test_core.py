@@ -15,10 +15,10 @@ def labelled(frames, looks, noise):
     random, cutter, boxes_seen = np.random.default_rng(0), TrackCutter(None), []
     for number, (boxes, ids, people) in enumerate(frames):
         cut = cutter.advance(number, number / 10, np.reshape(boxes, (-1, 4)), ids)
-        for tracklet, exposure, person in zip(*cut, people, strict=True):
+        for tracklet, visible_seconds, person in zip(*cut, people, strict=True):
             boxes_seen.append((number, tracklet, person))
-            if exposure:
-                tracklet.add_crop(unit_length(looks[person] + random.normal(0, noise, looks.shape[1])), exposure)
+            if visible_seconds:
+                tracklet.add_crop(unit_length(looks[person] + random.normal(0, noise, looks.shape[1])), visible_seconds)
     tracklets = list(dict.fromkeys(tracklet for _, tracklet, _ in boxes_seen))
     labels = cluster_tracklets(tracklets, Appearance(tracklets, looks.shape[1], 0.6), 1)
     label_of = dict(zip(tracklets, labels.tolist(), strict=True))

@@ -11,8 +11,8 @@ import pytest
 import reidrt
 from reidrt import Preprocess
 from reidrt.backends.tflite.writer import lower
-from reidrt.graph import load_onnx
 from reidrt.images.preprocess import PRESETS
+from reidrt.onnx_graphs import load_onnx
 from tests.support import graphs, tiny
 from tests.support.command import reidrt_command
 from tests.support.tiny import MEAN, STD, channels

@@ -7,7 +7,7 @@ from onnx import numpy_helper
 
 import reidrt
 from reidrt.images import PRESETS
-from reidrt.loading import preprocessing, scaling
+from reidrt.loading.reid import preprocessing, scaling
 from tests.support import tiny
 from tests.support.command import reidrt_command
 

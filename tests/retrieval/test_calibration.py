@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import reidrt
-from reidrt.datasets.detections import as_detections
 from reidrt.retrieval.pairs import find_pairs
+from reidrt.tables.detections import as_detections
 from tests.support import media, tiny
 from tests.support.command import reidrt_command
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from reidrt.graph import reference_session
+from reidrt.onnx_graphs import reference_session
 from tests.support import tensorrt_8
 
 DataType = enum.Enum("DataType", "FLOAT HALF INT8 INT32 BOOL UINT8")

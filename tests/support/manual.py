@@ -26,7 +26,7 @@ def furnish(folder, monkeypatch):
     monkeypatch.chdir(folder)
     source = tiny.onnx_file(folder / "batch1.onnx", batch=1, head=[("Conv", np.eye(3, dtype="f4").reshape(3, 3, 1, 1))])
     detector = detector_file(folder / "yolo26n.onnx")
-    monkeypatch.setattr(zoo, "download", lambda wanted, _: detector if wanted is zoo.DETECTOR else source)
+    monkeypatch.setattr(zoo, "download", lambda wanted, _: detector if wanted in zoo.DETECTORS.values() else source)
     for name, visitors in (("video", [0, 1]), ("entrance", [0, 1]), ("checkout", [1])):
         visitors_video(folder / f"{name}.mp4", visitors)
     media.image_file(folder / "photo.jpg", story.scene([(1, 50, 50)]))

@@ -17,10 +17,10 @@ from reidrt.backends.openvino.reader import ir_as_onnx
 from reidrt.backends.tensorrt import describe as tensorrt
 from reidrt.checkpoints.building import build
 from reidrt.checkpoints.reader import Checkpoint
-from reidrt.datasets.detections import read_detections
 from reidrt.errors import as_model_error
-from reidrt.network import metadata
 from reidrt.retrieval.gallery import file as gallery_file
+from reidrt.specs import metadata
+from reidrt.tables.detections import read_detections
 from tests.support import torch_files
 
 _folder = tempfile.TemporaryDirectory()

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from reidrt.graph import attributes_of
+from reidrt.onnx_graphs import attributes_of
 
 # Those of the operators that 8.5 imports which an image network could hold. 8.6 adds two norms.
 OPERATORS = {

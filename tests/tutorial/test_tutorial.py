@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from reidrt.datasets import Video
+from reidrt.footage import Video
 from tests.support import manual
 
 

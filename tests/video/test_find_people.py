@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import reidrt
+from reidrt.detection import Detector
 from reidrt.identity.people import Person, Visit
 from reidrt.video import open_detector
-from reidrt.video.detectors.detector import Detector
 from reidrt.video.portraits import portraits
-from reidrt.video.rows import filled, stretches_by_person
+from reidrt.video.rows import interpolate_gaps, stretches_by_person
 from reidrt.video.summaries import most_in_view, moves_of
 from tests.support import media, story
 from tests.support.detectors import detector_file
@@ -224,7 +224,7 @@ def test_a_detector_that_cannot_be_read_is_named(tmp_path, notes, complaint):
 
 def test_only_short_gaps_without_a_leap_are_filled():
     boxes = [(1, 1, 0), (5, 1, 8), (40, 1, 8), (1, 2, 100), (3, 2, 900)]
-    rows = filled(np.array([(*box, 0, 20, 40, 1) for box in boxes], float), np.arange(50) / 25)
+    rows = interpolate_gaps(np.array([(*box, 0, 20, 40, 1) for box in boxes], float), np.arange(50) / 25)
     assert rows[rows[:, 1] == 1][:, [0, 2]].tolist() == [[1, 0], [2, 2], [3, 4], [4, 6], [5, 8], [40, 8]]
     assert rows[rows[:, 1] == 2, 0].tolist() == [1, 3]
 

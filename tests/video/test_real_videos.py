@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import reidrt
-from reidrt.datasets import Video
+from reidrt.footage import Video
 from reidrt.images import overlaps
 from reidrt.video import open_detector
 

@@ -8,23 +8,25 @@ from reidrt.backends.interface import Converted, NotConvertibleError
 from reidrt.backends.native.build import InstructionSet
 from reidrt.backends.native.lowering import lower
 from reidrt.backends.native.planner import make_plan
-from reidrt.graph import load_onnx, with_only_output
-from reidrt.network import BatchRule, Network, TensorSpec
+from reidrt.onnx_graphs import load_onnx, with_only_outputs
+from reidrt.specs import BatchRule, Network, TensorSpec
 
 
 def convert_to_plan(network: Network, instruction_set: InstructionSet, *, int16: bool) -> Converted:
     if network.precision == "int8":
         raise NotConvertibleError("it is quantised, and the kernels compute in FP32")
+    if not network.gives_vectors:
+        raise NotConvertibleError("its outputs are maps, and the kernels give one vector")
     model = load_onnx(network.path)
     if len(model.graph.output) > 1:
-        model = with_only_output(model, model.graph.output[network.output_index])
+        model = with_only_outputs(model, model.graph.output[network.output_indices[0]])
     layers = lower(model, network, instruction_set.lanes)
     planned = replace(
         network,
         format="plan",
         input=TensorSpec(network.input.name, (None, *network.size, 3), "uint8"),
-        output=TensorSpec(network.output.name, (None, len(layers.features)), "float32"),
-        output_index=0,
+        outputs=(TensorSpec(network.outputs[0].name, (None, len(layers.features)), "float32"),),
+        output_indices=(0,),
         layout="nhwc",
         batch=BatchRule(),
         precision="int16" if int16 else network.precision,

@@ -15,20 +15,10 @@ from reidrt.backends.interface import NotConvertibleError
 from reidrt.backends.native import catalog
 from reidrt.backends.native.layers import Layer, Layers, View, blend, pool, stem
 from reidrt.backends.native.plan import STEM_SIDE, Activation, Window
-from reidrt.backends.native.values import (
-    Elements,
-    Length,
-    PixelNorm,
-    Pixels,
-    UnitLength,
-    UnsupportedError,
-    Value,
-    constant,
-    per_channel,
-    require,
-)
-from reidrt.graph import attributes_of, node_title
-from reidrt.network import Network
+from reidrt.backends.native.values import Elements, Length, PixelNorm, Pixels, UnitLength, Value, constant, per_channel
+from reidrt.errors import UnsupportedError, require
+from reidrt.onnx_graphs import attributes_of, node_title
+from reidrt.specs import Network
 
 Attributes: TypeAlias = dict[str, Any]
 

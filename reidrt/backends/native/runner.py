@@ -80,7 +80,7 @@ class PlanRunner:
         for helper in self._helpers:
             helper.start()
 
-    def __call__(self, images: Array) -> Array:
+    def __call__(self, images: Array) -> list[Array]:
         """Run the first rows of `buffer`, which is what `images` is."""
         features = self._engine.schedule.features
         rows = np.empty((len(images), len(features)), np.float32)
@@ -95,7 +95,7 @@ class PlanRunner:
             row[:] = self._arena[features]
         if self._engine.unit_length:
             rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
-        return rows
+        return [rows]
 
     def close(self) -> None:
         for jobs in self._jobs:

@@ -8,10 +8,7 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.backends.native.layers import View
-
-
-class UnsupportedError(Exception):
-    """Says what the kernels cannot do about a node."""
+from reidrt.errors import UnsupportedError, require
 
 
 class PixelNorm(NamedTuple):
@@ -53,11 +50,6 @@ class UnitLength(NamedTuple):
 
 
 Value: TypeAlias = Array | Pixels | View | Elements | Length | UnitLength | None
-
-
-def require(condition: object, fault: str) -> None:
-    if not condition:
-        raise UnsupportedError(fault)
 
 
 def constant(value: Value) -> Array:

@@ -1,5 +1,3 @@
 """The ONNX format, which several runtimes read."""
 
 from reidrt.backends.onnx.format import OnnxFormat
-
-__all__ = ["OnnxFormat"]

@@ -17,9 +17,9 @@ from onnx import helper, inliner, numpy_helper
 from reidrt.arrays import Array
 from reidrt.backends.onnx.front import front_runner, neutral_node
 from reidrt.errors import ModelError
-from reidrt.graph import tidy
 from reidrt.images import PRESETS
-from reidrt.network import (
+from reidrt.onnx_graphs import tidy
+from reidrt.specs import (
     METADATA_KEY,
     ULTRALYTICS,
     Description,
@@ -59,6 +59,7 @@ def describe_onnx(
         batch_rule(inputs),
         weight_precision(counts, quantised=any(node.op_type in _QUANTISED for node in graph.node)),
         metadata=notes.get(METADATA_KEY, ""),
+        notes=notes,
     )
     if len(inputs) != 1:
         return description

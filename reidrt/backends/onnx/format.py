@@ -7,11 +7,12 @@ from pathlib import Path
 
 from reidrt import cache
 from reidrt.arrays import Array
-from reidrt.backends.interface import BackendOptions, ExportJob, Format
+from reidrt.backends.interface import ExportJob, Format
 from reidrt.errors import warn
 from reidrt.files import HashedFiles
 from reidrt.libraries import ONNX_QUANTISER
-from reidrt.network import Description, ModelStats, Network
+from reidrt.scheduling import BackendOptions
+from reidrt.specs import Description, ModelStats, Network
 
 
 class OnnxFormat(Format):

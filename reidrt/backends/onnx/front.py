@@ -11,8 +11,8 @@ import onnx
 from onnx import numpy_helper
 
 from reidrt.arrays import Array
-from reidrt.graph import Editor, attributes_of, inputs_of, reference_session
-from reidrt.network import Node
+from reidrt.onnx_graphs import Editor, attributes_of, inputs_of, reference_session
+from reidrt.specs import Node
 
 Constants = Mapping[str, onnx.TensorProto]
 

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 from reidrt.arrays import Array
-from reidrt.graph import clone, load_onnx, reference_session
-from reidrt.network import TensorSpec, probe_shape
+from reidrt.onnx_graphs import clone, load_onnx, reference_session
+from reidrt.specs import TensorSpec, probe_shape
 
 
 def with_edited_batch_undone(path: Path, port: TensorSpec) -> tuple[bytes, int | None]:

@@ -6,8 +6,16 @@ import math
 from collections import Counter
 
 from reidrt.arrays import Array
-from reidrt.graph import UnrepairableError, attributes_of, cycled, load_onnx, standard_graph, survey, with_dynamic_batch
-from reidrt.network import ModelStats, Network
+from reidrt.onnx_graphs import (
+    UnrepairableError,
+    attributes_of,
+    cycled,
+    load_onnx,
+    standard_graph,
+    survey,
+    with_dynamic_batch,
+)
+from reidrt.specs import ModelStats, Network
 
 
 def count_onnx(network: Network, images: Array) -> ModelStats:

@@ -11,9 +11,9 @@ from onnx import helper
 from reidrt.arrays import Array
 from reidrt.backends.interface import ExportJob
 from reidrt.child import call_in_child
-from reidrt.graph import Int8Plan, clone, load_onnx, replace_items, to_fp16
 from reidrt.libraries import ONNX_QUANTISER
-from reidrt.network import METADATA_KEY
+from reidrt.onnx_graphs import Int8Plan, clone, load_onnx, replace_items, to_fp16
+from reidrt.specs import METADATA_KEY
 
 
 def exported_graph(job: ExportJob) -> onnx.ModelProto:

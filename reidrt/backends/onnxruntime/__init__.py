@@ -1,5 +1,3 @@
 """ONNX Runtime."""
 
 from reidrt.backends.onnxruntime.backend import OnnxRuntime
-
-__all__ = ["OnnxRuntime"]

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from reidrt.arrays import Array
 from reidrt.backends.interface import Converted
-from reidrt.graph import graph_for_gpu, standard_network
-from reidrt.network import Network
+from reidrt.onnx_graphs import graph_for_gpu, standard_network
+from reidrt.specs import Network
 
 
 def convert_to_fp16(network: Network, images: Array) -> Converted:

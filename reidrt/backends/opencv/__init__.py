@@ -1,5 +1,3 @@
 """OpenCV's DNN module."""
 
 from reidrt.backends.opencv.backend import OpenCV
-
-__all__ = ["OpenCV"]

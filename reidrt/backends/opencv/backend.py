@@ -9,8 +9,7 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.backends.interface import Backend
-from reidrt.network import BatchRule
-from reidrt.runtime import Runner
+from reidrt.scheduling import Placement, Runner, RunnerRequest
 
 
 class OpenCV(Backend):
@@ -18,13 +17,17 @@ class OpenCV(Backend):
     reads = ("onnx",)
     reads_side_files = False  # OpenCV 4 does not.
     last_resort = "OpenCV's DNN module"
-    version = cv2.__version__
 
-    def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
-        # `threads` cannot be applied: OpenCV has one pool for the whole process, and that is the host's to set.
-        content = np.frombuffer(self.network.path.read_bytes(), np.uint8)
-        return [partial(self._run, cv2.dnn.readNetFromONNX(content)) for _ in range(count)]
+    def version(self) -> str:
+        return cv2.__version__
 
-    def _run(self, net: cv2.dnn.Net, images: Array) -> Array:
-        net.setInput(images)
-        return net.forward(self.network.output.name)
+    def runners(self, placement: Placement, request: RunnerRequest) -> list[Runner]:
+        # The threads cannot be set: OpenCV has one pool for the whole process, and that is the host's.
+        content = np.frombuffer(placement.network.path.read_bytes(), np.uint8)
+        names = [port.name for port in placement.network.outputs]
+        return [partial(_run, cv2.dnn.readNetFromONNX(content), names) for _ in range(request.count)]
+
+
+def _run(net: cv2.dnn.Net, names: list[str], images: Array) -> list[Array]:
+    net.setInput(images)
+    return list(net.forward(names))

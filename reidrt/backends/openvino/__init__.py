@@ -2,5 +2,3 @@
 
 from reidrt.backends.openvino.backend import OpenVINO
 from reidrt.backends.openvino.format import IrFormat
-
-__all__ = ["IrFormat", "OpenVINO"]

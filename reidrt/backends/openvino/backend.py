@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from reidrt.arrays import Array
-from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted, Device
+from reidrt.backends.interface import Backend, Device
 from reidrt.backends.openvino.core import OPENVINO, read_model, shared_core
-from reidrt.checks import MAX_EXACT_ERROR
 from reidrt.errors import BackendUnavailableError, warn
-from reidrt.network import BatchRule, Network, Precision
-from reidrt.runtime import GPU_BATCH, Runner
+from reidrt.scheduling import GPU_BATCH, BackendOptions, Placement, Runner, RunnerRequest
+from reidrt.specs import Network, Precision
 
 _TYPE_NAMES: dict[Precision, str] = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 
@@ -20,98 +20,74 @@ class OpenVINO(Backend):
     name = "openvino"
     reads = ("onnx", "openvino")
     devices = ("cpu", "intel-gpu", "npu")
-    best_batch = 1  # Static shapes run faster.
 
-    def __init__(self, network: Network, options: BackendOptions) -> None:
-        super().__init__(network, options)
-        self._ov = OPENVINO.load()
-        self._core = shared_core()
-        self.version = self._ov.__version__
-        self.precision = options.precision or "fp32"
-        self._target = "CPU"
-        # Threads change the order of sums, and quantisers magnify that: one model's rows moved by 5% on AVX-512.
-        self.splits_crops = network.precision != "int8"
-        self._dequantises_weights = network.precision == "int8" and network.format == "onnx"
-        if options.device in ("intel-gpu", "npu"):
-            self._target = _find(options.device)
-            # An NPU takes static shapes only, and a GPU compiles kernels for each shape that it meets.
-            self.device = options.device
-            self.static_shapes = True
-        if self.device == "intel-gpu":
-            self.best_batch = GPU_BATCH
-        elif self.device == "npu":
-            if self.precision != "fp16" and network.precision == "fp32":
-                warn(f"An NPU has no FP32, so {network.name} runs in FP16. Pass precision='fp16' to accept that.")
-            self.precision = "fp16"
-        elif self.precision != "fp32" and self.precision not in self.lower_precisions():
-            self.precision = "fp32"  # Some processors would emulate the type, which is slower and less exact.
+    def version(self) -> str:
+        return str(OPENVINO.load().__version__)
 
-    @classmethod
-    def require(cls, device: str) -> None:
-        OPENVINO.load()
-
-    @classmethod
-    def find_devices(cls) -> list[Device]:
+    def find_devices(self) -> list[Device]:
         found = [Device("cpu")]
-        for device in cls.devices[1:]:
+        for device in self.devices[1:]:
             try:
                 found.append(Device(device, shared_core().get_property(_find(device), "FULL_DEVICE_NAME")))
             except BackendUnavailableError as error:
                 found.append(Device(device, obstacle=str(error)))
         return found
 
-    @classmethod
-    def lower_precisions(cls) -> list[Precision]:
+    def lower_precisions(self) -> list[Precision]:
         present = shared_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         return [name for name in ("bf16", "fp16") if name.upper() in present]
 
-    def optimization(self) -> Conversion | None:
-        def convert(network: Network, images: Array) -> Converted:
-            from reidrt.backends.openvino.gates import merge_gates
+    def place(self, network: Network, options: BackendOptions) -> Placement:
+        precision = options.precision or "fp32"
+        if options.device not in self.devices[1:]:
+            if precision != "fp32" and precision not in self.lower_precisions():
+                precision = "fp32"  # Some processors would emulate the type, which is slower and less exact.
+            # Threads change the order of sums, and quantisers magnify that: one model moved by 5% on AVX-512.
+            return Placement(network, options, precision=precision, splits_images=network.precision != "int8")
+        _find(options.device)
+        # An NPU takes static shapes only, and a GPU compiles kernels for each shape that it meets.
+        if options.device == "intel-gpu":
+            precision = "fp16" if precision == "fp16" else "fp32"
+            return Placement(network, options, options.device, precision, GPU_BATCH, static_shapes=True)
+        if precision != "fp16" and network.precision == "fp32":
+            warn(f"An NPU has no FP32, so {network.name} runs in FP16. Pass precision='fp16' to accept that.")
+        return Placement(network, options, options.device, "fp16", static_shapes=True)
 
-            return merge_gates(network)
-
-        network = self.network
-        is_plain_graph = (network.format, network.layout, network.input.dtype) == ("onnx", "nchw", "float32")
-        is_fp32_on_cpu = (self.device, self.precision, network.precision) == ("cpu", "fp32", "fp32")
-        runs_single_crops = network.batch.minimum == 1 and self.options.max_batch in (None, 1)
-        if network.is_large or not (is_plain_graph and is_fp32_on_cpu and runs_single_crops):
-            return None
-        return Conversion("with merged gates", (self.version,), ".onnx", convert, MAX_EXACT_ERROR)
-
-    def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
-        if count > 1 and self._dequantises_weights:
+    def runners(self, placement: Placement, request: RunnerRequest) -> list[Runner]:
+        network = placement.network
+        dequantises_weights = network.precision == "int8" and network.format == "onnx"
+        if request.count > 1 and dequantises_weights:
             # Streams that share such weights race to compute them: one load in fifty gave cosine 0.8 for good.
-            return [runner for _ in range(count) for runner in self.runners(count=1, threads=threads, batch=batch)]
-        model = read_model(self.network.path)
-        size = self._ov.Dimension(batch.minimum, batch.maximum or -1)
-        model.reshape(self._ov.PartialShape([size, *map(self._ov.Dimension, self.network.input_shape(1)[1:])]))
+            return [self.runners(placement, replace(request, count=1))[0] for _ in range(request.count)]
+        ov = OPENVINO.load()
+        model = read_model(network.path)
+        size = ov.Dimension(request.batch.minimum, request.batch.maximum or -1)
+        model.reshape(ov.PartialShape([size, *map(ov.Dimension, network.input_shape(1)[1:])]))
         # Left alone, it picks bf16 or f16 on processors that have them.
-        config = {"INFERENCE_PRECISION_HINT": _TYPE_NAMES[self.precision]}
-        if not self.accelerated:
-            config |= self._cpu_settings(count, threads)
-        compiled = self._core.compile_model(model, self._target, config)
-        if self.device != "npu":  # A type that the processor lacks is replaced without a word.
+        config = {"INFERENCE_PRECISION_HINT": _TYPE_NAMES[placement.precision]}
+        if not placement.accelerated:
+            config["NUM_STREAMS"] = str(request.count)
+            config["INFERENCE_NUM_THREADS"] = str(request.count * request.threads)
+            config["ENABLE_CPU_PINNING"] = "NO"  # The cores are shared with the host's other networks.
+            if dequantises_weights:
+                # Without VNNI its integer kernels saturate on full 8-bit weights, and silently: one model fell to
+                # cosine 0.75. An IR's quantiser allows for that. An ONNX file's need not have.
+                config["LP_TRANSFORMS_MODE"] = "NO"
+        compiled = shared_core().compile_model(
+            model, _find(placement.device) if placement.accelerated else "CPU", config
+        )
+        if placement.device != "npu":  # A type that the device lacks is replaced without a word.
             used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
-            self.precision = next(ours for ours, theirs in _TYPE_NAMES.items() if theirs == used)
-        return [partial(self._run, compiled.create_infer_request()) for _ in range(count)]
+            if used not in ("f32", _TYPE_NAMES[placement.precision]):
+                raise BackendUnavailableError(
+                    f"OpenVINO would compute {network.name} in {used}. Pass that as `precision`."
+                )
+        return [partial(_run, compiled.create_infer_request(), network.output_indices) for _ in range(request.count)]
 
-    def _cpu_settings(self, count: int, threads: int) -> dict[str, str]:
-        config = {
-            "NUM_STREAMS": str(count),
-            "INFERENCE_NUM_THREADS": str(count * threads),
-            "ENABLE_CPU_PINNING": "NO",  # The cores are shared with the host's detector.
-        }
-        if self._dequantises_weights:
-            # Without VNNI its integer kernels saturate on full 8-bit weights, and silently: one model fell to
-            # cosine 0.75. An IR's quantiser allows for that. An ONNX file's need not have.
-            config["LP_TRANSFORMS_MODE"] = "NO"
-        return config
 
-    def _run(self, request: Any, images: Array) -> Array:
-        outputs = request.infer(images, share_inputs=True, share_outputs=True)
-        result: Array = outputs[self.network.output_index]
-        return result
+def _run(request: Any, indices: tuple[int, ...], images: Array) -> list[Array]:
+    outputs = request.infer(images, share_inputs=True, share_outputs=True)
+    return [outputs[index] for index in indices]
 
 
 def _find(device: str) -> str:

@@ -15,7 +15,9 @@ from reidrt.arrays import Array
 from reidrt.backends.openvino.core import OPENVINO, read_model, shared_core
 from reidrt.backends.openvino.document import read_document
 from reidrt.backends.openvino.record import has_ultralytics_notes, stated_evidence
-from reidrt.network import (
+from reidrt.backends.openvino.ssd import class_count
+from reidrt.specs import (
+    CLASS_COUNT_NOTE,
     BatchRule,
     Description,
     Node,
@@ -47,6 +49,7 @@ def describe_ir(path: Path, name: str) -> Description:
         BatchRule(),
         weight_precision(counts, quantised=quantised or counts["int8"] + counts["uint8"] > counts.total() / 2),
         metadata=document.metadata,
+        notes={CLASS_COUNT_NOTE: str(count)} if (count := class_count(document)) else {},
     )
     if len(model.inputs) != 1 or not description.inputs[0].shape:
         return description

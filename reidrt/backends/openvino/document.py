@@ -11,7 +11,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from reidrt.backends.openvino.core import weights_file
 from reidrt.errors import ModelError
-from reidrt.network import METADATA_KEY
+from reidrt.specs import METADATA_KEY
 
 MAX_ELEMENTS = 1 << 30
 """The most values in one tensor."""

@@ -8,12 +8,13 @@ from typing import Any
 
 from reidrt import cache
 from reidrt.arrays import Array
-from reidrt.backends.interface import BackendOptions, ExportJob, Format, Translated
+from reidrt.backends.interface import ExportJob, Format, Translated
 from reidrt.backends.openvino.core import weights_file
 from reidrt.backends.openvino.record import has_ultralytics_notes
 from reidrt.files import HashedFiles
 from reidrt.libraries import OPENVINO_QUANTISER
-from reidrt.network import Description, ModelStats, Network
+from reidrt.scheduling import BackendOptions
+from reidrt.specs import Description, ModelStats, Network
 
 
 class IrFormat(Format):

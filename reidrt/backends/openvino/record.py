@@ -11,7 +11,7 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.images import PRESETS
-from reidrt.network import ULTRALYTICS, Evidence, InputScaling, TensorSpec, scaling_evidence
+from reidrt.specs import ULTRALYTICS, Evidence, InputScaling, TensorSpec, scaling_evidence
 
 _ZOO_MODEL = re.compile(r"(person|face)-reidentification-retail-\d+|vehicle-reid-\d+")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from reidrt.backends.openvino.core import read_model
 from reidrt.backends.openvino.describe import small_constant
-from reidrt.network import ModelStats, Network, fixes_batch
+from reidrt.specs import ModelStats, Network, fixes_batch
 
 
 def count_openvino(network: Network) -> ModelStats:

@@ -12,14 +12,26 @@ from reidrt.backends.openvino.core import weights_file
 from reidrt.backends.openvino.document import read_document
 from reidrt.backends.openvino.reader import ir_as_onnx
 from reidrt.backends.openvino.record import stated_evidence
-from reidrt.network import Description, Precision
+from reidrt.backends.openvino.ssd import cut_at_heads
+from reidrt.errors import UnsupportedError
+from reidrt.specs import SSD_NOTE, Description, Precision
 
 
 def translate_ir(path: Path, name: str, by_ultralytics: bool) -> tuple[bytes, Description, Precision]:
     """Return the graph, its description, and the type in which the IR stores most of its weights."""
     document = read_document(path, name)
-    weights = weights_file(path)
-    content = ir_as_onnx(document, weights.read_bytes() if weights.exists() else b"", name).SerializeToString()
+    weights = weights_file(path).read_bytes() if weights_file(path).exists() else b""
+    try:
+        body, decoding = cut_at_heads(document, weights)
+    except UnsupportedError:
+        model = ir_as_onnx(document, weights, name)
+    else:
+        model = ir_as_onnx(body, weights, name)
+        model.metadata_props.add(key=SSD_NOTE, value=decoding)
+        for value in (*model.graph.input, *model.graph.output):
+            for axis, side in zip("hw", value.type.tensor_type.shape.dim[2:], strict=True):
+                side.dim_param = f"{value.name}_{axis}"
+    content = model.SerializeToString()
     with tempfile.TemporaryDirectory() as folder:
         graph = Path(folder, "graph.onnx")
         graph.write_bytes(content)

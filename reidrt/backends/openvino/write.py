@@ -7,9 +7,9 @@ from typing import Any
 
 from reidrt.backends.interface import ExportJob
 from reidrt.backends.openvino.core import OPENVINO, shared_core
-from reidrt.graph import Int8Plan
 from reidrt.libraries import OPENVINO_QUANTISER
-from reidrt.network import METADATA_KEY
+from reidrt.onnx_graphs import Int8Plan
+from reidrt.specs import METADATA_KEY
 
 
 def write_ir(job: ExportJob, path: Path) -> None:

@@ -2,5 +2,3 @@
 
 from reidrt.backends.tensorrt.backend import TensorRT
 from reidrt.backends.tensorrt.format import EngineFormat
-
-__all__ = ["EngineFormat", "TensorRT"]

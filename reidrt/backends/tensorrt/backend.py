@@ -14,12 +14,12 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.backends.cuda import Gpu, Stream, cuda_devices
-from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted, Device
+from reidrt.backends.interface import Backend, Conversion, Converted, Device
 from reidrt.backends.tensorrt import toolkit
 from reidrt.backends.tensorrt.describe import split_header
 from reidrt.errors import BackendUnavailableError
-from reidrt.network import BatchRule, Network, Precision
-from reidrt.runtime import GPU_BATCH, MAX_BATCH, Runner
+from reidrt.scheduling import GPU_BATCH, MAX_BATCH, BackendOptions, Placement, Runner, RunnerRequest
+from reidrt.specs import Network, Precision
 
 _WIDEST_VALUE = 8  # Bytes. The outputs that nobody reads need room too, whatever their type.
 
@@ -31,60 +31,59 @@ class TensorRT(Backend):
     reads = ("tensorrt",)
     converts = ("onnx",)
     devices = ("cuda",)
-    best_batch = GPU_BATCH
 
-    def __init__(self, network: Network, options: BackendOptions) -> None:
-        super().__init__(network, options)
-        self._trt, self._gpu = toolkit.usable(options.device)
-        if options.cuda_graphs and toolkit.is_rtx(self._trt) and not hasattr(self._trt, "CudaGraphStrategy"):
-            raise BackendUnavailableError(
-                f"{toolkit.title(self._trt)} has no CUDA graphs. Install 1.2 or later, or leave `cuda_graphs` out."
-            )
-        self.device = self._gpu.device
-        self.version = self._trt.__version__ + " (TensorRT-RTX)" * toolkit.is_rtx(self._trt)
-        self.precision = network.precision
-        self.static_shapes = options.cuda_graphs  # A graph holds one shape.
+    def version(self) -> str:
+        trt = toolkit.RUNTIME.load()
+        return str(trt.__version__) + " (TensorRT-RTX)" * toolkit.is_rtx(trt)
 
-    @classmethod
-    def require(cls, device: str) -> None:
+    def require(self, device: str) -> None:
         toolkit.usable(device)
 
-    @classmethod
-    def find_devices(cls) -> list[Device]:
+    def find_devices(self) -> list[Device]:
         return cuda_devices()
 
-    def conversion(self) -> Conversion | None:
-        if self.network.format in self.reads:
+    def place(self, network: Network, options: BackendOptions) -> Placement:
+        trt, gpu = toolkit.usable(options.device)
+        if options.cuda_graphs and toolkit.is_rtx(trt) and not hasattr(trt, "CudaGraphStrategy"):
+            raise BackendUnavailableError(
+                f"{toolkit.title(trt)} has no CUDA graphs. Install 1.2 or later, or leave `cuda_graphs` out."
+            )
+        # A CUDA graph holds one shape.
+        return Placement(network, options, gpu.device, network.precision, GPU_BATCH, options.cuda_graphs)
+
+    def conversion(self, placement: Placement) -> Conversion | None:
+        if placement.network.format in self.reads:
             return None
-        stored = self.network.precision
-        precision: Precision = "fp16" if "fp16" in (stored, self.options.precision) else "fp32"
+        stored = placement.network.precision
+        precision: Precision = "fp16" if "fp16" in (stored, placement.options.precision) else "fp32"
         if stored == "int8":
             precision = "int8"
-        max_batch = min(self.options.max_batch or GPU_BATCH, MAX_BATCH)
-        trt, gpu = toolkit.usable(self.device, building=True)
+        max_batch = min(placement.options.max_batch or GPU_BATCH, MAX_BATCH)
+        trt, gpu = toolkit.usable(placement.device, building=True)
 
         def convert(network: Network, images: Array) -> Converted:
             from reidrt.backends.tensorrt.build import convert_to_engine
 
-            return convert_to_engine(network, images, self.device, precision, max_batch)
+            return convert_to_engine(network, images, placement.device, precision, max_batch)
 
         key = toolkit.title(trt), gpu.name, platform.system(), platform.machine(), precision, max_batch
         return Conversion(f"to an engine in {precision}", key, ".engine", convert)
 
-    def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
-        _, plan = split_header(self.network.path.read_bytes())
-        with self._gpu.current(), ExitStack() as owned:
+    def runners(self, placement: Placement, request: RunnerRequest) -> list[Runner]:
+        network = placement.network
+        options = placement.options
+        trt, gpu = toolkit.usable(placement.device)
+        _, plan = split_header(network.path.read_bytes())
+        with gpu.current(), ExitStack() as owned:
             # An engine for each context: before TensorRT 10, two contexts could not share a profile.
-            engine = toolkit.Engine(
-                self._trt, self._gpu, plan, self.network.name, allow_host_code=self.options.allow_host_code
-            )
+            engine = toolkit.Engine(trt, gpu, plan, network.name, allow_host_code=options.allow_host_code)
             owned.callback(engine.close)
             # TensorRT-RTX cannot be captured from outside with its default allocator, and records graphs itself.
-            records_itself = self.options.cuda_graphs and toolkit.is_rtx(self._trt)
-            strategy = self._trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE if records_itself else None
-            session = _Session(self._gpu, engine, self.network, batch.maximum or batch.minimum, strategy, owned)
-            runners = [_Runner(self._gpu, session) for _ in range(count)]
-            if self.options.cuda_graphs and not records_itself:
+            records_itself = options.cuda_graphs and toolkit.is_rtx(trt)
+            strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE if records_itself else None
+            session = _Session(gpu, engine, network, request.batch.maximum or request.batch.minimum, strategy, owned)
+            runners = [_Runner(gpu, session) for _ in range(request.count)]
+            if options.cuda_graphs and not records_itself:
                 session.capture(runners[0])
             session.owned = owned.pop_all()
         return list(runners)
@@ -100,7 +99,7 @@ class _Session:
         self._lock = threading.Lock()
         self.owned = owned
         self.input = network.input
-        self.output = network.output
+        self.outputs = network.outputs
         self.input_shape = network.input_shape(largest)
         self._stream = Stream(gpu)
         owned.callback(self._stream.close)
@@ -114,10 +113,10 @@ class _Session:
         self._replay: Callable[[], None] | None = None
         self._batch = 0
         self._resize(self.input_shape)
-        self.output_size = math.prod(self._output_shape)
+        self.output_sizes = list(map(math.prod, self._output_shapes))
         self._addresses = {}
         for name in map(engine.native.get_tensor_name, range(engine.native.num_io_tensors)):
-            port = {self.input.name: self.input, self.output.name: self.output}.get(name)
+            port = next((port for port in (self.input, *self.outputs) if port.name == name), None)
             size = math.prod(self._shape_of(name)) * (np.dtype(port.dtype).itemsize if port else _WIDEST_VALUE)
             self._addresses[name] = self._stream.allocate(size)
             _checked(f"take the address of '{name}'", self._context.set_tensor_address, name, self._addresses[name])
@@ -130,27 +129,29 @@ class _Session:
         if not self._replay:
             _log.info("The engine cannot be captured as a CUDA graph, and runs without one.")
 
-    def run(self, images: Array, results: Array) -> Array:
-        """Run a batch into the flat `results`, and return the filled part in the output's shape."""
+    def run(self, images: Array, buffers: list[Array]) -> list[Array]:
+        """Run a batch into a flat buffer per output, and return the filled parts in the outputs' shapes."""
         with self._lock, self._gpu.current():
             if len(images) != self._batch:
                 self._resize(images.shape)
-            rows = results[: math.prod(self._output_shape)].reshape(self._output_shape)
+            shapes = self._output_shapes
+            results = [flat[: math.prod(shape)].reshape(shape) for flat, shape in zip(buffers, shapes, strict=True)]
             try:
                 self._stream.upload(self._addresses[self.input.name], images)
                 if self._replay:
                     self._replay()
                 else:
                     _checked("run the engine", self._context.execute_async_v3, self._stream.handle)
-                self._stream.download(rows, self._addresses[self.output.name])
+                for port, result in zip(self.outputs, results, strict=True):
+                    self._stream.download(result, self._addresses[port.name])
             finally:
                 self._stream.synchronise()  # Also after a failure: a copy may still be reading the lane's buffer.
-            return rows
+            return results
 
     def _resize(self, shape: tuple[int, ...]) -> None:
         self._batch = 0  # Stays so if the shape is refused.
         _checked(f"take the input shape {shape}", self._context.set_input_shape, self.input.name, shape)
-        self._output_shape = self._shape_of(self.output.name)
+        self._output_shapes = [self._shape_of(port.name) for port in self.outputs]
         self._batch = shape[0]
 
     def _shape_of(self, name: str) -> tuple[int, ...]:
@@ -170,13 +171,15 @@ class _Runner:
     def __init__(self, gpu: Gpu, session: _Session) -> None:
         self._session = session
         self.buffer = gpu.pinned(session.input_shape, session.input.dtype)
-        self._results = gpu.pinned((session.output_size,), session.output.dtype)
+        sizes = zip(session.output_sizes, session.outputs, strict=True)
+        self._results = [gpu.pinned((size,), port.dtype) for size, port in sizes]
 
-    def __call__(self, images: Array) -> Array:
+    def __call__(self, images: Array) -> list[Array]:
         return self._session.run(images, self._results)
 
     def close(self) -> None:
-        self.buffer = self._results = np.empty(0)
+        self.buffer = np.empty(0)
+        self._results = []
         self._session.close()
 
 

@@ -19,8 +19,8 @@ from reidrt.backends.tensorrt import toolkit
 from reidrt.backends.tensorrt.describe import write_engine
 from reidrt.backends.tensorrt.version_8 import for_version_8, keep_fp32_layers
 from reidrt.errors import ModelError
-from reidrt.graph import fixed_batch, graph_for_gpu, standard_network
-from reidrt.network import METADATA_KEY, BatchRule, Network, Precision
+from reidrt.onnx_graphs import fixed_batch, graph_for_gpu, standard_network
+from reidrt.specs import METADATA_KEY, BatchRule, Network, Precision
 
 _log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reidrt.backends.interface import BackendOptions
 from reidrt.backends.tensorrt import toolkit
 from reidrt.errors import ModelError, warn
 from reidrt.images import Preprocess
-from reidrt.network import METADATA_KEY, ULTRALYTICS, BatchRule, Description, Evidence, Metadata, Precision, TensorSpec
+from reidrt.scheduling import BackendOptions
+from reidrt.specs import METADATA_KEY, ULTRALYTICS, BatchRule, Description, Evidence, Metadata, Precision, TensorSpec
 
 _DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16"}
 _LONGEST_RECORD = 1 << 20
@@ -71,6 +71,7 @@ def describe_engine(name: str, path: Path, options: BackendOptions) -> Descripti
     if prefix is not None:
         settings = prefix["args"] if isinstance(prefix.get("args"), dict) else {}
         stated: Precision | None = "int8" if settings.get("int8") else "fp16" if settings.get("half") else None
+        found = replace(found, notes={key: str(value) for key, value in prefix.items()})
         return replace(found, precision=stated or found.precision, evidence=found.evidence or ULTRALYTICS)
     return found
 

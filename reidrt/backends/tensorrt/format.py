@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from reidrt.backends.interface import BackendOptions, ExportJob, Format
+from reidrt.backends.interface import ExportJob, Format
 from reidrt.backends.tensorrt import toolkit
 from reidrt.backends.tensorrt.describe import describe_engine, record_path
 from reidrt.files import HashedFiles
 from reidrt.libraries import ONNX_QUANTISER
-from reidrt.network import Description
+from reidrt.scheduling import BackendOptions
+from reidrt.specs import Description
 
 
 class EngineFormat(Format):

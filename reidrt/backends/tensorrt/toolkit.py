@@ -21,7 +21,7 @@ _FROM_JETPACK = (
     "and make the virtual environment with --system-site-packages."
 )
 _BUILDER = Library("TensorRT with its builder", "tensorrt", _BUILDING_MODULES, _FROM_JETPACK)
-_RUNTIME = Library("TensorRT", "tensorrt", (*_BUILDING_MODULES, *_LEAN_MODULES), _FROM_JETPACK)
+RUNTIME = Library("TensorRT", "tensorrt", (*_BUILDING_MODULES, *_LEAN_MODULES), _FROM_JETPACK)
 
 _log = logging.getLogger(__name__)
 _listeners: dict[object, list[str]] = {}
@@ -32,7 +32,7 @@ def usable(device: str, *, building: bool = False) -> tuple[Any, Gpu]:
 
     Without a driver that suits it, TensorRT hands out objects that crash the process.
     """
-    trt = (_BUILDER if building else _RUNTIME).load()
+    trt = (_BUILDER if building else RUNTIME).load()
     if is_rtx(trt) and importlib.util.find_spec("tensorrt"):
         # TensorRT itself is installed and broken. This raises its error, since another product would only hide that.
         _BUILDER._replace(modules=("tensorrt",)).load()

@@ -9,7 +9,7 @@ import onnx
 from onnx import numpy_helper
 
 from reidrt.arrays import Array
-from reidrt.graph import Editor, attributes_of, clone, pruned, replace_items
+from reidrt.onnx_graphs import Editor, attributes_of, clone, pruned, replace_items
 
 
 def for_version_8(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -2,5 +2,3 @@
 
 from reidrt.backends.tflite.backend import TFLite
 from reidrt.backends.tflite.format import TFLiteFormat
-
-__all__ = ["TFLite", "TFLiteFormat"]

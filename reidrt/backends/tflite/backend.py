@@ -3,36 +3,28 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import Any
 
 from reidrt.arrays import Array
-from reidrt.backends.interface import Backend, BackendOptions, Conversion, Converted
+from reidrt.backends.interface import Backend, Conversion, Converted
 from reidrt.backends.tflite.interpreter import interpreter_module
-from reidrt.network import BatchRule, Network
-from reidrt.runtime import Runner
+from reidrt.scheduling import Placement, Runner, RunnerRequest
+from reidrt.specs import Network
 
 
 class TFLite(Backend):
     name = "tflite"
     reads = ("tflite",)
     converts = ("onnx",)
-    best_batch = 1  # Each change of shape plans the graph again.
-    precision = "fp32"  # XNNPACK widens FP16 weights when it packs them.
 
-    def __init__(self, network: Network, options: BackendOptions) -> None:
-        super().__init__(network, options)
-        self._lite = interpreter_module()
-        self._content: bytes | None = None
-        self.version = sys.modules[self._lite.__package__].__version__
+    def version(self) -> str:
+        return str(sys.modules[interpreter_module().__package__].__version__)
 
-    @classmethod
-    def require(cls, device: str) -> None:
-        interpreter_module()
-
-    def conversion(self) -> Conversion | None:
-        if self.network.format in self.reads:
+    def conversion(self, placement: Placement) -> Conversion | None:
+        if placement.network.format in self.reads:
             return None
-        dynamic = not self.network.batch.fixed and (self.options.max_batch or 1) > 1
+        dynamic = not placement.network.batch.fixed and (placement.options.max_batch or 1) > 1
 
         def convert(network: Network, images: Array) -> Converted:
             from reidrt.backends.tflite.write import convert_to_tflite
@@ -41,24 +33,23 @@ class TFLite(Backend):
 
         return Conversion("to TFLite", (dynamic,), ".tflite", convert)
 
-    def runners(self, *, count: int, threads: int, batch: BatchRule) -> list[Runner]:
+    def runners(self, placement: Placement, request: RunnerRequest) -> list[Runner]:
         # An interpreter serves one thread at a time. All of them share the file's content.
-        self._content = self._content or self.network.path.read_bytes()
-        interpreters = (self._lite.Interpreter(model_content=self._content, num_threads=threads) for _ in range(count))
-        return [_Runner(interpreter, self.network.output_index) for interpreter in interpreters]
-
-    def close(self) -> None:
-        self._content = None
+        content = placement.network.path.read_bytes()
+        make = partial(interpreter_module().Interpreter, model_content=content, num_threads=request.threads)
+        return [_Runner(make(), placement.network.output_indices) for _ in range(request.count)]
 
 
 class _Runner:
-    def __init__(self, interpreter: Any, output_index: int) -> None:
+    """Each change of shape plans the graph again, so its best batch is 1. XNNPACK widens FP16 weights to FP32."""
+
+    def __init__(self, interpreter: Any, indices: tuple[int, ...]) -> None:
         self._interpreter = interpreter
         self._input = interpreter.get_input_details()[0]["index"]
-        self._output = interpreter.get_output_details()[output_index]["index"]
+        self._outputs = [interpreter.get_output_details()[index]["index"] for index in indices]
         self._shape: tuple[int, ...] | None = None
 
-    def __call__(self, images: Array) -> Array:
+    def __call__(self, images: Array) -> list[Array]:
         if images.shape != self._shape:
             self._shape = None  # Stays unset if the graph refuses the new shape.
             self._interpreter.resize_tensor_input(self._input, images.shape)
@@ -66,5 +57,4 @@ class _Runner:
             self._shape = images.shape
         self._interpreter.set_tensor(self._input, images)
         self._interpreter.invoke()
-        result: Array = self._interpreter.get_tensor(self._output)
-        return result
+        return list(map(self._interpreter.get_tensor, self._outputs))

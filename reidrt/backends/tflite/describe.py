@@ -16,7 +16,7 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.backends.tflite.interpreter import interpreter_module
 from reidrt.backends.tflite.reader import Operator, cut_short, read_metadata, read_operators
-from reidrt.network import (
+from reidrt.specs import (
     METADATA_KEY,
     ULTRALYTICS,
     Description,

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from reidrt import cache
 from reidrt.arrays import Array
-from reidrt.backends.interface import BackendOptions, ExportJob, Format
+from reidrt.backends.interface import ExportJob, Format
 from reidrt.backends.tflite.interpreter import interpreter_module
 from reidrt.backends.tflite.reader import read_signatures, with_main_subgraph
 from reidrt.errors import ModelError, listing
 from reidrt.files import HashedFiles
 from reidrt.libraries import LITERT_QUANTISER
-from reidrt.network import Description, ModelStats, Network
+from reidrt.scheduling import BackendOptions
+from reidrt.specs import Description, ModelStats, Network
 
 
 class TFLiteFormat(Format):

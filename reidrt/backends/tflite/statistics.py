@@ -6,7 +6,7 @@ import math
 from collections import Counter
 
 from reidrt.backends.tflite.describe import FileGraph
-from reidrt.network import ModelStats, Network, fixes_batch
+from reidrt.specs import ModelStats, Network, fixes_batch
 
 
 def count_tflite(network: Network) -> ModelStats:

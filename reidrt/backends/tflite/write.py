@@ -6,15 +6,15 @@ import re
 from dataclasses import replace
 
 from reidrt.arrays import Array
-from reidrt.backends.interface import Converted, ExportJob
+from reidrt.backends.interface import Converted, ExportJob, NotConvertibleError
 from reidrt.backends.tflite.writer import lower
 from reidrt.backends.tflite.writer.flatbuffer import SIGNATURE, SIGNATURE_INPUT
 from reidrt.backends.tflite.writer.layers import scope
 from reidrt.backends.tflite.writer.lowering import NHWC
 from reidrt.child import call_in_child
-from reidrt.graph import Int8Plan, standard_graph, standard_network, with_batch
 from reidrt.libraries import LITERT_QUANTISER
-from reidrt.network import METADATA_KEY, Network
+from reidrt.onnx_graphs import Int8Plan, standard_graph, standard_network, with_batch
+from reidrt.specs import METADATA_KEY, Network
 
 
 def exported_content(job: ExportJob) -> bytes:
@@ -24,6 +24,8 @@ def exported_content(job: ExportJob) -> bytes:
 
 
 def convert_to_tflite(network: Network, images: Array, *, dynamic: bool) -> Converted:
+    if not network.gives_vectors:
+        raise NotConvertibleError("only networks that give one vector are converted to TFLite")
     model = standard_graph(network)
     if dynamic:
         model, _ = with_batch(model, images, None, network)

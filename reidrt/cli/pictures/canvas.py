@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from reidrt.cli.console import printable, say
+from reidrt.cli.console import print_message, printable
 from reidrt.cli.outputs import PICTURE_MAKER
 from reidrt.files import atomic_file, writing
 
@@ -26,4 +26,4 @@ def shortened(text: str, longest: int = 72) -> str:
 def save(figure: Figure, path: Path) -> None:
     with writing(path), atomic_file(path) as file:
         figure.savefig(file, format="png", dpi=110, metadata={"Software": PICTURE_MAKER})
-    say(f"Saved the picture as {path}")
+    print_message(f"Saved the picture as {path}")

@@ -10,13 +10,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from reidrt.arrays import Pixels, Rows
+from reidrt.arrays import Embeddings, Pixels
 from reidrt.cli.pictures.canvas import SAME, save, shortened
 
 
 def save_distances(
     path: Path,
-    matrix: Rows,
+    matrix: Embeddings,
     crops: Sequence[Pixels],
     people: Sequence[str | None],
     title: str,

@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from reidrt.cli.console import say
+from reidrt.cli.console import print_message
 from reidrt.cli.pictures.canvas import SAME, save, shortened
 from reidrt.images import read_image
 
@@ -22,7 +22,7 @@ def save_matches(path: Path, results: list[dict[str, Any]], query_root: Path, ga
     shown = results[:_MAX_QUERIES]
     columns = 1 + min(_MAX_MATCHES, len(results[0]["matches"]))
     if len(shown) < len(results) or columns <= len(results[0]["matches"]):
-        say(f"The picture shows the first {len(shown)} queries with {columns - 1} matches each.")
+        print_message(f"The picture shows the first {len(shown)} queries with {columns - 1} matches each.")
     figure = Figure(figsize=(max(5.0, 1.55 * columns), 2.45 * len(shown) + 0.5), layout="constrained")
     for row, result in zip(figure.subplots(len(shown), columns, squeeze=False), shown, strict=True):
         _tile(row[0], query_root, result["query"], "query")

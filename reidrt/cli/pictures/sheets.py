@@ -16,10 +16,10 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from reidrt.arrays import Array, Pixels
-from reidrt.cli.console import counting, say
+from reidrt.cli.console import counting, print_message
 from reidrt.cli.outputs import PICTURE_MAKER, is_own_picture
-from reidrt.datasets import Unreadable
 from reidrt.files import atomic_file, writing
+from reidrt.footage import Unreadable
 from reidrt.identity import LinkResult
 from reidrt.identity.recording import Source
 from reidrt.images import BoxOptions, Scene
@@ -58,7 +58,7 @@ def save_sheets(folder: Path, sources: Mapping[Any, Source], result: LinkResult)
             _save(np.vstack(parts), path)
         for path in stale:
             path.unlink()
-    say(f"Saved {len(result.people)} sheets in {folder}. Under each picture is its frame's number.")
+    print_message(f"Saved {len(result.people)} sheets in {folder}. Under each picture is its frame's number.")
 
 
 def _save(pixels: Pixels, path: Path) -> None:

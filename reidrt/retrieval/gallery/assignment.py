@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reidrt.arrays import Rows
+from reidrt.arrays import Embeddings
 from reidrt.retrieval.gallery.store import Store
 from reidrt.retrieval.gallery.tags import Label
 
@@ -19,7 +19,7 @@ class Match(NamedTuple):
     position: int
 
 
-def assign(store: Store, queries: Rows, threshold: float, excluded: set[Label]) -> dict[int, Match]:
+def assign(store: Store, queries: Embeddings, threshold: float, excluded: set[Label]) -> dict[int, Match]:
     """Match queries to labels. The nearest few rows of each nearly always settle it."""
     positions, distances = store.nearest(queries, _CANDIDATES)
     labels = store.tags_at(positions)["label"]
@@ -36,7 +36,7 @@ def assign(store: Store, queries: Rows, threshold: float, excluded: set[Label]) 
     return _assign_among_all(store, queries, threshold, excluded)
 
 
-def _assign_among_all(store: Store, queries: Rows, threshold: float, excluded: set[Label]) -> dict[int, Match]:
+def _assign_among_all(store: Store, queries: Embeddings, threshold: float, excluded: set[Label]) -> dict[int, Match]:
     positions, labels, distances = store.within(queries, threshold)
     matched: dict[int, Match] = {}
     while distances.size:

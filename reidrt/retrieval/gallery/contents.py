@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reidrt.arrays import Array, Rows
+from reidrt.arrays import Array, Embeddings
 from reidrt.errors import warn
 from reidrt.retrieval.gallery.assignment import assign
 from reidrt.retrieval.gallery.store import Filter, Store
@@ -68,7 +68,7 @@ class Contents:
         self.store.tidy()
         return count
 
-    def identify(self, queries: Rows, tags: Array, threshold: float, views: int, excluded: set[Label]) -> None:
+    def identify(self, queries: Embeddings, tags: Array, threshold: float, views: int, excluded: set[Label]) -> None:
         """Write a label into each query's tags, refresh the rows that matched, and enrol the strangers."""
         if self.max_age:
             cutoff = self._cutoff()

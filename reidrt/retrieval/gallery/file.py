@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from reidrt.checks import Fingerprint
 from reidrt.errors import InputError, reason
+from reidrt.parity import Fingerprint
 from reidrt.retrieval import npz
 from reidrt.retrieval.gallery.contents import Contents
 from reidrt.retrieval.gallery.store import BLOCK, TAGS, Store
@@ -54,7 +54,7 @@ def read(file: BinaryIO, path: object) -> tuple[Fingerprint, Contents]:
             if header["version"] != _VERSION:
                 raise InputError(f"{path} is a gallery of version {header['version']}, not {_VERSION}. Update reidrt.")
             fingerprint = Fingerprint.from_json(header["fingerprint"])
-            contents = _contents(header, _store(archive, fingerprint.rows.shape[1]))
+            contents = _contents(header, _store(archive, fingerprint.embeddings.shape[1]))
             if "linker.npy" in archive.namelist():
                 state = npz.read_json(archive, "linker")
                 contents.linker = state | {"people": dict(state["people"])}

@@ -16,12 +16,12 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reidrt.arrays import Array, Mask, Rows
-from reidrt.checks import Fingerprint
+from reidrt.arrays import Array, Embeddings, Mask
 from reidrt.errors import InputError, ModelError, reason
 from reidrt.files import atomic_file, user_path, writing
 from reidrt.loading import positive
 from reidrt.model import ReIDModel
+from reidrt.parity import Fingerprint
 from reidrt.retrieval.distance import measured_rows
 from reidrt.retrieval.gallery import file
 from reidrt.retrieval.gallery.contents import Contents
@@ -42,7 +42,7 @@ class Matches:
     """
 
     labels: Array
-    distances: Rows
+    distances: Embeddings
     cameras: Array
     times: Array
 
@@ -267,7 +267,7 @@ class Gallery:
     def reserve_labels(self, next_label: int) -> None:
         self._change(lambda contents: setattr(contents, "next_label", max(next_label, contents.next_label)))
 
-    def entries(self) -> Iterator[tuple[Rows, Label, Label | None, float]]:
+    def entries(self) -> Iterator[tuple[Embeddings, Label, Label | None, float]]:
         """Yield each row with its label, camera and time, the one that was used longest ago first."""
         contents = self._contents
         for rows, tags in contents.store.contents(contents.unexpired()):
@@ -316,7 +316,7 @@ class Gallery:
             raise InputError(f"The embeddings hold {rows.shape[1]} values and the gallery's {width}. Use its model.")
         return rows, mask, lengths
 
-    def _queries(self, embeddings: ArrayLike, valid: ArrayLike | None) -> tuple[Rows, Mask]:
+    def _queries(self, embeddings: ArrayLike, valid: ArrayLike | None) -> tuple[Embeddings, Mask]:
         rows, mask, lengths = self._checked(embeddings, valid)
         return (rows[mask] / lengths[mask, None]).astype(np.float32), mask
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from reidrt.arrays import Array, Mask, Rows
+from reidrt.arrays import Array, Embeddings, Mask
 
 BLOCK = 8192
 TAGS = np.dtype([("label", object), ("camera", object), ("time", np.float64), ("used", np.float64)])
@@ -26,7 +26,7 @@ _NEVER = np.iinfo(np.int64).max
 
 
 class _Block(NamedTuple):
-    rows: Rows
+    rows: Embeddings
     tags: Array
     removed_at: Array
 
@@ -66,7 +66,7 @@ class Store:
             self._end += size
             self.count += size
 
-    def take(self, position: int) -> tuple[Rows, Array]:
+    def take(self, position: int) -> tuple[Embeddings, Array]:
         """Remove a row, and return it and its tags as arrays of one."""
         block = self._blocks[position // BLOCK]
         index = position % BLOCK
@@ -82,7 +82,7 @@ class Store:
             tags[numbers == number] = self._blocks[number].tags[positions[numbers == number] % BLOCK]
         return tags
 
-    def contents(self, wanted: Filter | None = None) -> Iterator[tuple[Rows, Array]]:
+    def contents(self, wanted: Filter | None = None) -> Iterator[tuple[Embeddings, Array]]:
         return ((block.rows[: len(seen)][seen], block.tags[: len(seen)][seen]) for block, seen in self._visible(wanted))
 
     def column(self, name: str, wanted: Filter | None = None) -> Array:
@@ -126,7 +126,7 @@ class Store:
             rebuilt.append(rows, tags)
         self.__dict__ = rebuilt.__dict__
 
-    def nearest(self, queries: Rows, k: int, wanted: Filter | None = None) -> tuple[Array, Rows]:
+    def nearest(self, queries: Embeddings, k: int, wanted: Filter | None = None) -> tuple[Array, Embeddings]:
         """Find (N, k) positions and cosine distances, nearest first. Past the last row they are -1 and infinity."""
         positions = np.full((len(queries), k), -1)
         best = np.full((len(queries), k), -np.inf, np.float32)
@@ -139,7 +139,7 @@ class Store:
         positions[best == -np.inf] = -1
         return positions, np.where(positions < 0, np.float32(np.inf), (1 - best).clip(0, 2))
 
-    def within(self, queries: Rows, threshold: float) -> tuple[Array, Array, Rows]:
+    def within(self, queries: Embeddings, threshold: float) -> tuple[Array, Array, Embeddings]:
         """Find the positions and labels of all rows that are near to any query, and their (N, rows) distances."""
         parts = []
         for number, (block, seen) in enumerate(self._visible(None)):

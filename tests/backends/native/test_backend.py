@@ -11,7 +11,7 @@ import pytest
 import reidrt
 from reidrt.backends.native import build, library
 from reidrt.backends.native.library import best_instruction_set, usable_instruction_sets
-from reidrt.checks import MAX_INT16_ERROR, relative_errors
+from reidrt.parity import MAX_INT16_ERROR, relative_errors
 from tests.support import graphs, seeded, tiny
 from tests.support.torch_files import checkpoint_file, saved, tensors
 

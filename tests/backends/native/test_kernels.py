@@ -29,7 +29,7 @@ def run(isa, plan, crop, parts=1, scaling=AS_THEY_ARE):
     with closing(PlanRunner(Engine(isa, plan, parts, crop.shape[:2], scaling), 1)) as runner:
         runner._arena[:] = np.nan  # Whatever is read before it is written shows.
         runner.buffer[0] = crop
-        return runner(runner.buffer)[0]
+        return runner(runner.buffer)[0][0]
 
 
 @pytest.mark.parametrize("seed", range(120))

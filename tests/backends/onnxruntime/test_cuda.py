@@ -79,7 +79,7 @@ def test_doctor_finds_a_missing_cudnn(gpu_build, monkeypatch):
         raise RuntimeError("cuDNN is unavailable")
 
     monkeypatch.setattr(gpu_build.InferenceSession, "run", run)
-    assert "cuDNN is unavailable" in OnnxRuntime.find_devices()[1].obstacle
+    assert "cuDNN is unavailable" in OnnxRuntime().find_devices()[1].obstacle
 
 
 def test_the_cpu_can_still_be_asked_for(gpu_build, tiny_onnx):

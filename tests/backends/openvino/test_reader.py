@@ -9,7 +9,7 @@ import pytest
 
 import reidrt
 from reidrt.backends.openvino.reader.operators import OPERATORS
-from reidrt.checks import relative_errors
+from reidrt.parity import relative_errors
 from tests.support import tiny
 from tests.support.processes import python
 from tests.support.torch_files import checkpoint_file

@@ -64,7 +64,7 @@ def test_the_next_chunk_is_prepared_while_the_last_runs(engine, stand_ins, monke
 
     with ReIDModel(engine) as model:
         stand_ins.distort = slow
-        tiny.assert_rows(model.loaded.scheduler.run(fetch, 16), tiny.expected(crops, normalize=False))
+        tiny.assert_rows(model.loaded.scheduler.run(fetch, 16)[0], tiny.expected(crops, normalize=False))
 
 
 @everywhere

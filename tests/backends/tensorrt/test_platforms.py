@@ -11,7 +11,7 @@ import pytest
 import reidrt
 from reidrt import BackendUnavailableError, ModelError, ReIDModel, libraries
 from reidrt.backends.tensorrt.version_8 import for_version_8
-from reidrt.graph import reference_session
+from reidrt.onnx_graphs import reference_session
 from tests.support import fake_tensorrt, tensorrt_8, tiny
 from tests.support.processes import output_of
 from tests.support.torch_files import checkpoint_file, family_weights, saved, small_vit, tensors

@@ -14,9 +14,9 @@ from onnx import helper
 
 from reidrt.backends.openvino.document import Document, Layer
 from reidrt.backends.openvino.reader.operators import OPERATORS
-from reidrt.backends.openvino.reader.translation import Port, Translation, UnsupportedError, require
-from reidrt.errors import ModelError
-from reidrt.network import METADATA_KEY
+from reidrt.backends.openvino.reader.translation import Port, Translation
+from reidrt.errors import ModelError, UnsupportedError, require
+from reidrt.specs import METADATA_KEY
 
 
 def ir_as_onnx(document: Document, weights: bytes, name: str) -> onnx.ModelProto:

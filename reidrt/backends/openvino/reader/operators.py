@@ -12,16 +12,9 @@ import onnx
 
 from reidrt.arrays import Array
 from reidrt.backends.openvino.document import Layer, listed
-from reidrt.backends.openvino.reader.translation import (
-    FEW,
-    Operator,
-    Tensor,
-    Translation,
-    UnsupportedError,
-    Value,
-    require,
-)
-from reidrt.network import MAX_SIDE
+from reidrt.backends.openvino.reader.translation import FEW, Operator, Tensor, Translation, Value
+from reidrt.errors import UnsupportedError, require
+from reidrt.specs import MAX_SIDE
 
 _TYPES = dict.fromkeys(("f32", "f16"), onnx.TensorProto.FLOAT) | dict.fromkeys(("i32", "i64"), onnx.TensorProto.INT64)
 _PADDING = ("strides", "dilations", "pads_begin", "pads_end", "auto_pad")

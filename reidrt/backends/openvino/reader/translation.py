@@ -15,7 +15,8 @@ from onnx.reference import ReferenceEvaluator
 
 from reidrt.arrays import Array
 from reidrt.backends.openvino.document import MAX_ELEMENTS, Layer, Shape, listed, shape_of
-from reidrt.graph import Editor, pruned
+from reidrt.errors import require
+from reidrt.onnx_graphs import Editor, pruned
 
 Port: TypeAlias = tuple[str, str]
 
@@ -26,15 +27,6 @@ _OPSET = 14
 _IR_VERSION = 7
 _STORED_TYPES = {"f32": "<f4", "f16": "<f2", "i64": "<i8", "i32": "<i4"}
 _SHARED_BYTES = 64 << 20  # Constants may share their bytes, but not so often that a small file fills the memory.
-
-
-class UnsupportedError(Exception):
-    """Says what about the current layer cannot be translated."""
-
-
-def require(condition: object, fault: str) -> None:
-    if not condition:
-        raise UnsupportedError(fault)
 
 
 @dataclass

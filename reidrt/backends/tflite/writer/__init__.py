@@ -10,9 +10,9 @@ import onnx
 from reidrt.arrays import Array
 from reidrt.backends.tflite.writer import arithmetic, layers, movement
 from reidrt.backends.tflite.writer.flatbuffer import Builder
-from reidrt.backends.tflite.writer.lowering import NHWC, Lowering, UnsupportedError
-from reidrt.errors import ModelError
-from reidrt.graph import node_title
+from reidrt.backends.tflite.writer.lowering import NHWC, Lowering
+from reidrt.errors import ModelError, UnsupportedError
+from reidrt.onnx_graphs import node_title
 
 RULES = layers.RULES | arithmetic.RULES | movement.RULES
 

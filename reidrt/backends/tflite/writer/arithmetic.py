@@ -11,8 +11,9 @@ import onnx
 
 from reidrt.arrays import Array
 from reidrt.backends.tflite.writer.flatbuffer import Builder
-from reidrt.backends.tflite.writer.lowering import Lowering, Order, Rule, UnsupportedError
-from reidrt.graph import attributes_of
+from reidrt.backends.tflite.writer.lowering import Lowering, Order, Rule
+from reidrt.errors import UnsupportedError
+from reidrt.onnx_graphs import attributes_of
 
 _UNARY = {"Sigmoid": "LOGISTIC", "Tanh": "TANH", "Sqrt": "SQRT", "Exp": "EXP", "Log": "LOG", "Neg": "NEG", "Abs": "ABS"}
 _UNARY |= {"HardSwish": "HARD_SWISH"}

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from reidrt.backends.tflite.writer.lowering import NHWC, Lowering, Rule, UnsupportedError
-from reidrt.graph import attributes_of
+from reidrt.backends.tflite.writer.lowering import NHWC, Lowering, Rule
+from reidrt.errors import UnsupportedError
+from reidrt.onnx_graphs import attributes_of
 
 _SAME = 0
 _VALID = 1

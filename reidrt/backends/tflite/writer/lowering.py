@@ -11,16 +11,13 @@ import onnx
 
 from reidrt.arrays import Array
 from reidrt.backends.tflite.writer.flatbuffer import Builder, Shape
-from reidrt.graph import computed_tensors, cycled, fixed_batch, survey
+from reidrt.errors import UnsupportedError
+from reidrt.onnx_graphs import computed_tensors, cycled, fixed_batch, survey
 
 Order = tuple[int, ...]
 """TFLite's axis i is ONNX's axis `order[i]`."""
 
 NHWC: Order = (0, 2, 3, 1)
-
-
-class UnsupportedError(Exception):
-    """Says what about the current node cannot be written."""
 
 
 class Lowering:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 import onnx
 
-from reidrt.backends.tflite.writer.lowering import Lowering, Rule, UnsupportedError
-from reidrt.graph import attributes_of
+from reidrt.backends.tflite.writer.lowering import Lowering, Rule
+from reidrt.errors import UnsupportedError
+from reidrt.onnx_graphs import attributes_of
 
 _NEEDS_FIXED_BATCH = "it cuts along the batch, which TFLite can do only at a fixed size (set `batch`)"
 

@@ -1,0 +1,82 @@
+"""What the scheduler asks of a back end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias, runtime_checkable
+
+from reidrt.arrays import Array
+from reidrt.images import Preprocess
+from reidrt.specs import BatchRule, Network, Precision
+
+MAX_BATCH = 128  # Bounds each lane's buffer, whatever `max_batch` says.
+GPU_BATCH = 32  # Most crowds fit into one launch.
+
+Runner: TypeAlias = Callable[[Array], list[Array]]
+"""Runs one batch, given in the input's own layout and type, and returns the network's chosen outputs as they come.
+
+One thread uses a runner at a time, and copies the results before the next call.
+"""
+
+
+@runtime_checkable
+class DeviceRunner(Protocol):
+    """A runner that brings the lane's input buffer, and holds what must not wait for the collector."""
+
+    buffer: Array
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class BackendOptions:
+    """The user's options that concern a back end."""
+
+    device: str = "cpu"
+    precision: Precision | None = None
+    input_size: tuple[int, int] | None = None
+    max_batch: int | None = None
+    cuda_graphs: bool = False
+    allow_host_code: bool = False
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where and how a back end would run one network. It holds no weights.
+
+    Attributes:
+        device, precision: Where it really runs, and the type that it really computes in.
+        best_batch: How many images a lane runs at once, where the file allows it and the user has not said.
+        static_shapes: Whether a runner should only ever see one batch size. The scheduler then asks for a few.
+        runs_on_caller_thread: Whether a runner costs nothing and is as fast on any thread. A caller is then a lane.
+        splits_images: Whether a runner gives the same results on several threads. A lone image then gets several.
+        scales_pixels: Whether its runners take plain bytes, and apply the mean and deviation themselves.
+    """
+
+    network: Network
+    options: BackendOptions
+    device: str = "cpu"
+    precision: Precision = "fp32"
+    best_batch: int = 1
+    static_shapes: bool = False
+    runs_on_caller_thread: bool = False
+    splits_images: bool = True
+    scales_pixels: bool = False
+
+    @property
+    def accelerated(self) -> bool:
+        return self.device != "cpu"
+
+
+@dataclass(frozen=True)
+class RunnerRequest:
+    """Asks for `count` runners that can work side by side, each on `threads` threads, for these batch sizes."""
+
+    count: int
+    threads: int
+    batch: BatchRule
+    preprocess: Preprocess
+
+
+MakeRunners: TypeAlias = Callable[[Placement, RunnerRequest], list[Runner]]

@@ -1,0 +1,64 @@
+"""Track ids as trackers give them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from reidrt.arrays import Array
+from reidrt.errors import InputError
+from reidrt.tables.columns import EXPECTED
+from reidrt.tables.table import NUMBER
+
+_UNTRACKED = 2**64 - 1  # DeepStream's
+_NO_TRACK = ("", "none", "null", "na", "n/a", "<na>")
+
+
+def track_key(value: object) -> int | str | None:
+    """Return a track id as a whole number or as text, or None for a box that has no track."""
+    if isinstance(value, str):
+        return str(value) or None
+    if value is None or (isinstance(value, (float, np.floating)) and math.isnan(value)):
+        return None
+    if isinstance(value, (int, np.integer)) or (isinstance(value, (float, np.floating)) and float(value).is_integer()):
+        return None if value < 0 or int(value) == _UNTRACKED else int(value)
+    raise InputError(f"Track ids must be whole numbers or text, and {value!r} is neither.")
+
+
+def track_key_in(field: str, path: object) -> int | str | None:
+    """Read a track id from a table's field. Whole numbers are read exactly, however long."""
+    if re.fullmatch(r"[+-]?[0-9]{1,40}([.,]0*)?", field):
+        return track_key(int(re.split("[.,]", field)[0]))
+    if NUMBER.fullmatch(field):
+        return _exact_key(float(field.replace(",", ".")), path)
+    return None if field.lower() in _NO_TRACK else field
+
+
+def number_tracks(tracks: Sequence[object], name: object) -> tuple[Array, list[int | str]]:
+    """Number the tracks from 0, with -1 for none. Return each row's number, and each number's own id."""
+    keys = {track: _exact_key(track, name) for track in dict.fromkeys(tracks) if track == track}  # NaN differs.
+    names = [key for key in dict.fromkeys(keys.values()) if key is not None]
+    numbers = {key: number for number, key in enumerate(names)}
+    by_track = {track: -1 if key is None else numbers[key] for track, key in keys.items()}
+    return np.array([by_track.get(track, -1) for track in tracks], np.int64), names
+
+
+def track_numbers_in(fields: Sequence[str], path: object) -> tuple[Array, list[int | str]]:
+    """Number the tracks of a table's column, as `number_tracks` does."""
+    keys = {field: track_key_in(field, path) for field in set(fields)}
+    return number_tracks([keys[field] for field in fields], path)
+
+
+def _exact_key(track: object, name: object) -> int | str | None:
+    if isinstance(track, float) and 2**53 < track != float(_UNTRACKED):
+        raise InputError(
+            f"The id {track:g} in {name} is too large for a float, so other ids may have been rounded to it. "
+            "Give the ids as integers or as text."
+        )
+    try:
+        return None if track == float(_UNTRACKED) else track_key(track)
+    except InputError:
+        raise InputError(f"The ids in {name} are not all whole numbers or text: one is {track!r}. {EXPECTED}") from None
