@@ -51,9 +51,11 @@ class Lane:
             images[len(chunk) :] = images[0]  # Pad with this call's own data, never with an earlier call's.
         prepared = time.perf_counter()
         try:
-            outputs = list(map(_as_floats, runner(images), self._network.outputs))
+            outputs = runner(images)
             if self._network.gives_vectors:
                 outputs = [self._as_vectors(outputs[0], len(images))]
+            ports = self._network.outputs
+            results = [_as_floats(output[: len(chunk)], port) for output, port in zip(outputs, ports, strict=True)]
         except Exception:  # The message is put together only now, since this runs for every chunk.
             with as_model_error(
                 f"{self._network.name} failed on a batch of shape {images.shape}",
@@ -62,7 +64,7 @@ class Lane:
                 raise
         self.preparing_seconds += prepared - start
         self.running_seconds += time.perf_counter() - prepared
-        return [output[: len(chunk)] for output in outputs]
+        return results
 
     def _as_vectors(self, output: Array, count: int) -> Embeddings:
         shape = output.shape if output.ndim > 1 else (1, *output.shape)  # A squeezed batch of one.

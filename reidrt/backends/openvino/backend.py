@@ -11,7 +11,7 @@ from reidrt.backends.interface import Backend, Device
 from reidrt.backends.openvino.core import OPENVINO, read_model, shared_core
 from reidrt.errors import BackendUnavailableError, warn
 from reidrt.scheduling import GPU_BATCH, BackendOptions, Placement, Runner, RunnerRequest
-from reidrt.specs import Network, Precision
+from reidrt.specs import BatchRule, Network, Precision
 
 _TYPE_NAMES: dict[Precision, str] = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 
@@ -59,10 +59,7 @@ class OpenVINO(Backend):
         if request.count > 1 and dequantises_weights:
             # Streams that share such weights race to compute them: one load in fifty gave cosine 0.8 for good.
             return [self.runners(placement, replace(request, count=1))[0] for _ in range(request.count)]
-        ov = OPENVINO.load()
-        model = read_model(network.path)
-        size = ov.Dimension(request.batch.minimum, request.batch.maximum or -1)
-        model.reshape(ov.PartialShape([size, *map(ov.Dimension, network.input_shape(1)[1:])]))
+        model = _shaped(network, request.batch)
         # Left alone, it picks bf16 or f16 on processors that have them.
         config = {"INFERENCE_PRECISION_HINT": _TYPE_NAMES[placement.precision]}
         if not placement.accelerated:
@@ -83,6 +80,24 @@ class OpenVINO(Backend):
                     f"OpenVINO would compute {network.name} in {used}. Pass that as `precision`."
                 )
         return [partial(_run, compiled.create_infer_request(), network.output_indices) for _ in range(request.count)]
+
+
+def _shaped(network: Network, batch: BatchRule) -> Any:
+    """Read a model for a range of batch sizes, or for the least alone if its shapes do not work out at the largest.
+
+    OpenVINO checks a Reshape only at a fixed size. With a range, a wrong one would write past its buffer.
+    """
+    ov = OPENVINO.load()
+    model = read_model(network.path)
+    largest = batch.maximum or batch.minimum
+    if largest > batch.minimum:
+        try:
+            model.reshape(ov.PartialShape(network.input_shape(largest)))
+        except RuntimeError:
+            largest = batch.minimum
+    sides = map(ov.Dimension, network.input_shape(1)[1:])
+    model.reshape(ov.PartialShape([ov.Dimension(batch.minimum, largest), *sides]))
+    return model
 
 
 def _run(request: Any, indices: tuple[int, ...], images: Array) -> list[Array]:
