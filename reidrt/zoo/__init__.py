@@ -74,8 +74,22 @@ DETECTORS: Names = {
         "654a515935f6dffc0440cffdeeb6a889bc25bf5d64e425ce2337070cdbcce1b1fbbcf42e4b2761265eb65ec07c1cd6f7",
         "10b6f79b495ad1ef13748938c452379c6b6cd825d11426ffa68be3eeed6c48a0af04e0b913c843e6e7431aa1c13f5471",
     ),
+    "person-detection-0201": IntelModel(
+        "person-detection-0201",
+        "FP16",
+        "0744313a948f7db6ea48f327aea6314c65f0eb9cc6a29aff1450eb1340bb856f71c26f23831575ae3cfde26ee4712a6b",
+        "5ee11d3d5cfd360e47e146ab158a1235f88c0d03d203c442b7e49e004eecb629dd7275d30c4017aee08e6136267a8054",
+        "2021.3/models_bin/2",
+    ),
+    "person-detection-0202": IntelModel(
+        "person-detection-0202",
+        "FP16",
+        "1e967dae4e09d4c72b52134ca6fd4f971e070face31502c4e19750ae00fbb6ee0d657ed0ce7d6d72f95e5390df36a80c",
+        "1f3033bf448786aa7239f49b5eecca69f08787e04d7ba8e37ce9413450178a4aaf8b5f090c8a9155b629319167de0c5d",
+        "2021.2/models_bin/3",
+    ),
 }
-DEFAULT_DETECTOR = "person-detection-0200"
+DEFAULT_DETECTOR = "person-detection-0201"
 
 
 def remote_model(source: object, names: Names = ZOO) -> HubFile | IntelModel | None:

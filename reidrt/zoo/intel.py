@@ -15,7 +15,7 @@ from reidrt.files import user_path, write_atomically
 
 MIRROR = "REIDRT_ZOO_MIRROR"
 
-_SERVER = "https://storage.openvinotoolkit.org/repositories/open_model_zoo/2023.0/models_bin/1"
+_SERVER = "https://storage.openvinotoolkit.org/repositories/open_model_zoo"
 _TIMEOUT_SECONDS = 15
 _BUSY = (408, 429, 500, 502, 503, 504)
 
@@ -30,6 +30,7 @@ class IntelModel:
     precision: str
     xml_sha384: str
     bin_sha384: str
+    release: str = "2023.0/models_bin/1"
     terms: str = "By Intel's Open Model Zoo, under Apache-2.0."
 
     @property
@@ -38,7 +39,7 @@ class IntelModel:
 
     @property
     def folder_url(self) -> str:
-        return f"{_SERVER}/{self.stem}/{self.precision}"
+        return f"{_SERVER}/{self.release}/{self.stem}/{self.precision}"
 
 
 def download(model: IntelModel, name: str) -> Path:

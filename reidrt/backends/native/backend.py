@@ -48,7 +48,8 @@ class Native(Backend):
         scaling = np.array([np.ones(3), np.negative(request.preprocess.mean)]) / request.preprocess.std
         parts = min(request.threads, MAX_PARTS)
         engine = Engine(best_instruction_set(), Plan.read(network.path), parts, network.size, scaling)
-        return [PlanRunner(engine, request.batch.maximum or request.batch.minimum) for _ in range(request.count)]
+        batch = request.batch.maximum or request.batch.minimum
+        return [PlanRunner(engine, batch, [port.shape[1:] for port in network.outputs]) for _ in range(request.count)]
 
 
 def _planning(purpose: str, max_error: float | None, *, int16: bool) -> Conversion:

@@ -23,6 +23,7 @@ DEPTHWISE_WINDOWS = (Window(3, 3, 1, 1, 1), Window(3, 3, 2, 2, 1))
 
 _STEM_CHUNK = 16
 _STEM_TAPS = 3 * STEM_SIDE * STEM_SIDE
+_SMALL_STEM_TAPS = 3 * 3 * 3
 
 
 class Geometry(NamedTuple):
@@ -159,6 +160,14 @@ STEM = Kernel(
     wants_whole_bands=True,
     has_epilogue=True,
 )
+SMALL_STEM = Kernel(
+    "small_stem",
+    inputs=(0,),
+    fits=_stem_fits,
+    weights_per_block=lambda step: 1 + _SMALL_STEM_TAPS,
+    multiply_adds=lambda step: _SMALL_STEM_TAPS,
+    has_epilogue=True,
+)
 POINTWISE = Kernel(
     "pointwise",
     inputs=(0, 1, SHORTCUT),
@@ -225,7 +234,7 @@ POINTWISE_INT16 = Kernel(
 KERNELS = (
     *(PIXEL_FACTORS, UNPACK, STEM, POINTWISE, DEPTHWISE, BLEND, MAX_POOL),
     *(MEAN_POOL, ROW_MOMENTS, NORM_FACTORS, SIGMOID, PIXEL_NORM_FACTORS, GROUP_NORM, GLOBAL_DEPTHWISE),
-    *(QUANTIZE, POINTWISE_INT16),
+    *(SMALL_STEM, QUANTIZE, POINTWISE_INT16),
 )
 """In the order of kernels/step.h. Those that need integer products come last, since some libraries leave them out."""
 

@@ -15,18 +15,18 @@ from reidrt.specs import BatchRule, Network, TensorSpec
 def convert_to_plan(network: Network, instruction_set: InstructionSet, *, int16: bool) -> Converted:
     if network.precision == "int8":
         raise NotConvertibleError("it is quantised, and the kernels compute in FP32")
-    if not network.gives_vectors:
-        raise NotConvertibleError("its outputs are maps, and the kernels give one vector")
     model = load_onnx(network.path)
-    if len(model.graph.output) > 1:
+    if len(model.graph.output) > len(network.outputs):
         model = with_only_outputs(model, model.graph.output[network.output_indices[0]])
     layers = lower(model, network, instruction_set.lanes)
+    shapes = [(len(layers.features),)] if network.gives_vectors else [layer.output.shape for layer in layers.results]
+    outputs = [TensorSpec(port.name, (None, *shape), "float32") for port, shape in zip(network.outputs, shapes, strict=True)]
     planned = replace(
         network,
         format="plan",
         input=TensorSpec(network.input.name, (None, *network.size, 3), "uint8"),
-        outputs=(TensorSpec(network.outputs[0].name, (None, len(layers.features)), "float32"),),
-        output_indices=(0,),
+        outputs=tuple(outputs),
+        output_indices=tuple(range(len(outputs))),
         layout="nhwc",
         batch=BatchRule(),
         precision="int16" if int16 else network.precision,

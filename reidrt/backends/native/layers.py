@@ -13,6 +13,7 @@ from reidrt.backends.native.catalog import (
     PIXEL_FACTORS,
     PIXEL_FACTORS_SHAPE,
     PIXEL_NORM_FACTORS,
+    SMALL_STEM,
     STEM,
     UNPACK,
     Kernel,
@@ -61,11 +62,15 @@ class View(NamedTuple):
 
 
 class Layers(NamedTuple):
-    """A whole network. `features` has a layer and a channel for each value of the result, and the rest is Plan's."""
+    """A whole network. The result is all pixels of each layer's channel in `features`. The rest is Plan's."""
 
     features: list[tuple[Layer, int]]
     scaling: Array
     unit_length: bool
+
+    @property
+    def results(self) -> list[Layer]:
+        return list(dict.fromkeys(layer for layer, _ in self.features))
 
 
 def blend(
@@ -89,7 +94,7 @@ def pool(kernel: Kernel, source: View, window: Window) -> Layer:
 
 
 def stem(weights: Array, size: tuple[int, int], lanes: int, norm: Array | None = None) -> Layer:
-    """Make the first convolution, with the layers that prepare a crop of this size for it.
+    """Make the first convolution, 3x3 or 7x7, with the layers that prepare a crop of this size for it.
 
     `norm` has the bias, gain and epsilon of each colour, for a crop that goes through an instance norm first.
     """
@@ -99,7 +104,8 @@ def stem(weights: Array, size: tuple[int, int], lanes: int, norm: Array | None =
     else:
         factors = Layer(PIXEL_NORM_FACTORS, *PIXEL_FACTORS_SHAPE, weights=norm, window=Window(*size))
     image = Layer(UNPACK, lanes, height, unpacked_width(width, lanes), {0: factors.output}, window=Window(1, width))
-    return Layer(STEM, len(weights), *STEM_WINDOW.output_size(*size), {0: image.output}, weights, STEM_WINDOW)
+    kernel, window = (SMALL_STEM, Window(3, 3, 2, 2, 1)) if weights.shape[1] == 1 + 3 * 3 * 3 else (STEM, STEM_WINDOW)
+    return Layer(kernel, len(weights), *window.output_size(*size), {0: image.output}, weights, window)
 
 
 def in_running_order(results: list[Layer]) -> list[Layer]:

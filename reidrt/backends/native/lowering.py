@@ -14,7 +14,7 @@ from reidrt.arrays import Array
 from reidrt.backends.interface import NotConvertibleError
 from reidrt.backends.native import catalog
 from reidrt.backends.native.layers import Layer, Layers, View, blend, pool, stem
-from reidrt.backends.native.plan import STEM_SIDE, Activation, Window
+from reidrt.backends.native.plan import Activation, Window
 from reidrt.backends.native.values import Elements, Length, PixelNorm, Pixels, UnitLength, Value, constant, per_channel
 from reidrt.errors import UnsupportedError, require
 from reidrt.onnx_graphs import attributes_of, node_title
@@ -28,7 +28,7 @@ _IDS_PER_LAYER = 1 << 32
 
 
 def lower(model: onnx.ModelProto, network: Network, lanes: int) -> Layers:
-    """Lower a tidy graph that has one output. Raise NotConvertibleError at the first node that does not fit."""
+    """Lower a tidy graph. Raise NotConvertibleError at the first node that does not fit."""
     lowering = _Lowering(model, network, lanes)
     for node in model.graph.node:
         try:
@@ -36,7 +36,8 @@ def lower(model: onnx.ModelProto, network: Network, lanes: int) -> Layers:
         except UnsupportedError as error:
             raise NotConvertibleError(f"{node_title(node)} is beyond its kernels: {error}") from None
     try:
-        return lowering.finish(model.graph.output[0].name)
+        names = [output.name for output in model.graph.output]
+        return lowering.as_vector(names[0]) if network.gives_vectors else lowering.as_maps(names)
     except UnsupportedError as error:
         raise NotConvertibleError(f"its output is beyond the kernels: {error}") from None
 
@@ -71,7 +72,7 @@ class _Lowering:
         require(len(results) >= len(list(filter(None, node.output))), "it has further outputs")
         self._values.update(zip(node.output, results, strict=False))
 
-    def finish(self, output: str) -> Layers:
+    def as_vector(self, output: str) -> Layers:
         result = self._values[output]
         ids = self._elements(result.of if isinstance(result, UnitLength) else result).ids
         require(ids.size == self._batch * max(ids.shape[1:] or ids.shape), "it is not one vector per crop")
@@ -79,6 +80,12 @@ class _Lowering:
         features = [(self._numbered[n], channel) for n, channel in zip(numbers, channels.tolist(), strict=True)]
         assert self._scaling is not None, "every layer comes from the stem"
         return Layers(features, self._scaling, isinstance(result, UnitLength))
+
+    def as_maps(self, outputs: list[str]) -> Layers:
+        # Each is a copy, so that no layer reads a result. Where nothing else reads its source, fusion removes it.
+        maps = [blend(self._view(self._values[name])) for name in outputs]
+        assert self._scaling is not None, "every layer comes from the stem"
+        return Layers([(layer, channel) for layer in maps for channel in range(layer.channels)], self._scaling, False)
 
     # From one kind of value to another.
 
@@ -215,7 +222,7 @@ class _Lowering:
         return Layer(kernel, len(weights), *window.output_size(height, width), {0: view}, rows, window).output
 
     def _stem(self, source: Pixels, window: Window, weights: Array, biases: Array) -> View:
-        """Lower the first convolution. A smaller window is a 7x7 one with a rim of zeros."""
+        """Lower the first convolution. A 5x5 window is a 7x7 one with a rim of zeros."""
         side = window.height
         fits = side in (3, 5, 7) and window == Window(side, side, 2, 2, side // 2) and weights.shape[1] == 3
         require(fits and source.layout == "nchw", "the first convolution must be 3x3 to 7x7, padded, with stride 2")
@@ -225,7 +232,7 @@ class _Lowering:
         offsets = source.offsets[to_input_order]
         self._scaling = np.array([source.norm.gains, np.zeros(3)] if source.norm else [gains, offsets])
         norm = np.column_stack([offsets, gains, np.full(3, source.norm.epsilon)]) if source.norm else None
-        rim = (STEM_SIDE - side) // 2
+        rim = int(side == 5)
         taps = np.pad(weights[:, to_input_order].transpose(0, 2, 3, 1), [(0, 0), (rim, rim), (rim, rim), (0, 0)])
         rows = np.column_stack([biases, taps.reshape(len(taps), -1)])
         return stem(rows, self._network.size, self._lanes, norm).output

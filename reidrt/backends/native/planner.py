@@ -22,7 +22,7 @@ _CACHE_LINE_FLOATS = 16
 
 def make_plan(network: Layers, lanes: int, *, int16: bool = False) -> Plan:
     """Plan a network, whose layers it changes. With `int16`, those that gain from it use integer products."""
-    results = list(dict.fromkeys(layer for layer, _ in network.features))
+    results = network.results
     fuse(results)
     for layer in in_running_order(results):
         if layer.weights is not None and not (np.abs(layer.weights) <= np.finfo(np.float32).max).all():
@@ -34,7 +34,7 @@ def make_plan(network: Layers, lanes: int, *, int16: bool = False) -> Plan:
     weights = np.concatenate(list(packed.values()))
     first_weights = dict(zip(packed, itertools.accumulate(map(len, packed.values()), initial=0), strict=False))
     maps = _whole_maps(stages, results, lanes)
-    features = np.array([_float_index(maps[layer], channel, lanes) for layer, channel in network.features], np.int64)
+    features = np.concatenate([_floats_of(maps[layer], channel, lanes) for layer, channel in network.features])
     schedules = [_schedule(stages, maps, first_weights, features, lanes, n) for n in range(1, MAX_PARTS + 1)]
     return Plan(weights, network.scaling, network.unit_length, schedules)
 
@@ -45,8 +45,10 @@ def _packed_weights(layer: Layer, lanes: int) -> Array:
     return as_vectors(layer.kernel.pack(layer.weights), lanes, layer.kernel.padding_weights)
 
 
-def _float_index(found: Map, channel: int, lanes: int) -> int:
-    return (found.offset + channel // lanes * found.plane) * lanes + channel % lanes
+def _floats_of(found: Map, channel: int, lanes: int) -> Array:
+    """Return where a channel's pixels lie among the arena's floats."""
+    pixels = np.arange(found.height * found.width, dtype=np.int64)
+    return (found.offset + channel // lanes * found.plane + pixels) * lanes + channel % lanes
 
 
 def _new_map(layer: Layer, offset: int, lanes: int, ring_rows: int | None = None) -> Map:

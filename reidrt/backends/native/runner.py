@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import threading
+from collections.abc import Sequence
 from queue import SimpleQueue
 from typing import Any
 
@@ -57,10 +59,15 @@ class Engine:
 
 
 class PlanRunner:
-    """Runs crops of bytes, one at a time, on the caller's thread and on helpers that sleep in between."""
+    """Runs crops of bytes, one at a time, on the caller's thread and on helpers that sleep in between.
 
-    def __init__(self, engine: Engine, batch: int) -> None:
+    `shapes` are those of one crop's outputs, into which the plan's result is cut.
+    """
+
+    def __init__(self, engine: Engine, batch: int, shapes: Sequence[Sequence[Any]] = ((-1,),)) -> None:
         schedule = engine.schedule
+        self._shapes = shapes
+        self._cuts = np.cumsum([math.prod(shape) for shape in shapes[:-1]], dtype=int).tolist()
         self.buffer = np.zeros((batch, *engine.size, 3), np.uint8)
         self._engine = engine
         self._arena = aligned_zeros(schedule.arena_vectors * engine.lanes)
@@ -95,7 +102,8 @@ class PlanRunner:
             row[:] = self._arena[features]
         if self._engine.unit_length:
             rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
-        return [rows]
+        parts = np.split(rows, self._cuts, axis=1) if self._cuts else [rows]
+        return [part.reshape(len(rows), *shape) for part, shape in zip(parts, self._shapes, strict=True)]
 
     def close(self) -> None:
         for jobs in self._jobs:

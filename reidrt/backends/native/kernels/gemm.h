@@ -7,7 +7,7 @@
 // Where a run of pixels has its values. In a map they come LANES channels at a time, and those groups lie `plane`
 // vectors apart. In the stem's rows, whose pitch is not LANES, all of a pixel's values are one group.
 typedef struct {
-    const Vector *start;
+    const void *start;
     ptrdiff_t plane;
     int channels;
 } Source;
@@ -21,7 +21,7 @@ typedef struct {
 } Epilogue;
 
 typedef struct {
-    Source sources[2];      // The channels of the second follow those of the first.
+    Source sources[3];      // Each one's channels follow those of the one before. Only a stem has a third.
     const Vector *weights;  // For each output block: the bias, and then a vector for each source channel.
     ptrdiff_t weights_plane;
     Epilogue epilogue;
@@ -59,7 +59,8 @@ INLINE void store_tile(Sums sums, const Epilogue *epilogue, int pixel, int block
     const int activation = epilogue->activation;
     UNROLLED for (int b = 0; b < nr; b++) {
         if (epilogue->shortcut.channels) {
-            const Vector *shortcut = epilogue->shortcut.start + (block + b) * epilogue->shortcut.plane + pixel;
+            const Vector *shortcut = epilogue->shortcut.start;
+            shortcut += (block + b) * epilogue->shortcut.plane + pixel;
             UNROLLED for (int p = 0; p < mr; p++) sums[b][p] += shortcut[p];
         }
         if (activation != LINEAR) {
@@ -102,11 +103,11 @@ INLINE void tile(const Gemm *gemm, int pixel, int block, int mr, int nr, int pit
     // channel: with more, GCC keeps some of its sums on the stack.
     const int fills_registers = mr * nr >= REGISTERS * 3 / 4;
     const int turn = nr == 1 ? 4 : fills_registers ? 1 : 2;
-    for (const Source *source = gemm->sources; source < gemm->sources + 2; source++) {
+    for (const Source *source = gemm->sources; source < gemm->sources + (pitch == LANES ? 2 : 3); source++) {
         const int group_channels = pitch == LANES ? LANES : source->channels;
-        const Vector *group = source->start;
-        for (int left = source->channels; left > 0; left -= group_channels, group += source->plane) {
-            const float *values = (const float *)group + (ptrdiff_t)pixel * pitch;
+        const float *group = source->start;
+        for (int left = source->channels; left > 0; left -= group_channels, group += source->plane * LANES) {
+            const float *values = group + (ptrdiff_t)pixel * pitch;
             const float *end = values + smaller(left, group_channels);
             const float *end_of_turns = end - (unsigned)smaller(left, group_channels) % turn;
             ROLLED for (; values < end_of_turns; values += turn, weights += turn) {

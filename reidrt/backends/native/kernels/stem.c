@@ -1,6 +1,6 @@
-// The first convolution, in FP32: 7x7, with stride 2 and padding 3.
+// The first convolution, in FP32 and with stride 2: 7x7 with padding 3, or 3x3 with padding 1.
 //
-// Down a column, that is a filter of 4 taps on the even rows plus one of 3 taps on the odd rows. Winograd's method
+// Down a column, the 7x7 one is a filter of 4 taps on the even rows plus one of 3 taps on the odd rows. Winograd's method
 // gives 4 outputs of both from 13 products in place of 28. It evaluates rows and taps as polynomials at the points
 // 0, 1, -1, 2, -2, 1/2 and infinity, multiplies there, and interpolates. packing.py evaluates the taps.
 
@@ -112,6 +112,31 @@ void stem(const Memory *memory, const Step *step, int first, int last) {
     for (int top = first - first % TILE_ROWS; top < last; top += TILE_ROWS) {
         for (int column = 0; column < step->output.width; column += CHUNK) {
             stem_chunk(memory, step, top, column, first, last);
+        }
+    }
+}
+
+// Convolves what `unpack` made with a 3x3 window, which is too small to gain from Winograd's method.
+// Each block's weights are its bias, and its taps as [row][column][colour].
+void small_stem(const Memory *memory, const Step *step, int first, int last) {
+    enum { SIDE = 3, TAPS = SIDE * COLORS, MARGIN = (STEM_PADDING - 1) * COLORS, RUN = 4 * CHUNK };
+    static const float outside[RUN * PITCH + TAPS];
+    const Map *image = &step->inputs[0];
+    for (int y = first; y < last; y++) {
+        for (int x = 0; x < step->output.width; x += RUN) {
+            Gemm gemm = {
+                .weights = memory->weights + step->weights,
+                .weights_plane = 1 + SIDE * TAPS,
+                .epilogue = epilogue_of(memory, step, y),
+            };
+            gemm.epilogue.output += x;
+            for (int i = 0; i < SIDE; i++) {
+                const int row = 2 * y + i - 1;
+                const float *values = (const float *)row_of(memory, image, 0, clamped(row, 0, image->height - 1));
+                values = row < 0 || row >= image->height ? outside : values + MARGIN + (ptrdiff_t)x * PITCH;
+                gemm.sources[i] = (Source){values, 0, TAPS};
+            }
+            run_gemm(&gemm, smaller(RUN, step->output.width - x), blocks_of(&step->output), PITCH);
         }
     }
 }

@@ -56,7 +56,7 @@ typedef void Kernel(const Memory *memory, const Step *step, int first, int last)
 #define FP32_KERNELS(each) \
     each(pixel_factors) each(unpack) each(stem) each(pointwise) each(depthwise) each(blend) each(max_pool) \
     each(mean_pool) each(row_moments) each(norm_factors) each(sigmoid) each(pixel_norm_factors) \
-    each(group_norm) each(global_depthwise)
+    each(group_norm) each(global_depthwise) each(small_stem)
 #ifdef HAS_INT16
 #define KERNELS(each) FP32_KERNELS(each) each(quantize) each(pointwise_int16)
 #else
