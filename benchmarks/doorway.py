@@ -1,6 +1,6 @@
-"""Makes a video of many visitors from Market-1501's crops, with a perfect track for each visit.
+"""Makes videos of many visitors from Market-1501's crops, with a perfect track for each visit: a doorway and a crowd.
 
-A fifth of the people come twice, in other pictures. The crops are real and from one camera. The walk and the backdrop
+At the doorway, a fifth of the people come twice, in other pictures. The crops are real and from one camera. The walk and the backdrop
 are made up. Market-1501 is for research use, and so is the video.
 """
 
@@ -54,3 +54,29 @@ def doorway(market, video, people, at_once, camera, seed=0):
     writer.release()
     rows = np.array(rows, float)
     return rows[:, :6], rows[:, [0, 6, 2, 3, 4, 5]]
+
+
+def crowd(market, video, people=90, camera=3, seed=0, frames=200):
+    """Write a video of small people who hide each other, about 45 at a time, and return its MOTChallenge rows."""
+    random = np.random.default_rng(seed)
+    size = np.array([320, 150])
+    walkers = []
+    for person, paths in dict(visits_of(market, people, camera, seed)).items():
+        ends = random.uniform((0, 0), size - (20, 48), (2, 2))
+        pictures = [cv2.resize(cv2.imread(str(path)), (20, 48), interpolation=cv2.INTER_AREA) for path in paths]
+        walkers.append((person, int(random.integers(-100, frames - 20)), np.linspace(*ends, 140).astype(int), pictures))
+    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"MJPG"), 10, size.tolist())
+    rows = []
+    for number in range(frames):
+        frame = np.full((*size[::-1], 3), 110, np.uint8)
+        present = [
+            (*way[step][::-1], person, pictures[step * len(pictures) // len(way)])
+            for person, first, way, pictures in walkers
+            if 0 <= (step := number - first) < len(way)
+        ]
+        for top, left, person, picture in sorted(present, key=lambda one: one[:3]):
+            frame[top : top + 48, left + 3 : left + 17] = picture[:, 3:17]
+            rows.append([number + 1, person, left, top, 20, 48])
+        writer.write(frame)
+    writer.release()
+    return np.array(rows, float)

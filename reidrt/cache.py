@@ -1,7 +1,7 @@
-"""The on-disk cache: converted models, and small facts that are slow to find out.
+"""The on-disk cache: converted models, small facts that are slow to find out, and what was observed in footage.
 
 A key holds the hashes of the source files and of reidrt's own code. An entry is made from a private copy of those
-files whose hashes have been checked, so it cannot come from other bytes. Entries are written atomically and carry a
+files whose hashes have been checked, so it cannot come from other bytes. Entries carry a
 checksum, so a damaged one is made again. The cache is only ever a saving: it can be deleted at any time.
 """
 
@@ -18,11 +18,12 @@ import re
 import shutil
 import tempfile
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import platformdirs
 
@@ -35,6 +36,8 @@ Key: TypeAlias = tuple[object, ...]
 _DEFAULT_MAX_MB = 4000
 _SPARED_SECONDS = 300  # Another process may be about to open what it has just looked up.
 _SCRATCH_SPARED_SECONDS = 24 * 3600  # Building an engine can take long.
+_PRIVATE = "private"
+_RECORDS = ".records"
 _OURS = re.compile(r"([0-9a-f]{32})\.[a-z]+|\.scratch-\w+|\.[0-9a-f]{16}\.partial")
 
 _log = logging.getLogger(__name__)
@@ -113,38 +116,34 @@ def cached_file(
     return HashedFiles(source.name, path, (entry["sha256"],)), entry["facts"]
 
 
-@contextmanager
-def journal(key: Key) -> Iterator[BinaryIO]:
-    """Open a file that grows from run to run, at its start. One process at a time has it.
+def stored(key: Key) -> list[bytes]:
+    """Return the whole records under a key, in the order in which they were stored."""
+    path = _private_path(key)
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return []
+    with suppress(OSError):  # A cache that is read-only still serves.
+        os.utime(path)
+    records = (line.partition(b" ") for line in content.split(b"\n"))
+    return [base64.b64decode(text) for checksum, _, text in records if checksum == b"%x" % zlib.crc32(text) and text]
 
-    Where the cache cannot be written the file is a temporary one.
+
+def store(key: Key, record: bytes, *, append: bool = False) -> None:
+    """Keep a record where only the cache's owner can read it. One that is cut short is never read back.
+
+    It raises OSError if the cache cannot be written. Call `trim` after the last of many.
     """
-    from filelock import FileLock
-
-    path = _record_path(key).with_suffix(".journal")
-    with ExitStack() as stack:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(path.with_suffix(".lock")))
-            path.touch()
-            _write(path.with_suffix(".json"), "journal")
-            file: BinaryIO = stack.enter_context(path.open("r+b"))
-        except OSError as error:
-            warn(
-                f"Cannot write to the cache {path.parent} ({reason(error)}), so a later run starts again. "
-                "Set REIDRT_CACHE_DIR to a writable folder."
-            )
-            file = stack.enter_context(tempfile.TemporaryFile())
-        yield file
+    path = _private_path(key)
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    text = base64.b64encode(record)
+    with open(path, "ab" if append else "wb", opener=functools.partial(os.open, mode=0o600)) as file:
+        file.write(b"\n%x %b" % (zlib.crc32(text), text))
 
 
-def stored(key: Key) -> bytes:
-    """Return what `store` was last given under this key, or nothing."""
-    return base64.b64decode(_read(_record_path(key)) or "")
-
-
-def store(key: Key, content: bytes) -> None:
-    _write_if_possible(_record_path(key), base64.b64encode(content).decode())
+def forget(key: Key) -> None:
+    with suppress(OSError):
+        _private_path(key).unlink()
 
 
 def usage() -> Usage:
@@ -185,6 +184,10 @@ def _record_path(key: Key) -> Path:
     return folder() / f"{_checksum([_code_digest(), *key])[:32]}.json"
 
 
+def _private_path(key: Key) -> Path:
+    return folder() / _PRIVATE / _record_path(key).with_suffix(_RECORDS).name
+
+
 def _checksum(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
@@ -203,7 +206,7 @@ def _private_copy(source: HashedFiles) -> Iterator[Path]:
 def _write(record: Path, value: object) -> None:
     record.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(record, json.dumps({"value": value, "checksum": _checksum(value)}).encode())
-    _evict()
+    trim()
 
 
 def _write_if_possible(record: Path, value: object) -> None:
@@ -236,13 +239,14 @@ def _intact(record: Path, path: Path) -> Any:
 def _entries() -> list[_Entry]:
     """List the entries, the one that was used longest ago first. What a killed process left counts too."""
     groups: dict[str, list[Path]] = defaultdict(list)
-    with suppress(OSError):
-        for path in folder().iterdir():
-            if found := _OURS.fullmatch(path.name):
-                groups[found[1] or path.name].append(path)
+    for parent in (folder(), folder() / _PRIVATE):
+        with suppress(OSError):
+            for path in parent.iterdir():
+                if found := _OURS.fullmatch(path.name):
+                    groups[found[1] or path.name].append(path)
     entries = []
     for paths in groups.values():
-        is_ours = any(path.suffix in (".json", ".lock") or path.name.startswith(".") for path in paths)
+        is_ours = any(path.suffix in (".json", ".lock", _RECORDS) or path.name.startswith(".") for path in paths)
         with suppress(OSError):  # Another process may be deleting it.
             stats = [file.stat() for path in paths for file in (path, *path.rglob("*"))]
             if is_ours:
@@ -250,12 +254,12 @@ def _entries() -> list[_Entry]:
     return sorted(entries)
 
 
-def _evict() -> None:
+def trim() -> None:
     """Delete the entries that were used longest ago, until the rest fit the limit."""
     entries = _entries()
     excess = sum(entry.size_bytes for entry in entries) - _max_bytes()
     for entry in entries:
-        is_finished = any(path.suffix == ".json" for path in entry.paths)
+        is_finished = any(path.suffix in (".json", _RECORDS) for path in entry.paths)
         spared_seconds = _SPARED_SECONDS if is_finished else _SCRATCH_SPARED_SECONDS
         if excess > 0 and time.time() - entry.last_used > spared_seconds:
             _delete(entry)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import shutil
 import tempfile
@@ -70,13 +71,22 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def digest(path: Path) -> str:
-    """SHA-256 of a file's content, in hexadecimal."""
+def digest(path: Path, size: float = math.inf) -> str:
+    """Return the SHA-256 of a file's content, or of its first `size` bytes, in hexadecimal."""
     state = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
+        while block := file.read(int(min(1 << 20, size - file.tell()))):
             state.update(block)
     return state.hexdigest()
+
+
+def stamp_of(path: Path) -> tuple[int, ...] | None:
+    """Return numbers that change whenever a file does, its size first. None if it is not there."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def write_atomically(path: Path, content: bytes | bytearray) -> None:
@@ -118,14 +128,26 @@ def atomic_file(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """Make a hidden folder for files that will be moved into `parent`, and delete it afterwards.
 
+    Those that killed processes left there go first. A living process holds the lock beside its own.
     Not with tempfile: on Windows its folders are the owner's alone, and so is each file that was made in one.
     """
+    from filelock import FileLock
+
+    def remove(folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            Path(f"{folder}.lock").unlink()
+
+    for left in parent.glob(".reidrt-" + "[0-9a-f]" * 16):
+        with suppress(OSError), FileLock(f"{left}.lock", timeout=0):
+            remove(left)
     folder = parent / f".reidrt-{os.urandom(8).hex()}"
     try:
-        folder.mkdir()
-        yield folder
+        with FileLock(f"{folder}.lock"):
+            folder.mkdir()
+            yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove(folder)
 
 
 def check_spares(output: Path, inputs: Iterable[Path]) -> None:

@@ -260,6 +260,13 @@ class ReIDModel:
 
     # For reidrt's other parts. These are not part of the public API.
 
+    @property
+    def digest(self) -> tuple[object, ...]:
+        """All that its embeddings depend on, for a key in the cache."""
+        info = self.info
+        reading = repr(info.preprocess), info.input_shape, info.output, info.architecture, self.loaded.options.output
+        return self.loaded.serving.file.origin.digests, *reading, info.backend, info.precision
+
     def fingerprint(self) -> Fingerprint:
         """Embed the drawn figures, whose embeddings tell one model from another."""
         return self.loaded.fingerprint()

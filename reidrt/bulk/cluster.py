@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 from reidrt.arrays import Array
@@ -33,9 +35,9 @@ class Cluster:
         on_gpu = bool(options.device == "cuda" or backend_needs_gpu or file_needs_gpu)
         self._ray = ray
         self._source = str(located.address) if located else model
-        self._settings = settings | {"threads": options.threads or 1}
+        self.settings = settings | {"threads": options.threads or 1}
         if options.device == "auto" and not on_gpu:
-            self._settings["device"] = "cpu"
+            self.settings["device"] = "cpu"
         self._needs = {"num_cpus": options.threads or 1, "num_gpus": int(on_gpu)}
         offered = ray.cluster_resources()
         sizes = [
@@ -50,50 +52,55 @@ class Cluster:
         # Also a trial: Ray would start an actor that cannot load its model again and again.
         with _as_our_errors():
             self.fingerprint, notices = _unwrapped(
-                ray.get(ray.remote(**self._needs)(_trial).remote(self._source, self._settings))
+                ray.get(ray.remote(**self._needs)(_trial).remote(self._source, self.settings))
             )
         for notice in notices:
             warn(notice)
 
     def embed(self, reader: Reader, parts: Iterable[Part]) -> Iterator[tuple[int, Array, Embedded]]:
         """Run the parts on a pool of actors, and yield their rows as they come."""
-        unfinished = {part.number: part for part in parts}
+        return (result for _, result in self.map(partial(_embed_part, reader), list(parts)))
+
+    def map(self, work: Callable[[ReIDModel, Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Call a function with a model and each item, on a pool of actors. Yield each item's index and result."""
         actor = self._ray.remote(**self._needs, max_restarts=-1, max_task_retries=_MAX_RETRIES)(_Actor)
-        count = min(self._actors, len(unfinished))
+        unfinished = dict(enumerate(items))
         with _as_our_errors(unfinished):
-            actors = [actor.remote(self._source, self._settings, reader, self.fingerprint) for _ in range(count)]
-            pool = self._ray.util.ActorPool(actors)
-            for outcome in pool.map_unordered(lambda one, part: one.embed.remote(part), list(unfinished.values())):
-                result = _unwrapped(outcome)
-                unfinished.pop(result[0], None)
-                yield result
+            settings = self._source, self.settings, pickle.dumps(work), self.fingerprint
+            pool = self._ray.util.ActorPool([actor.remote(*settings) for _ in range(min(self._actors, len(items)))])
+            for outcome in pool.map_unordered(lambda one, job: one.run.remote(*job), list(unfinished.items())):
+                index, result = _unwrapped(outcome)
+                del unfinished[index]
+                yield index, result
 
 
 class _Actor:
     """Our errors travel as results, because Ray would bury them in its own or try again."""
 
-    def __init__(self, source: str, settings: dict[str, Any], reader: Reader, expected: Fingerprint) -> None:
+    def __init__(self, source: str, settings: dict[str, Any], work: bytes, expected: Fingerprint) -> None:
         self._source = source
         self._settings = settings
-        self._reader = reader
+        self._work = work
         self._expected = expected
-        self._model: ReIDModel | None = None
 
-    def embed(self, part: Part) -> tuple[int, Array, Embedded] | ReIDError:
+    def run(self, index: int, item: Any) -> tuple[int, Any] | ReIDError:
         try:
-            return part.number, part.places, self._reader.embed(self._loaded(), part.items)
+            return index, self._loaded(item)
         except ReIDError as error:
             return error
 
-    def _loaded(self) -> ReIDModel:
-        if not self._model:
-            if not self._reader.root.exists():
-                raise InputError(f"A worker cannot see {self._reader.root}. Put it on storage that all nodes share.")
-            model = ReIDModel(self._source, **self._settings)
-            if model.fingerprint().likeness(self._expected) < self._expected.min_likeness(self._expected):
-                raise ModelError(f"{self._source} is not the same model on every node. Put it on shared storage.")
-            self._model = model
-        return self._model
+    @cached_property
+    def _loaded(self) -> Callable[[Any], Any]:
+        model = ReIDModel(self._source, **self._settings)
+        if model.fingerprint().likeness(self._expected) < self._expected.min_likeness(self._expected):
+            raise ModelError(f"{self._source} is not the same model on every node. Put it on shared storage.")
+        return partial(pickle.loads(self._work), model)  # It may load a detector, which can fail too.
+
+
+def _embed_part(reader: Reader, model: ReIDModel, part: Part) -> tuple[int, Array, Embedded]:
+    if not reader.root.exists():
+        raise InputError(f"A worker cannot see {reader.root}. Put it on storage that all nodes share.")
+    return part.number, part.places, reader.embed(model, part.items)
 
 
 def _trial(source: str, settings: dict[str, Any]) -> tuple[Fingerprint, list[str]] | ReIDError:
@@ -112,14 +119,13 @@ def _unwrapped(result: Any) -> Any:
 
 
 @contextmanager
-def _as_our_errors(unfinished: dict[int, Part] | None = None) -> Iterator[None]:
+def _as_our_errors(unfinished: dict[int, Any] | None = None) -> Iterator[None]:
     try:
         yield
     except ReIDError:
         raise
     except Exception as error:
-        places = next(iter(unfinished.values())).places if unfinished else None
-        where = "" if places is None else f" with the part that holds rows {places.min()} to {places.max()} undone"
+        where = f" with {next(iter(unfinished.values()))} undone" if unfinished else ""
         raise BackendUnavailableError(
             f"The Ray job failed{where}: {reason(error)}. Check that every node has this version of reidrt and a "
             "runtime, and run the command again to resume."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -47,8 +47,10 @@ class Outcome:
     embedding_dim: int
 
 
-def run(plan: Plan, workers: Workers, target: Path, progress: Progress) -> Outcome:
-    """Embed the parts that the journal lacks, then write the output file."""
+def run(
+    plan: Plan, workers: Workers, target: Path, progress: Progress, check: Callable[[Path], object] = Path
+) -> Outcome:
+    """Embed the parts that the journal lacks, then write the output file, unless `check` raises at that moment."""
     write = writer_for(target)
     fingerprint = workers.fingerprint
     with writing(target), open_journal(target, plan.key, fingerprint) as journal:
@@ -71,4 +73,5 @@ def run(plan: Plan, workers: Workers, target: Path, progress: Progress) -> Outco
         invalid = sum(int((~journal.read(rows)["valid"]).sum()) for rows in blocks(plan.count))
         with atomic_file(target, journal.folder) as file:
             write(file, plan, journal, fingerprint)
+            check(target)
     return Outcome(plan.count, invalid, resumed, fingerprint.embeddings.shape[1])

@@ -29,6 +29,9 @@ class Part(NamedTuple):
     places: Array
     items: list[Any]
 
+    def __str__(self) -> str:
+        return f"the part that holds rows {self.places.min()} to {self.places.max()}"
+
 
 class Reader(NamedTuple):
     """What a worker needs besides a model and a part. Without footage, the items are crops below `root`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -72,6 +73,8 @@ def _root(
 def run(arguments: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it has a code page that lacks most names.
         sys.stdout.reconfigure(errors="backslashreplace")
+    umask = os.umask(0o077)
+    os.umask(umask)
     with _plain_messages():
         try:
             for argument in arguments:  # Typer's own errors repeat what they were given.
@@ -81,6 +84,8 @@ def run(arguments: list[str]) -> None:
         except ReIDError as error:
             print_message(f"Error: {error}", "red")
             sys.exit(1 if isinstance(error, ParityError) else 2)
+        finally:
+            os.umask(umask)
 
 
 class _MessageHandler(logging.Handler):

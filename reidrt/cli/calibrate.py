@@ -35,7 +35,7 @@ def calibrate(
     as_json: options.Json = False,
 ) -> None:
     """Find the distance that means "the same person". Footage needs no labels."""
-    outputs.check_outputs([(picture, outputs.PICTURE)], [model, source, boxes], overwrite=overwrite)
+    guard = outputs.Guard([(picture, outputs.PICTURE)], [model, source, boxes], overwrite=overwrite)
     with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
         report = calibration.calibrate(
             embedder,
@@ -60,7 +60,7 @@ def calibrate(
     if picture:
         from reidrt.cli.pictures import scores as pictures
 
-        pictures.save_calibration(picture, report, source.resolve().name)
+        pictures.save_calibration(guard.checked(picture), report, source.resolve().name)
 
 
 def _show(report: calibration.CalibrationReport) -> None:

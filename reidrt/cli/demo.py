@@ -46,7 +46,7 @@ def demo(
     """Show the distances between pictures of the same person and of different people."""
     from reidrt.cli.pictures import distances as pictures
 
-    outputs.check_outputs([(picture, outputs.PICTURE)], [model, images], overwrite=overwrite)
+    guard = outputs.Guard([(picture, outputs.PICTURE)], [model, images], overwrite=overwrite)
     samples = _drawn() if images is None else _from_folder(images)
     subject = "drawn figures (not photographs)" if images is None else f"the crops in {images}"
     with ReIDModel(model or options.default_model(), **settings) as embedder:
@@ -60,7 +60,7 @@ def demo(
     listed = ZOO.get(info.source)
     caveat = _NOT_REID if isinstance(listed, HubFile) and listed.is_general_purpose else ""
     notes = [Path(info.source).name, *filter(None, summary)]
-    pictures.save_distances(picture, matrix, crops, people, title, notes, caveat)
+    pictures.save_distances(guard.checked(picture), matrix, crops, people, title, notes, caveat)
 
     if as_json:
         show_json(

@@ -14,6 +14,7 @@ from reidrt.bulk import job, make_plan, writer_for
 from reidrt.bulk.plan import FootagePlan
 from reidrt.cli import options, outputs
 from reidrt.cli.console import counting, show, show_json
+from reidrt.cli.ray_session import cluster_at
 from reidrt.errors import warn
 from reidrt.model import ReIDModel
 from reidrt.tables import TableOptions
@@ -28,7 +29,7 @@ def embed(
     ],
     out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT", help="A .npz or .parquet file.")],
     boxes: options.Boxes = None,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, or 'local'.")] = None,
+    ray: options.Ray = None,
     box_format: options.BoxFormat = None,
     first_frame: options.FirstFrame = None,
     count_frames: options.CountFrames = False,
@@ -36,7 +37,7 @@ def embed(
     as_json: options.Json = False,
 ) -> None:
     """Embed a folder of crops, or the detections on a video. A run that was stopped resumes."""
-    outputs.check_outputs([(out, outputs.EMBEDDINGS)], [model, source, boxes], overwrite=overwrite)
+    guard = outputs.Guard([(out, outputs.EMBEDDINGS)], [model, source, boxes], overwrite=overwrite)
     writer_for(out)
     plan = make_plan(source, boxes, TableOptions(box_format, first_frame, count_frames))
     with ExitStack() as stack:
@@ -44,12 +45,10 @@ def embed(
         if ray is None:
             workers = job.ThisMachine(stack.enter_context(ReIDModel(model, **settings)))
         else:
-            from reidrt.bulk import cluster
-            from reidrt.cli.ray_session import connected
-
-            workers = cluster.Cluster(stack.enter_context(connected(ray)), model, settings)
+            workers = stack.enter_context(cluster_at(ray, model, settings))
+        outputs.keep_as_private_as([source])
         start = time.perf_counter()
-        outcome = job.run(plan, workers, out, stack.enter_context(counting("Embedding")))
+        outcome = job.run(plan, workers, out, stack.enter_context(counting("Embedding")), guard.checked)
         seconds = time.perf_counter() - start
     if outcome.invalid:
         causes = "an unreadable image" + (", or a box with no pixels in the frame" if boxes else "")

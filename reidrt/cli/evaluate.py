@@ -26,7 +26,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model by rank-1, 5, 10 and mAP under the Market-1501 protocol."""
-    outputs.check_outputs([(picture, outputs.PICTURE)], [model, dataset], overwrite=overwrite)
+    guard = outputs.Guard([(picture, outputs.PICTURE)], [model, dataset], overwrite=overwrite)
     with ReIDModel(model, **settings) as embedder, counting("Embedding") as progress:
         report = evaluation.evaluate(embedder, dataset, metric=metric, normalize=not raw, progress=progress)
     if as_json:
@@ -42,4 +42,4 @@ def evaluate(
     if picture:
         from reidrt.cli.pictures import scores as pictures
 
-        pictures.save_evaluation(picture, report, dataset.resolve().name)
+        pictures.save_evaluation(guard.checked(picture), report, dataset.resolve().name)

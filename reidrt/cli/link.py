@@ -62,7 +62,7 @@ def link(
         raise InputError(f"There are {len(footage)} cameras. Give --tracks and -o once for each, in the same order.")
     link_options = LinkOptions(min_seconds, strictness, frame_rate)
     targets = [*((path, outputs.TRACKS) for path in out), (save_gallery, outputs.GALLERY)]
-    outputs.check_outputs(targets, [model, known, *footage, *tracks], overwrite=overwrite)
+    guard = outputs.Guard(targets, [model, known, *footage, *tracks], overwrite=overwrite)
     if sheets:
         outputs.check_sheet_folder(sheets, footage)
     reading = TableOptions(box_format, first_frame, count_frames, person_class, fit_check, track_column)
@@ -70,11 +70,12 @@ def link(
     sources = {name: open_source(pair, reading) for name, *pair in zip(names, footage, tracks, strict=True)}
     with ReIDModel(model, **settings) as embedder, counting("Linking", "boxes") as progress:
         result = link_sources(embedder, sources, link_options, read_known(embedder, known), max_gap, progress)
+    outputs.keep_as_private_as(footage)
     for name, target in zip(names, out, strict=True):
-        with writing(target), atomic_file(target) as file:
+        with writing(target), atomic_file(guard.checked(target)) as file:
             write_with_ids(sources[name].tracks, result.ids[name], file)
     if save_gallery:
-        result.gallery.save(save_gallery)
+        result.gallery.save(guard.checked(save_gallery))
     if sheets:
         from reidrt.cli.pictures.sheets import save_sheets
 

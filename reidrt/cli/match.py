@@ -34,8 +34,9 @@ def match(
     """Rank a gallery's crops by their distance to each query."""
     is_resaving = save_gallery and save_gallery.absolute() == gallery.absolute() and not is_image(gallery.name)
     targets = [(picture, outputs.PICTURE), (None if is_resaving else save_gallery, outputs.GALLERY)]
-    outputs.check_outputs(targets, [model, query, gallery], overwrite=overwrite)
+    guard = outputs.Guard(targets, [model, query, gallery], overwrite=overwrite)
     query_root, queries = images_at(query)
+    outputs.keep_as_private_as([query, gallery])
     saved = gallery.is_file() and not is_image(gallery.name)
     gallery_root, crops = (None, []) if saved else images_at(gallery)
     with ReIDModel(model, **settings) as embedder:
@@ -47,7 +48,7 @@ def match(
             raise InputError(f"The gallery {gallery} is empty. Add somebody to it first.")
         rows, valid = _embed(embedder, queries, "Queries")
     if save_gallery:
-        known.save(save_gallery)
+        known.save(save_gallery if is_resaving else guard.checked(save_gallery))
         print_message(f"Saved the gallery as {save_gallery}")
     found = known.search(rows, k=min(top, len(known)), valid=valid)
     results = [
@@ -73,7 +74,9 @@ def match(
     if picture:
         from reidrt.cli.pictures import matches as pictures
 
-        pictures.save_matches(picture, [result for result in results if result["valid"]], query_root, gallery_root)
+        pictures.save_matches(
+            guard.checked(picture), [result for result in results if result["valid"]], query_root, gallery_root
+        )
 
 
 def _embed(model: ReIDModel, paths: list[Path], what: str) -> tuple[Embeddings, Mask]:

@@ -33,9 +33,10 @@ Strictness = Annotated[
     float, typer.Option(metavar="X", help="Raise it if strangers become one person. Lower it if one becomes two.")
 ]
 Known = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="People to name: a folder of crops per name, or a gallery.")
+    Path | None, typer.Option(metavar="DIR", help="People to name: a folder of photos per name, or a gallery.")
 ]
 FrameRate = Annotated[float | None, typer.Option(metavar="FPS", help="Frames per second, for footage without times.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, or 'local'.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output whatever it holds.")]
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on standard output.")]
 

@@ -1,4 +1,4 @@
-"""The rule for all commands' outputs, which is checked before any work.
+"""The rule for all commands' outputs, which is checked before any work and again at the moment of replacing.
 
 An output never replaces an input. Unless told to, it replaces only a file of its own kind, and never a gallery.
 """
@@ -6,14 +6,16 @@ An output never replaces an input. Unless told to, it replaces only a file of it
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+import shutil
+import stat
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from reidrt.bulk import is_embeddings_file
 from reidrt.errors import InputError
-from reidrt.files import HashedFiles, check_spares, writing
+from reidrt.files import HashedFiles, atomic_file, check_spares, digest, scratch_folder, writing
 from reidrt.loading import kind_of, locate
 from reidrt.retrieval import npz
 from reidrt.retrieval.gallery.file import FORMAT as GALLERY_FORMAT
@@ -21,6 +23,8 @@ from reidrt.tables import is_tracks_file
 
 PICTURE_MAKER = "reidrt"
 """What our pictures name as their software."""
+
+_RECORD = ".reidrt-results"
 
 
 class Kind(NamedTuple):
@@ -46,28 +50,100 @@ PICTURE = Kind("a picture that reidrt drew", is_own_picture, suffix=".png")
 TRACKS = Kind("a table of tracks", is_tracks_file)
 
 
-def check_outputs(
-    outputs: Iterable[tuple[Path | None, Kind]], inputs: Iterable[Path | str | None], *, overwrite: bool
-) -> None:
-    """Refuse an output that cannot be written, or that would destroy an input, another output or another's file."""
-    files = [Path(path) for path in inputs if path]
-    files += [file for path in files if kind_of(path.name) or os.path.isdir(path) for file in _model_files(path)]  # noqa: PTH112
-    taken = set()
-    for output, kind in outputs:
-        if output is None:
-            continue
-        if not output.name.lower().endswith(kind.suffix):
-            raise InputError(f"Cannot save the picture as {output}. Give a file name that ends in {kind.suffix}.")
-        check_spares(output, files)
+class Guard:
+    """Refuses an output that cannot be written, or that would destroy an input, another output or another's file."""
+
+    def __init__(
+        self, outputs: Iterable[tuple[Path | None, Kind]], inputs: Iterable[Path | str | None], *, overwrite: bool
+    ) -> None:
+        self._kinds: dict[Path, Kind] = {}
+        self._overwrite = overwrite
+        files = [Path(path) for path in inputs if path]
+        files += [file for path in files if kind_of(path.name) or os.path.isdir(path) for file in _model_files(path)]  # noqa: PTH112
+        taken = set()
+        for output, kind in outputs:
+            if output is None:
+                continue
+            if not output.name.lower().endswith(kind.suffix):
+                raise InputError(f"Cannot save the picture as {output}. Give a file name that ends in {kind.suffix}.")
+            check_spares(output, files)
+            self._kinds[output] = kind
+            self.checked(output)
+            if (real := os.path.realpath(output)) in taken:
+                raise InputError(f"{output} is named for two outputs. Give each a file of its own.")
+            taken.add(real)
+
+    def checked(self, output: Path) -> Path:
+        """Return an output's path, if it may be replaced now. Someone may have saved a file there meanwhile."""
+        kind = self._kinds[output]
         with writing(output):
             _check_writable(output, makes_folder=kind.makes_folder)
-            if not overwrite and output.is_file() and output.stat().st_size and not kind.is_own(output):
+            if not self._overwrite and output.is_file() and output.stat().st_size and not kind.is_own(output):
                 other = "another file" if kind is GALLERY else f"not {kind.name}"
                 what = "a gallery" if npz.format_of(output) == GALLERY_FORMAT else other
                 raise InputError(f"{output} exists, and is {what}. Choose another name, or pass --overwrite.")
-        if (real := os.path.realpath(output)) in taken:
-            raise InputError(f"{output} is named for two outputs. Give each a file of its own.")
-        taken.add(real)
+        return output
+
+
+class ResultFolder:
+    """A folder of results that a later run replaces, and in which no other file is touched.
+
+    It knows its own files by their SHA-256, which a hidden file lists. One that was edited is the user's.
+    """
+
+    def __init__(
+        self, path: Path, names: Iterable[str], inputs: Iterable[Path | str | None], *, overwrite: bool
+    ) -> None:
+        self._path = path
+        self._own: list[str] = []
+        with suppress(OSError):
+            self._own = (path / _RECORD).read_text("ascii", "replace").split()
+        with writing(path):
+            if path.exists() and not path.is_dir():
+                raise InputError(f"{path} is a file. Name a folder for the results.")
+        self._inputs = [Path(given) for given in inputs if given]
+        kind = Kind("an unchanged result of this command", lambda file: digest(file) in self._own, makes_folder=True)
+        self._guard = Guard([(path / name, kind) for name in names], self._inputs, overwrite=overwrite)
+
+    def write(self, name: str, write: Callable[[Path], None]) -> Path:
+        """Have `write` make a file, which then takes its place whole."""
+        target = self._path / name
+        with writing(target):
+            self._path.mkdir(parents=True, exist_ok=True)
+            with scratch_folder(self._path) as scratch:
+                write(scratch / name)
+                with (self._path / _RECORD).open("a", encoding="ascii") as record:
+                    record.write(f"\n{digest(scratch / name)}")
+                with (scratch / name).open("rb") as source, atomic_file(target, scratch) as file:
+                    shutil.copyfileobj(source, file)
+                    self._guard.checked(target)
+                with suppress(OSError):  # An earlier result may have been open to more people than this one may be.
+                    target.chmod(target.stat().st_mode & (scratch / name).stat().st_mode)
+        return target
+
+    def remove_others(self, patterns: Iterable[str], names: Collection[str]) -> None:
+        """Delete what earlier runs wrote under other names than these, since its ids now mean other people."""
+        for file in [file for pattern in patterns for file in self._path.glob(pattern) if file.name not in names]:
+            with suppress(OSError, InputError):
+                check_spares(file, self._inputs)
+                if digest(file) in self._own:
+                    file.unlink()
+
+
+def keep_as_private_as(footage: Iterable[Path | None]) -> None:
+    """Narrow the umask, so that new files are open to nobody who may not read the footage. `app.run` restores it."""
+    if os.name != "posix":
+        return
+    files = {Path(os.path.realpath(path)) for path in footage if path}
+    closed = 0
+    for path in files | {folder for file in files for folder in file.parents}:
+        with suppress(OSError):
+            status = path.stat()
+            allowed = status.st_mode << 2 if path.is_dir() else status.st_mode  # A folder need only be passed through.
+            if not allowed & stat.S_IROTH:
+                is_shared = allowed & stat.S_IRGRP and status.st_gid == os.getegid()
+                closed |= stat.S_IRWXO if is_shared else stat.S_IRWXO | stat.S_IRWXG
+    os.umask(os.umask(0o077) | closed)
 
 
 def check_sheet_folder(folder: Path, footage: Iterable[Path]) -> None:

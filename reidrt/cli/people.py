@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -9,28 +12,30 @@ from typing import Annotated, Any
 
 import typer
 
-from reidrt.cli import options
+from reidrt.cli import options, outputs
 from reidrt.cli.console import counting, counting_stages, print_message, show, show_json, table
-from reidrt.cli.result_folder import ResultFolder
-from reidrt.identity.options import DEFAULT_MIN_SECONDS
-from reidrt.identity.people import Person
+from reidrt.cli.ray_session import cluster_at
+from reidrt.errors import InputError, listing
+from reidrt.footage import DRAWN_SUFFIX, open_cameras
+from reidrt.identity import LinkOptions, Person
 from reidrt.model import ReIDModel
 from reidrt.video import PeopleResult, find_people
-from reidrt.video.cameras import named_paths
+from reidrt.video.api import MIN_SECONDS, detector_beside
 from reidrt.video.drawing import draw_video
 from reidrt.video.extra import require_extra
-from reidrt.video.portraits import portraits
+from reidrt.video.photos import Search
+from reidrt.video.pictures import take_pictures
 from reidrt.video.report import write_report
-from reidrt.video.search import Search
 from reidrt.video.summaries import span_of
-from reidrt.video.tables import write_rows, write_visits
-from reidrt.zoo import RECOMMENDED
+from reidrt.video.tables import write_crossings, write_rows, write_stays, write_visits
+from reidrt.video.trust import NOT_A_COUNT
+from reidrt.zoo import DEFAULT_DETECTOR, RECOMMENDED
 
 _REPORT = "report.html"
 _VISITS = "visits.csv"
 _GALLERY = "people.npz"
-_ROWS = "{}.people.txt"
-_DRAWN = "{}.people.mp4"
+_SCENE_TABLES = {"crossings.csv": write_crossings, "zones.csv": write_stays}
+_ROWS_SUFFIX = ".people.txt"
 _MAX_LISTED = 20
 _MAX_CANDIDATES = 3
 _MAX_VISITS = 3
@@ -39,102 +44,141 @@ _MAX_VISITS = 3
 @options.with_model_options
 def people(
     settings: dict[str, Any],
-    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...", help="A video, or one for each camera.")],
+    videos: Annotated[
+        list[Path], typer.Argument(metavar="VIDEO_OR_FOLDER...", help="A video or a folder for each camera.")
+    ],
     out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder for the report and the tables.")],
+    scene: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Lines and zones, as the report saves them.")
+    ] = None,
     find: Annotated[list[Path] | None, typer.Option(metavar="PHOTO", help="Look for the person in a photo.")] = None,
     known: options.Known = None,
-    start: Annotated[
-        list[str] | None, typer.Option(metavar="TIME", help="Each video's clock time: 09:30, or '2026-03-01 09:30'.")
+    exclude: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="People to leave out, given as for --known.")
     ] = None,
-    draw: Annotated[bool, typer.Option("--draw", help="Write each video with its people's boxes and ids.")] = False,
+    start: Annotated[
+        list[str] | None, typer.Option(metavar="TIME", help="Each camera's clock time: 09:30, or '2026-03-01 09:30'.")
+    ] = None,
+    draw: Annotated[bool, typer.Option("--draw", help="Write each camera's video with boxes and ids.")] = False,
     strictness: options.Strictness = 1.0,
-    min_seconds: options.MinSeconds = DEFAULT_MIN_SECONDS,
+    min_seconds: options.MinSeconds = MIN_SECONDS,
+    min_score: Annotated[
+        float | None, typer.Option(metavar="X", help="The score at which a box starts a track. By default 0.4.")
+    ] = None,
     model: Annotated[str, typer.Option(metavar="M", help="The ReID model: a file or a zoo name.")] = RECOMMENDED,
     detector: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE", help="Ultralytics' ONNX export, or an IR like the default, person-detection-0200."
-        ),
+        str, typer.Option(metavar="D", help="A zoo name, such an IR, or Ultralytics' ONNX export.")
+    ] = DEFAULT_DETECTOR,
+    person_class: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A class of the detector's that is people.")
     ] = None,
     frame_rate: options.FrameRate = None,
+    ray: options.Ray = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Find the people in videos, and write a report of who was seen when and where.
 
-    A run that is stopped goes on where it was when it is started again.
+    A later run reads only the files that are new, and one that was stopped goes on where it was.
     """
     require_extra()
-    folder = ResultFolder(out)
-    patterns = [_ROWS, _DRAWN] if draw else [_ROWS]
-    names = [
-        _REPORT,
-        _VISITS,
-        _GALLERY,
-        *(pattern.format(name) for name in named_paths(videos) for pattern in patterns),
-    ]
-    folder.check(names, [model, detector, known, *videos, *(find or ())], overwrite=overwrite)
-    with ReIDModel(model, **settings) as embedder, counting_stages("frames") as progress:
+    footage = open_cameras(videos, start, LinkOptions(frame_rate=frame_rate).frame_rate)
+    files = [segment.path for camera in footage.cameras for segment in camera.segments]
+    suffixes = [_ROWS_SUFFIX, DRAWN_SUFFIX] if draw else [_ROWS_SUFFIX]
+    names = [_REPORT, _VISITS, _GALLERY, *(_SCENE_TABLES if scene else ())]
+    names += [camera.name + suffix for camera in footage.cameras for suffix in suffixes]
+    inputs = [model, detector, known, exclude, scene, *files, *(find or ())]
+    folder = outputs.ResultFolder(out, names, inputs, overwrite=overwrite)
+    with ExitStack() as stack:
+        cluster = stack.enter_context(cluster_at(ray, model, settings)) if ray else None
+        embedder = stack.enter_context(ReIDModel(model, **(cluster.settings if cluster else settings)))
+        if not as_json:  # The summary says it.
+            warnings.filterwarnings("ignore", NOT_A_COUNT)
         result = find_people(
-            videos,
+            footage,
             model=embedder,
-            detector=detector,
+            detector=stack.enter_context(detector_beside(embedder, detector, person_class)),
             known=known,
             find=find,
-            start=start,
+            exclude=exclude,
+            scene=scene,
             min_seconds=min_seconds,
+            min_score=min_score,
             strictness=strictness,
             frame_rate=frame_rate,
-            progress=progress,
+            progress=stack.enter_context(counting_stages("frames")),
+            spread=cluster.map if cluster else None,
         )
-    paths = _write(result, folder, draw=draw)
+    outputs.keep_as_private_as(files)
+    paths, refusals = _write(result, folder, draw=draw)
     if as_json:
-        searches = [_search_as_json(search) for search in result.searches]
-        persons = list(map(asdict, result.people))
-        summary = {"people": len(persons), "paths": list(map(str, paths)), "problems": result.problems}
-        show_json({**summary, "persons": persons, "searches": searches})
+        show_json(_as_json(result, paths))
     else:
         _show_people(result)
+        _show_scene(result)
         for search in result.searches:
             _show_search(search, result)
-        show(f"Open {out / _REPORT} in a browser. Beside it are {', '.join(path.name for path in paths[1:])}.")
+        if exclude:
+            show(f"Left out {result.excluded} who match the photos in {exclude}.")
+        if result.unmatched:
+            show(f"Nobody matches: {listing(result.unmatched, 50)}.")
+        if not refusals:
+            show(f"Open {out / _REPORT} in a browser. Beside it are {listing((path.name for path in paths[1:]), 12)}.")
     if result.people:
         print_message(f"{out} holds pictures and embeddings of people. Share and keep it as you would the videos.")
+    if refusals:
+        raise refusals[0]
 
 
-def _write(result: PeopleResult, folder: ResultFolder, *, draw: bool) -> list[Path]:
-    with counting("Choosing pictures", "pictures") as progress:
-        pictures = portraits(result, progress)
-    paths = [
-        folder.write(_REPORT, partial(write_report, result, pictures)),
-        folder.write(_VISITS, partial(write_visits, result)),
-        folder.write(_GALLERY, result.gallery.save),
-        *(folder.write(_ROWS.format(name), partial(write_rows, rows)) for name, rows in result.tracks.items()),
-    ]
-    for camera in result.cameras:
-        drawn = _DRAWN.format(camera.name)
-        if draw:
-            with counting(f"Drawing {camera.name}", "frames") as progress:
-                paths.append(folder.write(drawn, partial(draw_video, result, camera, progress=progress)))
-        elif (folder.path / drawn).exists():
-            print_message(
-                f"{folder.path / drawn} is from an earlier run, and its ids may differ. --draw draws it again."
-            )
-    return paths
+def _write(result: PeopleResult, folder: outputs.ResultFolder, *, draw: bool) -> tuple[list[Path], list[InputError]]:
+    """Write the results. One that cannot be written does not keep the others from it."""
+    with counting("Choosing pictures", "parts") as progress:
+        pictures = take_pictures(result, progress)
+    writers: dict[str, Callable[[Path], None]] = {
+        _REPORT: partial(write_report, result, pictures),
+        _VISITS: partial(write_visits, result),
+        _GALLERY: result.gallery.save,
+        **{name: partial(write, result) for name, write in _SCENE_TABLES.items() if result.scene},
+        **{name + _ROWS_SUFFIX: partial(write_rows, rows) for name, rows in result.tracks.items()},
+    }
+    paths = []
+    refusals = []
+    with counting("Drawing", "frames") as progress:
+        for camera in result.cameras if draw else ():
+            writers[camera.name + DRAWN_SUFFIX] = partial(draw_video, result, camera, progress=progress)
+        folder.remove_others([*_SCENE_TABLES, f"*{_ROWS_SUFFIX}", f"*{DRAWN_SUFFIX}"], writers)
+        for name, write in writers.items():
+            try:
+                paths.append(folder.write(name, write))
+            except InputError as error:
+                refusals.append(error)
+    return paths, refusals
+
+
+def _as_json(result: PeopleResult, paths: list[Path]) -> dict[str, object]:
+    return {
+        "people": len(result.people),
+        "is_count": not result.doubts,
+        "paths": list(map(str, paths)),
+        **{name: getattr(result, name) for name in ("problems", "notes", "excluded", "unmatched")},
+        "persons": list(map(asdict, result.people)),
+        "searches": list(map(_search_as_json, result.searches)),
+        "crossings": [crossing._asdict() for crossing in result.crossings],
+        "stays": [stay._asdict() for stay in result.stays],
+    }
 
 
 def _show_people(result: PeopleResult) -> None:
     """Show the count, and then those who stayed longest."""
     count = len(result.people)
-    if not count:
-        show(
-            "Found nobody. Whoever is in view for less than --min-seconds is left out. "
-            "Very small people, and those seen from straight above, need another --detector."
-        )
-        return
     on_several = sum(len(person.sightings) > 1 for person in result.people)
     shared = f", of whom {on_several} on more than one camera" if len(result.cameras) > 1 else ""
-    show(f"Found {count} {'person' if count == 1 else 'people'}{shared}.")
+    if count:
+        show(f"{'Listed' if result.doubts else 'Found'} {count} {'person' if count == 1 else 'people'}{shared}.")
+    else:
+        show("Found nobody. The report shows a few frames, to check by eye.")
+    for doubt in result.doubts:
+        show(doubt)
     longest = sorted(result.people, key=lambda person: -(person.seconds or 0))[:_MAX_LISTED]
     wanted = {person.id for person in longest}
     lines = [
@@ -148,9 +192,23 @@ def _show_people(result: PeopleResult) -> None:
         for person in result.people
         if person.id in wanted or person.name
     ]
-    show(table(["person", "cameras", "first seen", "seconds", "visits"], lines, labels=3))
+    if lines:
+        show(table(["person", "cameras", "first seen", "seconds", "visits"], lines, labels=3))
     if len(lines) < count:
         show(f"These are the {_MAX_LISTED} who were longest in view. The report lists everyone.")
+
+
+def _show_scene(result: PeopleResult) -> None:
+    for camera in (camera.name for camera in result.cameras if camera.name in result.scene):
+        for line in result.scene[camera].lines:
+            own = [one for one in result.crossings if (one.camera, one.line) == (camera, line)]
+            inward = sum(one.direction == "in" for one in own)
+            people = len({one.person for one in own})
+            show(f"Line {line} on {camera}: {inward} in and {len(own) - inward} out, by {people} different people.")
+        for zone in result.scene[camera].zones:
+            stays = [one for one in result.stays if (one.camera, one.zone) == (camera, zone)]
+            seconds = sum(stay.end - stay.start for stay in stays)
+            show(f"Zone {zone} on {camera}: {len({stay.person for stay in stays})} stayed, for {seconds:.0f} s in all.")
 
 
 def _show_search(search: Search, result: PeopleResult) -> None:

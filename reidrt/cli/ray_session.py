@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any
 
+from reidrt.bulk.cluster import Cluster
 from reidrt.bulk.ray_shim import without_api_server
 from reidrt.errors import BackendUnavailableError, ReIDError, reason
 from reidrt.libraries import Library
@@ -18,8 +19,8 @@ _ROWS_IN_FLIGHT = 256 << 20  # Bytes. Left alone, a private instance reserves 30
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Any]:
-    """Connect to a cluster or, for "local", start an instance of our own. Gives Ray's module."""
+def cluster_at(address: str, model: str, settings: dict[str, Any]) -> Iterator[Cluster]:
+    """Connect to a cluster or, for "local", start an instance of our own. Its workers will load the model."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address == "local":
         # Despite its name, this is what keeps Ray on the loopback address on any system. It is read on import.
@@ -29,7 +30,7 @@ def connected(address: str) -> Iterator[Any]:
     with redirect_stdout(sys.stderr):
         _connect(ray, address)
         try:
-            yield ray
+            yield Cluster(ray, model, settings)
         finally:
             ray.shutdown()
 

@@ -1,4 +1,4 @@
 """Folders of crops, and labelled sets of them."""
 
-from reidrt.datasets.folders import find_images, images_at, is_image, person_in, sample_crops
+from reidrt.datasets.folders import files_below, find_images, images_at, is_image, person_in, sample_crops
 from reidrt.datasets.labelled import NOBODY, Dataset, read_dataset

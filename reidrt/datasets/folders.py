@@ -24,10 +24,7 @@ def find_images(folder: Path) -> list[Path]:
     """Return every image in a folder and below it, in a fixed order. Hidden files and folders are passed over."""
     if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises for a name that is too long.
         raise InputError(f"{folder} is not a folder. Pass a folder of images.")
-    try:
-        pictures = list(_pictures_below(folder, ()))
-    except OSError as error:
-        raise InputError(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.") from error
+    pictures = list(files_below(folder, _SUFFIXES + _UNREAD_SUFFIXES))
     found = [path for path in pictures if is_image(path.name)]
     if unread := [path.name for path in pictures if not is_image(path.name)]:
         warn(f"Leaving out {listing(unread, 3)} in {folder}: reidrt does not read that format. Convert to PNG or JPEG.")
@@ -36,16 +33,19 @@ def find_images(folder: Path) -> list[Path]:
     return found
 
 
-def _pictures_below(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Yield the pictures below a folder. Links are followed unless they lead back up, and a broken one counts."""
+def files_below(folder: Path, suffixes: tuple[str, ...], above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the files with these suffixes. Links are followed unless they lead back up, and a broken one counts."""
     if (real := folder.resolve()) in above:
         return
-    with os.scandir(folder) as listed:
-        entries = sorted((entry for entry in listed if not entry.name.startswith(".")), key=lambda entry: entry.name)
+    try:
+        with os.scandir(folder) as listed:
+            entries = sorted((entry for entry in listed if entry.name[0] != "."), key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
     for entry in entries:
         if os.path.isdir(entry):  # noqa: PTH112  The entry's own method raises for a link that loops.
-            yield from _pictures_below(folder / entry.name, (*above, real))
-        elif entry.name.lower().endswith(_SUFFIXES + _UNREAD_SUFFIXES) and (entry.is_symlink() or entry.is_file()):
+            yield from files_below(folder / entry.name, suffixes, (*above, real))
+        elif entry.name.lower().endswith(suffixes) and (entry.is_symlink() or entry.is_file()):
             yield folder / entry.name
 
 

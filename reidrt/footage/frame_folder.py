@@ -29,7 +29,7 @@ class FrameFolder:
         self._root = root.absolute()
         if len(folders := {image.parent for image in images}) > 1:
             raise InputError(f"{path} holds images in {len(folders)} folders. Pass the one with this video's frames.")
-        names = sorted((image.relative_to(root).as_posix() for image in images), key=_natural)
+        names = sorted((image.relative_to(root).as_posix() for image in images), key=natural_order)
         by_number = None if detections.options.count_frames else _by_number(path, names, detections)
         self._names = by_number or dict(enumerate(names))
 
@@ -112,6 +112,6 @@ def _placed(numbers: tuple[int, ...], names: list[str], first_frame: int) -> dic
     return {number - first: name for number, name in zip(numbers, names, strict=True)}
 
 
-def _natural(name: str) -> list[object]:
+def natural_order(name: str) -> list[object]:
     """Sorts 2.jpg before 10.jpg."""
     return [part.zfill(20) if odd % 2 else part for odd, part in enumerate(re.split(r"([0-9]+)", name))]

@@ -5,5 +5,10 @@ The core takes tracklets and returns labels, and reads no file and runs no netwo
 were fitted on some clips and doorways, and benchmarks/linking.py scores them on all. `link` and `Linker` drive it.
 """
 
+from reidrt.identity.clusters import Clusters
+from reidrt.identity.known import Known, KnownSource, read_known
 from reidrt.identity.linker import Linker
 from reidrt.identity.linking import LinkResult, link
+from reidrt.identity.options import LinkOptions
+from reidrt.identity.people import STRETCH, Person, Visit, describe, time_in_view
+from reidrt.identity.tracklets import Cut, OutageWatch, Place, TrackCutter, Tracklet

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
@@ -18,6 +18,7 @@ from reidrt.files import user_path
 from reidrt.identity.appearance import Appearance, Observed, Pooled
 from reidrt.identity.clustering import strictness_cost
 from reidrt.identity.tracklets import Tracklet, lone_tracklet
+from reidrt.images import windows
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery
 
@@ -33,8 +34,13 @@ _ABSENCE_PER_LOG = 2.0
 _MIN_ABSENCE = 1.5
 
 
-def read_known(model: ReIDModel, source: KnownSource | None) -> Known:
-    """Embed known people, from crops by name, a folder with a subfolder per name, or a gallery or its file."""
+def read_known(
+    model: ReIDModel, source: KnownSource | None, cut: Callable[[str, Any], Any] = lambda name, image: image
+) -> Known:
+    """Embed known people, from images by name, a folder with a subfolder per name, or a gallery or its file.
+
+    `cut` makes a crop of each image.
+    """
     if source is None:
         return {}
     if isinstance(source, (str, os.PathLike)):
@@ -48,7 +54,8 @@ def read_known(model: ReIDModel, source: KnownSource | None) -> Known:
     elif isinstance(source, Mapping):
         for name, crops in source.items():
             is_folder = isinstance(crops, (str, os.PathLike)) and user_path(crops).is_dir()
-            by_name[str(name)].extend(model.embed(find_images(user_path(crops)) if is_folder else crops))
+            for images in windows(find_images(user_path(crops)) if is_folder else crops):
+                by_name[str(name)].extend(model.embed([cut(str(name), image) for image in images]))
             if not by_name[str(name)]:
                 raise InputError(f"The known person {name!r} has no crops. Give each name at least one.")
     else:

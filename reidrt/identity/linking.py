@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.errors import InputError
-from reidrt.identity.appearance import Appearance, Pooled
-from reidrt.identity.clustering import cluster_tracklets
-from reidrt.identity.known import Known, KnownSource, names_of, read_known
-from reidrt.identity.options import DEFAULT_MIN_SECONDS, LinkOptions, figure_distance
+from reidrt.identity.clusters import Clusters
+from reidrt.identity.known import Known, KnownSource, read_known
+from reidrt.identity.options import DEFAULT_MIN_SECONDS, LinkOptions
 from reidrt.identity.people import Person, describe, joined, stretches_of, time_in_view
 from reidrt.identity.recording import Recording, Source, open_source, read_recording
 from reidrt.identity.tracklets import Tracklet
@@ -41,16 +39,6 @@ class LinkResult:
     boxes: int
     embedded: int
     gallery: Gallery = field(repr=False)
-
-
-class Clusters(NamedTuple):
-    """The tracklets of each person and each stray, each person's crops, and what appearances are measured from."""
-
-    people: list[list[Tracklet]]
-    strays: list[list[Tracklet]]
-    pooled: list[Pooled]
-    tracklets: list[Tracklet]
-    figure_distance: float
 
 
 def link(
@@ -124,59 +112,24 @@ def link_sources(
     for camera, source in sources.items():
         recordings[camera] = read_recording(model, camera, source, options.frame_rate, report)
     report(0)
-    clusters = cluster_recordings(model, recordings, options, max_gap)
-    return describe_clusters(model, recordings, clusters, known, options.strictness)
-
-
-def cluster_recordings(
-    model: ReIDModel,
-    recordings: Mapping[Any, Recording],
-    options: LinkOptions,
-    max_gap: int | None = None,
-    is_confident: Callable[[Sequence[Tracklet]], bool] = lambda _: True,
-) -> Clusters:
-    """Cluster embedded tracklets. A group for which `is_confident` is false is a stray, however long it stays."""
     tracklets = [tracklet for recording in recordings.values() for tracklet in recording.tracklets]
-    figures_apart = figure_distance(model)
-    appearance = Appearance(tracklets, model.embedding_dim, figures_apart)
-    groups = _groups(tracklets, cluster_tracklets(tracklets, appearance, options.strictness), max_gap)
-    stayed = [group for group in groups if _is_person(group, options) and is_confident(group)]
+    clusters = Clusters(model, tracklets, options.strictness, max_gap)
+    stayed = [group for group in clusters.groups if _is_person(group, options)]
     firsts = {group[0] for group in stayed}
-    strays = [group for group in groups if group[0] not in firsts]
-    return Clusters(stayed, strays, [Pooled.of(group) for group in stayed], tracklets, figures_apart)
-
-
-def describe_clusters(
-    model: ReIDModel, recordings: Mapping[Any, Recording], clusters: Clusters, known: Known, strictness: float
-) -> LinkResult:
-    """Number the people and the strays, and name and describe the people."""
-    stayed, strays, pooled, tracklets, figures_apart = clusters
+    strays = [group for group in clusters.groups if group[0] not in firsts]
     id_of = {tracklet: number for number, group in enumerate(stayed + strays, 1) for tracklet in group}
     ids = {
         # The owner -1 picks the last entry.
         camera: np.array([*(id_of[tracklet] for tracklet in recording.tracklets), -1], np.int64)[recording.owners]
         for camera, recording in recordings.items()
     }
-    names = names_of(pooled, tracklets, known, figures_apart, strictness)
     untimed = frozenset(camera for camera, recording in recordings.items() if not recording.has_times)
     people = tuple(
-        describe(id_of[group[0]], name, _stretches(group), untimed) for group, name in zip(stayed, names, strict=True)
+        describe(id_of[group[0]], name, _stretches(group), untimed)
+        for group, name in zip(stayed, clusters.names(stayed, known), strict=True)
     )
     embedded = sum(recording.embedded for recording in recordings.values())
-    return LinkResult(ids, people, sum(map(len, ids.values())), embedded, _gallery(model, stayed, pooled))
-
-
-def _groups(tracklets: Sequence[Tracklet], labels: Array, max_gap: int | None) -> list[list[Tracklet]]:
-    """Return each person's tracklets, the first to appear first. An absence of over `max_gap` frames makes two."""
-    groups = defaultdict(list)
-    latest: dict[tuple[int, Hashable], tuple[int, int]] = {}
-    for tracklet, label in zip(tracklets, labels.tolist(), strict=True):
-        absences, last_frame = latest.get((label, tracklet.camera), (0, tracklet.first_frame))
-        if max_gap is not None and tracklet.first_frame - last_frame - 1 > max_gap:
-            absences += 1
-        latest[label, tracklet.camera] = absences, tracklet.first_frame + tracklet.frames - 1
-        groups[label, absences].append(tracklet)
-    return sorted(groups.values(), key=lambda group: min(tracklet.start for tracklet in group))
+    return LinkResult(ids, people, sum(map(len, ids.values())), embedded, clusters.gallery(stayed))
 
 
 def _is_person(group: Sequence[Tracklet], options: LinkOptions) -> bool:
@@ -189,17 +142,3 @@ def _is_person(group: Sequence[Tracklet], options: LinkOptions) -> bool:
 def _stretches(group: Sequence[Tracklet]) -> dict[Hashable, Array]:
     cameras = dict.fromkeys(tracklet.camera for tracklet in group)
     return {camera: joined(stretches_of(own for own in group if own.camera == camera)) for camera in cameras}
-
-
-def _gallery(model: ReIDModel, groups: Sequence[Sequence[Tracklet]], pooled: Sequence[Pooled]) -> Gallery:
-    gallery = Gallery(model)
-    if groups:
-        lasts = [max(group, key=lambda tracklet: tracklet.end) for group in groups]
-        cameras: list[Any] = [last.camera for last in lasts]
-        gallery.add(
-            range(1, len(groups) + 1),
-            np.array([person.embedding_sum for person in pooled]),
-            camera=[camera if camera is None or type(camera) is int else str(camera) for camera in cameras],
-            time=[last.end for last in lasts],
-        )
-    return gallery

@@ -89,7 +89,7 @@ def joined(*parts: Array) -> Array:
     return result
 
 
-def time_in_view(by_camera: Mapping[Hashable, Array]) -> tuple[int, float]:
+def time_in_view(by_camera: Mapping[Any, Array]) -> tuple[int, float]:
     """Return the frames and seconds of a person's stretches, without what another camera has seen at the same time."""
     if len(by_camera) == 1:
         (own,) = by_camera.values()
@@ -112,7 +112,7 @@ def time_in_view(by_camera: Mapping[Hashable, Array]) -> tuple[int, float]:
 
 
 def describe(
-    person: int, name: str | None, by_camera: Mapping[Hashable, Array], untimed: frozenset[Hashable] = frozenset()
+    person: int, name: str | None, by_camera: Mapping[Any, Array], untimed: frozenset[Hashable] = frozenset()
 ) -> Person:
     """Describe a person by their joined stretches. The `untimed` cameras' times are assumed, and so not reported."""
     sightings = []

@@ -72,6 +72,7 @@ class Tracklet:
         embedding_sum: The sum of its crops' embeddings, each times its visible time. None until it has a crop.
         visible_seconds: For how many seconds its crops show the person unoccluded.
         earlier_visible_seconds: That of its track's earlier tracklets.
+        is_grey: Whether its frames have no colour, where that is known.
     """
 
     camera: Hashable
@@ -89,6 +90,7 @@ class Tracklet:
     embedding_sum: Array | None = None
     visible_seconds: float = 0.0
     earlier_visible_seconds: float = 0.0
+    is_grey: bool = False
 
     @property
     def camera_seconds(self) -> dict[Hashable, float]:

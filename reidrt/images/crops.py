@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -119,6 +120,8 @@ def _decoded(content: bytes, what: str) -> Pixels:
     if looks_whole(content, what):
         with suppress(cv2.error):
             image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    if image is None and re.match(rb"(?s)....ftyp(hei[cxms]|hev[cx]|m[is]f1)", content):
+        raise InputError(f"{what} is a HEIC photo, which reidrt does not read. Convert it to JPEG or PNG.")
     if image is None:
         raise InputError(f"Cannot decode {what}: it is empty, damaged or not an image. Replace or remove it.")
     return as_pixels(image, what)

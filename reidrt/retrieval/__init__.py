@@ -5,4 +5,5 @@ from reidrt.retrieval.distance import distances
 from reidrt.retrieval.embedding import Embedded, embed_each_frame, embed_footage, prefetch
 from reidrt.retrieval.evaluation import EvaluationReport, Progress, evaluate, opened
 from reidrt.retrieval.gallery.gallery import Gallery, Matches
+from reidrt.retrieval.gallery.tags import as_number
 from reidrt.retrieval.metrics import Histogram

@@ -1,170 +1,156 @@
-"""`reidrt.find_people`: detect, track and link."""
+"""`reidrt.find_people`: check what was asked, observe the footage, and link."""
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from reidrt import zoo
-from reidrt.arrays import Array
+from reidrt.arrays import Array, Pixels
 from reidrt.detection import Detector, open_detector
-from reidrt.footage import Video
-from reidrt.identity.known import KnownSource, read_known
-from reidrt.identity.linking import cluster_recordings, describe_clusters
-from reidrt.identity.options import DEFAULT_MIN_SECONDS, LinkOptions
-from reidrt.identity.people import Person, describe
-from reidrt.identity.recording import Recording, Source, read_recording
-from reidrt.identity.tracklets import Tracklet
+from reidrt.errors import BackendUnavailableError, InputError, ModelError, listing, warn
+from reidrt.footage import Cameras, PathLike, Segment, Start, Videos, open_cameras, summary_of
+from reidrt.identity import KnownSource, LinkOptions
 from reidrt.model import ReIDModel
-from reidrt.retrieval import Gallery, opened
-from reidrt.tables import TableOptions, as_detections
-from reidrt.video.cameras import Camera, Clock, PathLike, Start, Videos, open_cameras
-from reidrt.video.detections import detect
+from reidrt.retrieval import as_number, opened
 from reidrt.video.extra import require_extra
-from reidrt.video.rows import interpolate_gaps, stretches_by_person
-from reidrt.video.search import Search, read_photo, search
-from reidrt.video.tracking import Tracks, track
+from reidrt.video.linking import Questions, link_timelines
+from reidrt.video.observing import Finder, Observer
+from reidrt.video.photos import PhotoReader
+from reidrt.video.reading import Read, Spread, read_segments
+from reidrt.video.result import PeopleResult
+from reidrt.video.scene import SceneSource, read_scene
+from reidrt.video.timeline import Timeline, join_segments
 
 StageProgress: TypeAlias = Callable[[str, int, int], None]
 """Takes the stage ("Detecting" or "Linking"), how many frames are done, and their total."""
 
+MIN_SECONDS = 0.5
+_USUAL_SURE_SCORE = 0.5
 
-@dataclass(frozen=True)
-class PeopleResult:
-    """Who was seen, when and where. Times are in seconds from the earliest video's start.
-
-    Attributes:
-        people: As in `link`'s result. A visit's camera is its video's name, which is the file's without its suffix.
-        gallery: One embedding per person, with their id as its label.
-        tracks: For each camera, MOTChallenge rows: frame (from 1), person, left, top, width, height and score.
-        searches: What each photo found.
-        times: For each camera, each frame's time, and then that of the video's end.
-    """
-
-    people: tuple[Person, ...]
-    gallery: Gallery = field(repr=False)
-    tracks: dict[str, Array] = field(repr=False)
-    searches: tuple[Search, ...]
-    cameras: tuple[Camera, ...] = field(repr=False)
-    times: dict[str, Array] = field(repr=False)
-    clock: Clock = field(repr=False)
-
-    @property
-    def problems(self) -> tuple[str, ...]:
-        """A sentence for each part of the videos that could not be read."""
-        return tuple(f"{camera.path.name} {loss}" for camera in self.cameras for loss in camera.losses)
+_log = logging.getLogger(__name__)
 
 
 def find_people(
-    videos: Videos,
+    videos: Videos | Cameras,
     *,
     model: ReIDModel | str | os.PathLike[str] = zoo.RECOMMENDED,
-    detector: PathLike | None = None,
+    detector: PathLike | Finder | None = None,
     known: KnownSource | None = None,
     find: Any = None,
+    exclude: KnownSource | None = None,
+    scene: SceneSource | None = None,
     start: Start | Sequence[Start] | None = None,
-    min_seconds: float = DEFAULT_MIN_SECONDS,
+    min_seconds: float | None = None,
+    min_score: float | None = None,
     strictness: float = 1.0,
     frame_rate: float | None = None,
     progress: StageProgress | None = None,
+    spread: Spread | None = None,
 ) -> PeopleResult:
-    """Find the people in one video or several. Detections are cached, so a run that was stopped resumes.
+    """Find the people in videos. What is observed is cached, so only new files are read in a later run.
 
     >>> for person in find_people(["door.mp4", "till.mp4"]).people:
     ...     print(person.id, person.seconds, person.visits)
 
     Args:
-        videos: A path, a list of paths, or paths by camera name.
-        detector: An Open Model Zoo person detector's IR, or Ultralytics' ONNX export. Default: person-detection-0200.
+        videos: A video, a folder of one camera's segments, a list of either, or any of these by camera name.
+        detector: What `open_detector` takes or gives, or any function from a BGR frame to rows of left, top, right,
+            bottom and score. What a function finds is not cached.
+        known, exclude: People to name, and to leave out. As `known` for `link`, and photos need not be cut.
         find: A photo of someone to look for, as a path or an image, or a list of them.
-        start: Each video's clock time, such as "09:30" or a datetime. By default they start together.
-        known, min_seconds, strictness, frame_rate: As for `link`.
+        scene: A scene file, or its content, with lines, zones and ignored parts.
+        start: Each camera's clock time, such as "09:30" or a datetime. By default, what the files' names say.
+        min_seconds: Whoever is in view for less is not counted. By default half a second.
+        min_score: The score at which a box starts a track. By default the detector's own, and 0.5 for a function.
+        strictness, frame_rate: As for `link`.
         progress: Is called now and then with the stage, the frames done, and their total.
+        spread: For the command line's `--ray`. It is not part of the public API.
     """
-    options = LinkOptions(min_seconds, strictness, frame_rate)
+    options = LinkOptions(MIN_SECONDS if min_seconds is None else min_seconds, strictness, frame_rate)
+    if min_score is not None and not 0 < as_number("min_score", min_score) < 1:
+        raise InputError(f"min_score must lie between 0 and 1, not {min_score:g}.")
     require_extra()
-    cameras, clock = open_cameras(videos, start, options.frame_rate)
-    with opened(model) as embedder:
+    footage = videos if isinstance(videos, Cameras) else open_cameras(videos, start, options.frame_rate)
+    names = [camera.name for camera in footage.cameras]
+    views = read_scene(scene, names)
+    unused = [f"The scene's camera {name} is not in this run." for name in views if name not in names]
+    footage = footage._replace(notes=footage.notes + unused)
+    for line in [*(summary_of(camera, footage.clock) for camera in footage.cameras), *footage.notes]:
+        _log.info("%s", line)
+    report = progress or (lambda *_: None)
+    with ExitStack() as stack:
+        embedder = stack.enter_context(opened(model))
+        finder = detector if callable(detector) else stack.enter_context(detector_beside(embedder, detector))
+        sure_score = getattr(finder, "sure_score", _USUAL_SURE_SCORE)
+        observer = Observer(finder, float(min_score or sure_score), options.frame_rate)
         # All that can be refused comes before the long work.
-        finder = open_detector(detector)
-        names = read_known(embedder, known)
-        given = find if isinstance(find, (list, tuple)) else [] if find is None else [find]
-        photos = [read_photo(photo, number, finder, embedder) for number, photo in enumerate(given, 1)]
-        tracks = {}
-        for camera in cameras:
-            count = _counter("Detecting", camera, cameras, progress)
-            with closing(detect(camera, finder, options.frame_rate, embedder.info.threads, count)) as samples:
-                tracks[camera.name] = track(samples, finder.sure_score)
-        cameras = [_with_undecodable(camera, tracks[camera.name].undecodable) for camera in cameras]
-        recordings = {}
-        for camera in cameras:
-            count = _counter("Linking", camera, cameras, progress)
-            recordings[camera.name] = _recording_of(camera, tracks[camera.name], embedder, options, count)
-        clusters = cluster_recordings(
-            embedder, recordings, options, is_confident=_score_rule(recordings, tracks, finder)
+        photos = PhotoReader(embedder, partial(_sure_boxes, observer, sure_score))
+        asked = Questions(
+            options, observer.min_score, views, photos.read(known), photos.read(exclude), photos.read_each(find)
         )
-        linked = describe_clusters(embedder, recordings, clusters, names, options.strictness)
-    times = {camera.name: tracks[camera.name].times + camera.start for camera in cameras}
-    rows = {name: _people_rows(own, linked.ids[name], len(linked.people)) for name, own in tracks.items()}
-    people = _described(linked.people, rows, times)
-    searches = tuple(search(photo, people, clusters, options.strictness) for photo in photos)
-    return PeopleResult(people, linked.gallery, rows, searches, tuple(cameras), times, clock)
+        segments = [segment for camera in footage.cameras for segment in camera.segments]
+        reads = read_segments(segments, observer, embedder, partial(report, "Detecting"), spread)
+        losses = [loss for segment, read in zip(segments, reads, strict=True) for loss in _losses(segment, read)]
+        timelines = _timelines(footage, reads, losses)
+        total = sum(segment.frames for segment in segments)
+        report("Linking", 0, total)
+        result = link_timelines(embedder, timelines, footage, asked, losses)
+        report("Linking", total, total)
+    for problem in result.problems:
+        warn(problem)
+    return result
 
 
-def _counter(
-    stage: str, camera: Camera, cameras: Sequence[Camera], progress: StageProgress | None
-) -> Callable[[int], None]:
-    """Return a function that reports one camera's frames done, as a part of all cameras' frames."""
-    before = sum(earlier.frames for earlier in cameras[: cameras.index(camera)])
-    total = sum(one.frames for one in cameras)
-    return lambda done: progress(stage, before + min(done, camera.frames), total) if progress else None
+def detector_beside(model: ReIDModel, source: PathLike | None, classes: Sequence[str] | None = None) -> Detector:
+    """Open a detector on the back end and device that were asked for a model, as far as it can follow."""
+    asked = model.loaded.options
+    choices = dict.fromkeys([(asked.backend, asked.device), (None, asked.device), (None, "auto")])
+    *followed, _ = choices
+    for backend, device in followed:
+        with suppress(BackendUnavailableError, InputError, ModelError):
+            return open_detector(source, backend=backend, device=device, threads=asked.threads, classes=classes)
+    detector = open_detector(source, threads=asked.threads, classes=classes)
+    if followed:
+        _log.info("The detector runs on %s (%s).", detector.info.backend, detector.info.device)
+    return detector
 
 
-def _with_undecodable(camera: Camera, count: int) -> Camera:
-    if count <= 1:  # A recording that was stopped may end in half a frame.
-        return camera
-    return camera.with_loss(f"is damaged: {count} frames cannot be decoded, so nobody is found in them.")
+def _sure_boxes(observer: Observer, sure_score: float, picture: Pixels) -> Array:
+    found = observer.detect(picture)
+    return found[found[:, 4] >= sure_score, :4]
 
 
-def _recording_of(
-    camera: Camera, tracks: Tracks, model: ReIDModel, options: LinkOptions, count: Callable[[int], None]
-) -> Recording:
-    rows = as_detections(tracks.rows, TableOptions("ltwh", first_frame=1), as_tracks=True)
-    source = Source(Video(camera.path, skips_damage=True), rows, camera.start)
-    recording = read_recording(
-        model, camera.name, source, options.frame_rate, lambda boxes: count(int(rows.frames[boxes - 1]))
-    )
-    count(camera.frames)
-    return recording
+def _losses(segment: Segment, read: Read) -> Iterator[str]:
+    if read.observations is None:
+        fault = str(read.fault).replace(str(segment.path.absolute()), segment.title)
+        yield f"{fault.replace(str(segment.path), segment.title)}. It is left out."
+        return
+    yield from (f"{segment.title} {loss}" for loss in read.observations.losses.tolist())
+    if not read.is_whole:
+        yield f"{segment.title} changed as it was read, since it is still growing. A later run reads the rest."
+    if segment.streams > 1:
+        yield (
+            f"{segment.title} holds {segment.streams} video streams, of which only the first was read. "
+            "Give each a file of its own, as `ffmpeg -i IN -map 0:v:1 -c copy OUT` does for the second."
+        )
 
 
-def _score_rule(
-    recordings: Mapping[str, Recording], tracks: Mapping[str, Tracks], detector: Detector
-) -> Callable[[Sequence[Tracklet]], bool]:
-    """Return a test of whether the detector was sure of some tracklets on average. It seldom is of a chair."""
-    margins: dict[Tracklet, float] = {}
-    for name, recording in recordings.items():
-        sums = np.bincount(recording.owners, tracks[name].rows[:, 6] - detector.sure_score)
-        margins.update(zip(recording.tracklets, sums.tolist(), strict=True))
-    return lambda group: sum(margins[tracklet] for tracklet in group) >= 0
-
-
-def _people_rows(tracks: Tracks, ids: Array, people: int) -> Array:
-    """Give the rows their people's ids, leave out the strays, and fill the frames in between."""
-    rows = tracks.rows.copy()
-    rows[:, 1] = ids
-    return interpolate_gaps(rows[ids <= people], tracks.times)
-
-
-def _described(people: Sequence[Person], rows: Mapping[str, Array], times: Mapping[str, Array]) -> tuple[Person, ...]:
-    """Describe people again, by their rows with the gaps filled."""
-    stretches = {name: stretches_by_person(own, times[name]) for name, own in rows.items()}
-    return tuple(
-        describe(one.id, one.name, {name: found[one.id] for name, found in stretches.items() if one.id in found})
-        for one in people
-    )
+def _timelines(footage: Cameras, reads: list[Read], losses: Sequence[str]) -> list[Timeline]:
+    """Join each camera's segments, and let go of them. A camera of which nothing could be read is left out."""
+    timelines = []
+    for camera in footage.cameras:
+        own = reads[: len(camera.segments)]
+        del reads[: len(camera.segments)]
+        if any(read.observations for read in own):
+            timelines.append(join_segments(camera, own))
+            if any(part.quarter_turns for part in timelines[-1].parts):
+                footage.notes.append(f"Camera {camera.name} lies on its side or head, and was turned upright.")
+                _log.info("%s", footage.notes[-1])
+    if not timelines:
+        raise InputError(f"None of the footage could be read. {listing(losses, 3)} Check the files, and run it again.")
+    return timelines

@@ -5,10 +5,9 @@ from reidrt.libraries import Library
 TRACKERS = Library("Roboflow's trackers package", "video", ("trackers",))
 SUPERVISION = Library("Roboflow's supervision package", "video", ("supervision",))
 JINJA = Library("Jinja", "video", ("jinja2",))
-OPENVINO = Library("OpenVINO, which runs the detector,", "video", ("openvino",))
 
 
 def require_extra() -> None:
     """Raise BackendUnavailableError now, and not after an hour of detecting."""
-    for library in (TRACKERS, SUPERVISION, JINJA, OPENVINO):
+    for library in (TRACKERS, SUPERVISION, JINJA):
         library.require_installed()

@@ -1,16 +1,18 @@
-"""What the people's visits add up to: how many were in view, and who went from which camera to which."""
+"""What the people's visits add up to: how many were in view and when, and who went from which camera to which."""
 
 from __future__ import annotations
 
+import datetime
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.identity.people import Person, Visit
+from reidrt.footage import Clock
+from reidrt.identity import Person, Visit
 
 
 class Move(NamedTuple):
@@ -61,3 +63,38 @@ def moves_of(people: Sequence[Person]) -> list[Move]:
         for cameras, found in waits.items()
     ]
     return sorted(moves, key=lambda move: -len(move.people))
+
+
+class Calendar:
+    """The recorded hours, as a table of days by hours of the day. Without a clock they count from the start."""
+
+    def __init__(self, clock: Clock, spans: Array) -> None:
+        first = clock.moment(0)
+        self._clock = clock
+        self._offset = 60 * first.minute + first.second + first.microsecond / 1e6
+        self._recorded = {cell for start, end in spans.tolist() for cell in self._cells(start, end)}
+        self.days = sorted({day for day, _ in self._recorded})
+        hours = [hour for _, hour in self._recorded]
+        self.hours = range(min(hours), max(hours) + 1)
+        self.is_long = len(self._recorded) > 1
+
+    def count(self, events: Iterable[tuple[object, float, float]]) -> list[tuple[int, list[int | None]]]:
+        """Count different things by when they were there. Return each day's number, and each hour's or None."""
+        found: dict[tuple[datetime.date, int | None], set[object]] = defaultdict(set)
+        for thing, start, end in events:
+            for day, hour in self._cells(start, end):
+                found[day, None].add(thing)
+                found[day, hour].add(thing)
+        return [
+            (
+                len(found[day, None]),
+                [len(found[day, hour]) if (day, hour) in self._recorded else None for hour in self.hours],
+            )
+            for day in self.days
+        ]
+
+    def _cells(self, start: float, end: float) -> Iterator[tuple[datetime.date, int]]:
+        first, last = (int((time + self._offset) // 3600) for time in (start, max(start, end - 1e-3)))
+        for number in range(first, last + 1):
+            moment = self._clock.moment(3600 * number + 1800 - self._offset)
+            yield moment.date(), moment.hour

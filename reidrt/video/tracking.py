@@ -1,67 +1,89 @@
-"""From a video's detections to tracks, with Roboflow's ByteTrack."""
+"""Joining detections into tracks, with Roboflow's ByteTrack."""
 
 from __future__ import annotations
 
 import itertools
-from array import array
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.video.detections import Sample
+from reidrt.images import overlaps
 from reidrt.video.extra import SUPERVISION, TRACKERS
+from reidrt.video.motion import LOOK_SECONDS
 
-# Shares of the detector's `sure_score`, at which a new track starts.
+# Shares of the score at which a new track starts.
 _FIRST_CHOICE_SHARE = 5 / 6
 _LOWEST_SHARE = 1 / 2
-# A box must overlap its track's predicted one this much at ten samples per second, and less where there are fewer.
+# A box must overlap its track's predicted one this much at ten frames per second, and less where there are fewer.
 _MIN_OVERLAP = 0.3
 _MIN_OVERLAP_AT_ANY_RATE = 0.1
-_SAMPLES_FOR_THE_RATE = 9
+_MAX_STEP_SECONDS = 0.35  # ByteTrack drops a track after a second, which would be at once at a low frame rate.
+_MEMORY_SECONDS = 1.0
 
 
-class Tracks(NamedTuple):
-    """One video's tracks.
+class Tracker:
+    """Gives one camera's detections their tracks. Unlike in ByteTrack, a track's first box has its id too.
 
-    Attributes:
-        rows: Frame (from 1), track, left, top, width, height and score, on the frames that were sampled.
-        times: Each frame's time, and then that of the video's end.
-        undecodable: How many frames were passed over.
+    Args:
+        min_score: The score at which a box starts a track. One of half that score keeps a track going.
     """
 
-    rows: Array
-    times: Array
-    undecodable: int
+    def __init__(self, min_score: float) -> None:
+        self._min_score = min_score
+        self._numbers = itertools.count()
+        self.reset()
 
+    def reset(self) -> None:
+        """End all tracks."""
+        self._tracker: Any = None
+        self._ids: dict[int, int] = {}
+        self._newcomers = np.empty((0, 5))  # The last frame's first boxes, with their ids.
+        self._time = self._clock = 0.0
+        self._is_empty = True
 
-def track(samples: Iterable[Sample], sure_score: float) -> Tracks:
-    """Join the detections of one video by their motion."""
-    detections = SUPERVISION.load().Detections
-    rest = iter(samples)
-    first = list(itertools.islice(rest, _SAMPLES_FOR_THE_RATE))
-    tracker = _tracker(float(np.median(np.diff([sample.time for sample in first]))), sure_score)
-    rows = array("d")
-    clock = array("d")
-    for sample in itertools.chain(first, rest):
-        clock.extend((sample.position, sample.time))
-        if sample.boxes is None:
-            continue
-        kept = sample.boxes[sample.boxes[:, 4] >= _LOWEST_SHARE * sure_score]
-        found = tracker.update(detections(xyxy=kept[:, :4], confidence=kept[:, 4]))
-        for (left, top, right, bottom), _, score, _, number, _ in found:
-            if number >= 0:
-                rows.extend((sample.position + 1, number, left, top, right - left, bottom - top, score))
-    positions, times = np.reshape(clock, (-1, 2)).T
-    all_times = np.interp(np.arange(positions[-1] + 1), positions, times)
-    return Tracks(np.reshape(rows, (-1, 7)), all_times, sample.undecodable)
+    def update(self, detections: Array, time: float) -> Array:
+        """Return an id for each row of left, top, right, bottom and score, or -1 for one that has no track."""
+        step = time - self._time
+        if self._is_empty and step > _MEMORY_SECONDS:
+            self.reset()
+        self._time = time
+        ids = np.full(len(detections), -1)
+        if self._tracker is None and not (detections[:, 4] >= self._min_score).any():
+            return ids
+        theirs = self._their_ids(detections, max(step, 1e-3))
+        for index in np.flatnonzero(theirs >= 0).tolist():
+            if theirs[index] not in self._ids:
+                self._ids[theirs[index]] = self._first_id(detections[index])
+            ids[index] = self._ids[theirs[index]]
+        is_new = (ids < 0) & (detections[:, 4] >= self._min_score)
+        ids[is_new] = list(itertools.islice(self._numbers, int(is_new.sum())))
+        self._newcomers = np.column_stack([detections[is_new, :4], ids[is_new]])
+        self._is_empty = bool((ids < 0).all())
+        return ids
 
+    def _their_ids(self, detections: Array, step: float) -> Array:
+        self._tracker = self._tracker or TRACKERS.load().ByteTrackTracker(
+            frame_rate=1 / LOOK_SECONDS,
+            track_activation_threshold=self._min_score,
+            high_conf_det_threshold=_FIRST_CHOICE_SHARE * self._min_score,
+        )
+        min_overlap = np.clip(_MIN_OVERLAP * LOOK_SECONDS / step, _MIN_OVERLAP_AT_ANY_RATE, _MIN_OVERLAP)
+        self._tracker.minimum_iou_threshold = min_overlap
+        self._clock += min(step, _MAX_STEP_SECONDS)
+        kept = np.flatnonzero(detections[:, 4] >= _LOWEST_SHARE * self._min_score)
+        given = SUPERVISION.load().Detections(detections[kept, :4], confidence=detections[kept, 4], class_id=kept)
+        found = self._tracker.update(given, timestamp=self._clock)
+        ids = np.full(len(detections), -1)
+        if len(found):
+            ids[found.class_id] = found.tracker_id
+        return ids
 
-def _tracker(interval: float, sure_score: float) -> Any:
-    return TRACKERS.load().ByteTrackTracker(
-        frame_rate=1 / interval,
-        track_activation_threshold=sure_score,
-        high_conf_det_threshold=_FIRST_CHOICE_SHARE * sure_score,
-        minimum_iou_threshold=float(np.clip(_MIN_OVERLAP * 0.1 / interval, _MIN_OVERLAP_AT_ANY_RATE, _MIN_OVERLAP)),
-    )
+    def _first_id(self, detection: Array) -> int:
+        """Return the id that was given to the first box of a track which ByteTrack has now confirmed."""
+        shared = overlaps(detection[None, :4], self._newcomers[:, :4])[0]
+        if not shared.any():
+            return next(self._numbers)
+        found = int(self._newcomers[shared.argmax(), 4])
+        self._newcomers = np.delete(self._newcomers, shared.argmax(), axis=0)
+        return found

@@ -6,12 +6,12 @@ import re
 import cv2
 import numpy as np
 import pytest
+from reidrt.video.portraits import portraits
 
 import reidrt
 from reidrt.detection import Detector
 from reidrt.identity.people import Person, Visit
 from reidrt.video import open_detector
-from reidrt.video.portraits import portraits
 from reidrt.video.rows import interpolate_gaps, stretches_by_person
 from reidrt.video.summaries import most_in_view, moves_of
 from tests.support import media, story

@@ -20,7 +20,9 @@ def convert_to_plan(network: Network, instruction_set: InstructionSet, *, int16:
         model = with_only_outputs(model, model.graph.output[network.output_indices[0]])
     layers = lower(model, network, instruction_set.lanes)
     shapes = [(len(layers.features),)] if network.gives_vectors else [layer.output.shape for layer in layers.results]
-    outputs = [TensorSpec(port.name, (None, *shape), "float32") for port, shape in zip(network.outputs, shapes, strict=True)]
+    outputs = [
+        TensorSpec(port.name, (None, *shape), "float32") for port, shape in zip(network.outputs, shapes, strict=True)
+    ]
     planned = replace(
         network,
         format="plan",

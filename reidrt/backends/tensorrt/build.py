@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import platform
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,9 +59,10 @@ def _build_on(
     key = "timings", built_with, platform.system(), platform.machine()
     _log.info("Building an engine for %s in %s, with %s. This can take minutes.", name, precision, built_with)
     with gpu.current():
-        built = build(trt, model, name, precision, max_batch, cache.stored(key), gpu.capability)
+        built = build(trt, model, name, precision, max_batch, b"".join(cache.stored(key)), gpu.capability)
     if built.timings:
-        cache.store(key, built.timings)
+        with suppress(OSError):
+            cache.store(key, built.timings)
     return built.plan, built_with
 
 

@@ -1,0 +1,60 @@
+"""What is kept of one segment. It depends on that file alone, and holds no pictures."""
+
+from __future__ import annotations
+
+import io
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from reidrt.arrays import Array
+
+BOX = np.dtype([("position", "i4"), ("tracklet", "i4"), ("corners", "f4", 4), ("score", "f4"), ("activity", "f4")])
+"""A tracked box. `activity` is the share of its picture that changed in the last second, or NaN if others hide it."""
+
+TRACKLET = np.dtype([("track", "i4"), ("cut_before", "i1"), ("visible_seconds", "f4"), ("is_grey", "?")])
+"""What the boxes do not tell of a tracklet."""
+
+MOVEMENT_GRID = 24
+
+
+class Observations(NamedTuple):
+    """Positions count frames from 0, and corners are shares of the frame as a player shows it.
+
+    Attributes:
+        times: Each frame's time, from 0, and then that of the segment's end.
+        outages: The positions before which the camera did not record for a while.
+        changes: The positions that were looked at because something had moved.
+        key_frames: Rows of a position and its time stamp.
+        embedding_sums: One for each tracklet.
+        movement: Two square grids over the frame: the seconds of all movement, and of that outside any box.
+        size: The largest frame's height and width.
+        pixel_aspect: A pixel's width and height. Many recorders store a picture at half its width or height.
+        quarter_turns: How often the frames must be turned anticlockwise for people to stand upright.
+        losses: What damage has cost, each as the rest of a sentence that begins with the file's name.
+    """
+
+    times: Array
+    outages: Array
+    changes: Array
+    key_frames: Array
+    boxes: Array
+    tracklets: Array
+    embedding_sums: Array
+    movement: Array
+    size: Array
+    pixel_aspect: Array
+    quarter_turns: Array
+    losses: Array
+
+    def to_bytes(self) -> bytes:
+        content = io.BytesIO()
+        for array in self:
+            np.save(content, array, allow_pickle=False)
+        return zlib.compress(content.getbuffer(), 1)
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Observations:
+        file = io.BytesIO(zlib.decompress(content))
+        return cls(*(np.load(file) for _ in cls._fields))
