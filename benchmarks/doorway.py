@@ -1,7 +1,7 @@
 """Makes videos of many visitors from Market-1501's crops, with a perfect track for each visit: a doorway and a crowd.
 
-At the doorway, a fifth of the people come twice, in other pictures. The crops are real and from one camera. The walk and the backdrop
-are made up. Market-1501 is for research use, and so is the video.
+At the doorway, a fifth of the people come twice, in other pictures. The crops are real and from one camera. The walk
+and the backdrop are made up. Market-1501 is for research use, and so is the video.
 """
 
 from collections import defaultdict

@@ -3,6 +3,7 @@
 pip install scipy && pip install --no-deps trackeval
 python -m benchmarks.linking clips DATA MODEL      each tracker's results on each clip, the labels, and two cameras
 python -m benchmarks.linking doorway MARKET MODEL  many visitors, made from Market-1501
+python -m benchmarks.linking names DATA MODEL      how often a name is given rightly and wrongly, by the evidence needed
 python -m benchmarks.linking scale                 the core's time and memory on made-up vectors
 """
 
@@ -11,6 +12,7 @@ import resource
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import cv2
@@ -18,6 +20,11 @@ import numpy as np
 
 import reidrt
 from benchmarks.doorway import doorway
+from reidrt.footage import Video
+from reidrt.identity import Clusters, read_known
+from reidrt.identity.known import best_matches
+from reidrt.identity.parameters import FITTED
+from reidrt.identity.recording import open_source, read_recording
 from reidrt.identity.appearance import Appearance
 from reidrt.identity.clustering import cluster_tracklets
 from reidrt.identity.tracklets import TrackCutter
@@ -127,6 +134,47 @@ def doorways(market, path):
             measure(model, f"{at_once} at a time, camera {camera}", [video], [tracks], [truth])
 
 
+def photo_of(video, labels, person):
+    """Return a crop of someone, from the middle of the frames in which they overlap others least."""
+    own = labels[labels[:, 1] == person]
+    crowding = np.array([overlaps(corners(row[None]), corners(labels[labels[:, 0] == row[0]])).sum() for row in own])
+    clearest = own[crowding <= np.median(crowding)]
+    row = clearest[len(clearest) // 2]
+    left, top, right, bottom = corners(row[None])[0].clip(0).astype(int)
+    return Video(video).frame(int(row[0]) - 1)[top:bottom, left:right]
+
+
+def names(data, path):
+    """Give one crop of each labelled person, with them in the tracks and with them left out."""
+    model = reidrt.ReIDModel(path)
+    trials = defaultdict(list)
+    for clip in CLIPS:
+        video, labels, _ = clip_files(data, clip)
+        recording = read_recording(model, None, open_source((video, labels), None), None, lambda _: None)
+        person_of = dict(zip(map(recording.tracklets.__getitem__, recording.owners), labels[:, 1], strict=True))
+        sources = {"the same camera": (video, labels)}
+        if clip.startswith("terrace"):
+            sources["another camera"] = clip_files(data, f"terrace-{1 - int(clip[-1])}")[:2]
+        everyone = Clusters(model, recording.tracklets, 1)
+        for person in np.unique(labels[:, 1]):
+            others = Clusters(model, [own for own in recording.tracklets if person_of[own] != person], 1)
+            if sum(own.end - own.start for own in recording.tracklets if person_of[own] == person) < 1:
+                continue
+            for source, footage in sources.items():
+                known = read_known(model, {"name": [photo_of(*footage, person)]})
+                for state, clusters in ("present", everyone), ("absent", others):
+                    groups = [group for group in clusters.groups if sum(own.visible_seconds for own in group) > 0.45]
+                    is_right = [person_of[group[len(group) // 2]] == person for group in groups]
+                    trials[source, state].append((clusters.evidence(groups, known), is_right))
+    show("evidence needed", [f"{source}, {state}: named rightly, wrongly, of" for source, state in trials])
+    for needed in sorted({*range(2, 12), FITTED.name_evidence}):
+        cells = []
+        for own in trials.values():
+            given = [is_right[best] for evidence, is_right in own if (best := best_matches(evidence, needed)[0]) is not None]
+            cells.append(f"{sum(given)}, {len(given) - sum(given)}, {len(own)}")
+        show(needed, cells)
+
+
 def core_on(name, people, frames):
     """Run the core on (boxes, track ids, people) per frame, at 30 frames per second."""
     random = np.random.default_rng(0)
@@ -167,7 +215,7 @@ def scale():
 
 
 if __name__ == "__main__":
-    commands = {"clips": clips, "doorway": doorways, "scale": scale}
+    commands = {"clips": clips, "doorway": doorways, "names": names, "scale": scale}
     if sys.argv[1:2] and sys.argv[1] in commands:
         commands[sys.argv[1]](*sys.argv[2:])
     else:

@@ -5,7 +5,7 @@ The core takes tracklets and returns labels, and reads no file and runs no netwo
 were fitted on some clips and doorways, and benchmarks/linking.py scores them on all. `link` and `Linker` drive it.
 """
 
-from reidrt.identity.clusters import Clusters
+from reidrt.identity.clusters import Clusters, is_scrap
 from reidrt.identity.known import Known, KnownSource, read_known
 from reidrt.identity.linker import Linker
 from reidrt.identity.linking import LinkResult, link

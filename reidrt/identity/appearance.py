@@ -7,39 +7,29 @@ also keeps a mean of several strangers from lying near everyone, and puts differ
 from __future__ import annotations
 
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from reidrt.arrays import Array, Mask
-from reidrt.identity.tracklets import Tracklet
+from reidrt.identity.parameters import FITTED, Parameters
+from reidrt.identity.tracklets import UNKNOWN_HEIGHT, Tracklet
 
-_MAX_MEASURED_TRACKS = 500
+_MAX_MEASURED_PIECES = 500
+_PIECE_SECONDS = 2.5  # Tracks are measured in pieces, since one may hold several people.
 
-# The evidence is linear in the cosine, and 0 about halfway from 0, which strangers have, to one person's cosine.
-_EVIDENCE_PER_COSINE = 25.5
-_NEUTRAL_SHARE = 0.511
-_HIGH_COSINE = 0.88
-_MAX_NEUTRAL_RISE = 0.25
-_VIEWPOINT_PENALTY = 1.2
 # Strangers become ever rarer towards a cosine of 1, so beyond this one the evidence grows with the log of the distance.
 _CERTAIN_COSINE = 0.95
 _NEARNESS_WEIGHT = 6.0
 
-# Usual values, from which the measurements start. Strangers' cosines that spread more give less evidence.
+# What is usual, for footage that shows too few people to measure it, and how many people that counts as.
 _USUAL_IMPOSTOR_SPREAD = 0.17
-_USUAL_SPREAD_LOOKS = 13
-_SPREAD_POWER = 1.4
-_TAIL_QUANTILE = 0.9
-_STRANGERS_TO_FIGURES = 0.686
-_USUAL_HALF_SECONDS = 0.443  # The visible time at which half of a mean embedding is the person, and half is noise.
-_SECONDS_POWER = 0.641  # It is below 1 because a track's crops are not independent.
-
-_SAME_LOOK_SHARE = 0.493  # Tracks that are nearer than this share of strangers' distance may be one person.
-_PEOPLE_FOR_A_CAMERA_MEAN = 9.2  # With this many people, a camera's own mean counts as much as that of all cameras.
+_STRANGERS_TO_FIGURES = 0.7
+_USUAL_PEOPLE = 10
+_TAIL_QUANTILE = 0.97
 
 
 class Observed(Protocol):
@@ -51,22 +41,29 @@ class Observed(Protocol):
     @property
     def camera_seconds(self) -> Mapping[Hashable, float]: ...
 
+    @property
+    def height(self) -> float:
+        """The crops' usual height, in pixels."""
+
 
 class Pooled(NamedTuple):
     """The crops of several tracklets, of which at least one has some."""
 
     embedding_sum: Array
     camera_seconds: dict[Hashable, float]
+    height: float = UNKNOWN_HEIGHT
 
     @classmethod
     def of(cls, tracklets: Sequence[Tracklet]) -> Pooled:
         camera_seconds: dict[Hashable, float] = {}
         for tracklet in tracklets:
             camera_seconds[tracklet.camera] = camera_seconds.get(tracklet.camera, 0) + tracklet.visible_seconds
-        return cls(
-            np.sum([own.embedding_sum for own in tracklets if own.embedding_sum is not None], axis=0),
-            camera_seconds,
-        )
+        seen = [own for own in tracklets if own.embedding_sum is not None]
+        return cls(np.sum([own.embedding_sum for own in seen], axis=0), camera_seconds, usual_height(seen))
+
+
+def usual_height(tracklets: Sequence[Tracklet]) -> float:
+    return statistics.median([tracklet.height for tracklet in tracklets] or [UNKNOWN_HEIGHT])
 
 
 class Features(NamedTuple):
@@ -75,15 +72,17 @@ class Features(NamedTuple):
     Attributes:
         directions: Centred embeddings of unit length.
         reliabilities: The expected cosine of each to its person's true mean. It is 0 without a crop.
+        sharpness: From 0 to 1. Very small crops look alike, and unlike larger ones, however many there are.
         viewpoints: Where the cameras that saw each lie in embedding space.
     """
 
     directions: Array
     reliabilities: Array
+    sharpness: Array
     viewpoints: Array
 
     def at(self, index: Array | slice | int) -> Features:
-        return Features(self.directions[index], self.reliabilities[index], self.viewpoints[index])
+        return Features(*(values[index] for values in self))
 
 
 class Appearance:
@@ -93,57 +92,61 @@ class Appearance:
         tracklets: Each track's in order of time.
         figure_distance: The model's mean cosine distance between the drawn figures. It stands in for the distance
             between strangers where the footage shows too few.
-
-    Attributes:
-        distinct_looks: About how many people the tracks would be, if all who look alike were one.
     """
 
-    def __init__(self, tracklets: Iterable[Tracklet], width: int, figure_distance: float) -> None:
+    def __init__(self, tracklets: Iterable[Tracklet], width: int, figure_distance: float, parameters: Parameters = FITTED) -> None:
+        self.parameters = parameters
         self._width = width
         self._columns: dict[Hashable, int] = {}
         self._centres = np.zeros((1, width + 1), np.float32)  # One per camera, and a last for all other cameras.
         self._viewpoints = np.zeros((1, 1), np.float32)
-        self.distinct_looks = 1.0
-        self._neutral_share = _NEUTRAL_SHARE
         self._impostor_spread = _USUAL_IMPOSTOR_SPREAD
-        self._half_seconds = _USUAL_HALF_SECONDS
-        if tracks := _sampled_tracks(tracklets):
+        self._steadiness = 0.0
+        if tracks := _sampled_pieces(tracklets):
             self._measure(tracks, figure_distance)
 
     def sums(self, observed: Sequence[Observed]) -> Array:
         """Return a vector for each, such that a group's vector is the sum of its members'.
 
-        It holds the centred embedding with its one further dimension, then the viewpoint, and last the visible time.
+        It holds the centred embedding with its one further dimension, and then the viewpoint, the sharpness and 1,
+        each times the visible time.
         """
         seconds = np.zeros((len(observed), len(self._centres)), np.float32)
-        sums = np.zeros((len(observed), self._width + self._viewpoints.shape[1] + 2), np.float32)
+        sums = np.zeros((len(observed), self._width + self._viewpoints.shape[1] + 3), np.float32)
         for index, one in enumerate(observed):
             if one.embedding_sum is not None:
                 sums[index, : self._width] = one.embedding_sum
                 for camera, visible_seconds in one.camera_seconds.items():
                     seconds[index, self._columns.get(camera, -1)] += visible_seconds
         sums[:, : self._width + 1] -= seconds @ self._centres
-        sums[:, self._width + 1 : -1] = seconds @ self._viewpoints
+        sums[:, self._width + 1 : -2] = seconds @ self._viewpoints
         sums[:, -1] = seconds.sum(axis=1)
+        sums[:, -2] = sums[:, -1] / (1 + (self.parameters.blurred_height / np.array([one.height for one in observed])) ** 3)
         return sums
 
     def features(self, sums: Array) -> Features:
         seconds = np.maximum(sums[..., -1], 0)
-        viewpoints = sums[..., self._width + 1 : -1] / (seconds[..., None] + 1e-6)
-        return Features(unit_length(sums[..., : self._width + 1]), self._reliability(seconds), viewpoints)
+        means = sums[..., self._width + 1 : -1] / (seconds[..., None] + 1e-6)
+        directions = unit_length(sums[..., : self._width + 1])
+        return Features(directions, self._reliability(seconds), means[..., -1], means[..., :-1])
 
     def evidence(self, first: Features, second: Features) -> Array:
         """Return the log-likelihood ratio of "one person" to "two people", pair by pair."""
         cosines = np.einsum("...i,...i->...", first.directions, second.directions)
+        fitted = self.parameters
         if len(self._columns) > 1:
-            cosines -= _VIEWPOINT_PENALTY * ((first.viewpoints - second.viewpoints) ** 2).sum(axis=-1)
+            cosines -= fitted.viewpoint_penalty * ((first.viewpoints - second.viewpoints) ** 2).sum(axis=-1)
         expected = first.reliabilities * second.reliabilities
-        slope = _EVIDENCE_PER_COSINE * (_USUAL_IMPOSTOR_SPREAD / self._impostor_spread) ** _SPREAD_POWER
+        spread = self._impostor_spread / _USUAL_IMPOSTOR_SPREAD
+        neutral = (fitted.neutral_cosine - fitted.neutral_fall * (1 - expected)) * spread**fitted.spread_shift
+        neutral += self._steadiness
+        slope = fitted.evidence_per_cosine / spread**fitted.spread_power
         nearness = np.log((1 - _CERTAIN_COSINE) / (1 - cosines).clip(1e-3, 1 - _CERTAIN_COSINE))
-        return np.asarray(slope * expected * (cosines - self._neutral_share * expected) + _NEARNESS_WEIGHT * nearness)
+        evidence = slope * expected * (cosines - neutral) + _NEARNESS_WEIGHT * nearness
+        return np.asarray(evidence * np.minimum(first.sharpness, second.sharpness))
 
     def _reliability(self, seconds: Array) -> Array:
-        views = (seconds / self._half_seconds) ** _SECONDS_POWER
+        views = np.cbrt(seconds / self.parameters.half_seconds) ** 2  # A track's crops are not independent.
         return np.asarray(np.sqrt(views / (views + 1)))
 
     def _measure(self, tracks: list[list[Tracklet]], figure_distance: float) -> None:
@@ -153,31 +156,36 @@ class Appearance:
         means = (np.array([whole.embedding_sum for whole in wholes]) / seconds[:, None]).astype(np.float32)
         distances = (1 - unit_length(means) @ unit_length(means).T).clip(0)
         on_one_camera = cameras[:, None] == cameras
-        is_pair = on_one_camera & ~np.eye(len(tracks), dtype=bool)
+        numbers = np.array([track[0].track for track in tracks])
+        is_pair = on_one_camera & (numbers[:, None] != numbers)
         impostor_distance = _impostor_distance(tracks, distances, is_pair, figure_distance)
 
         # Tracks that look alike share one vote, so that a person counts once however often the tracker lost them.
-        likeness = 1 / (1 + (distances / (_SAME_LOOK_SHARE * impostor_distance)) ** 6)
+        likeness = 1 / (1 + (distances / (self.parameters.same_look_share * impostor_distance)) ** 6)
         quality = self._reliability(seconds) ** 4
         votes = quality / (likeness @ quality).clip(0.2)
         camera_votes = quality / ((likeness * on_one_camera) @ quality).clip(0.2)
-        self.distinct_looks = max(float(votes.sum()), 1)
+        looks = max(float(votes.sum()), 1)
 
         centre = np.average(means, axis=0, weights=votes)
         centres = np.tile(centre, (len(self._columns) + 1, 1))
         for column in range(len(self._columns)) if len(self._columns) > 1 else ():
             own = camera_votes * (cameras == column)
-            centres[column] += own @ (means - centre) / (own.sum() + _PEOPLE_FOR_A_CAMERA_MEAN)
+            centres[column] += own @ (means - centre) / (own.sum() + _USUAL_PEOPLE)
         left, singular, _ = np.linalg.svd(centres - centre, full_matrices=False)
         self._viewpoints = (left * singular / math.sqrt(impostor_distance)).astype(np.float32)
         # The mean of a few people is partly each of them, and a lone person's is all of them. One further dimension,
         # the same for everyone, gives back what centring takes from them.
-        offset = math.sqrt(impostor_distance * float((means**2).sum(axis=1).mean()) / self.distinct_looks)
+        offset = math.sqrt(impostor_distance * float((means**2).sum(axis=1).mean()) / looks)
         self._centres = np.column_stack([centres, np.full(len(centres), -offset)]).astype(np.float32)
 
         directions = self.features(self.sums(wholes)).directions
         self._measure_impostors(directions, is_pair & (likeness < 0.9), votes)
-        self._measure_halves([track for track in tracks if len(track) > 1])
+        # Where nearly every track looks the same all along, one person's visits do too, and a join needs more.
+        is_long = seconds > _PIECE_SECONDS / 2
+        within = (directions @ directions.T)[np.triu(numbers[:, None] == numbers, 1) & is_long & is_long[:, None]]
+        if len(within) >= _USUAL_PEOPLE:
+            self._steadiness = max(float(np.quantile(within, 0.25)) - self.parameters.steady_cosine, 0)
 
     def _measure_impostors(self, directions: Array, is_impostor: Mask, votes: Array) -> None:
         """Estimate the standard deviation of strangers' cosines, from quantiles that few true pairs reach."""
@@ -186,23 +194,8 @@ class Appearance:
             order = np.argsort(cosines)
             shares = np.cumsum(np.outer(votes, votes)[is_impostor][order])
             median, high = cosines[order[np.searchsorted(shares / shares[-1], [0.5, _TAIL_QUANTILE])]]
-            spread = (high - median) / NormalDist().inv_cdf(_TAIL_QUANTILE)
-            self._impostor_spread = _shrunk(spread, self.distinct_looks, _USUAL_IMPOSTOR_SPREAD, _USUAL_SPREAD_LOOKS)
-
-    def _measure_halves(self, tracks: list[list[Tracklet]]) -> None:
-        """Estimate how much visible time an appearance needs, from how well the two halves of a track agree."""
-        if tracks:
-            early = self.sums([Pooled.of(track[: len(track) // 2]) for track in tracks])
-            late = self.sums([Pooled.of(track[len(track) // 2 :]) for track in tracks])
-            cosines = (self.features(early).directions * self.features(late).directions).sum(axis=1)
-            # Where one person's crops hardly differ at all, a join needs more than halfway.
-            excess = max(float(np.median(cosines)) - _HIGH_COSINE, 0) / (1 - _HIGH_COSINE)
-            self._neutral_share += _MAX_NEUTRAL_RISE * excess * len(tracks) / (len(tracks) + 1)
-            seconds = 2 / (1 / early[:, -1] + 1 / late[:, -1])
-            measured = float(np.median(np.log(seconds * (1 / cosines.clip(0.1, 0.95) - 1) ** (1 / _SECONDS_POWER))))
-            # A track's halves are more alike than two visits are, so they get only a part of the weight.
-            weight = 0.42 * len(tracks) / (len(tracks) + 5)
-            self._half_seconds = math.exp(weight * measured + (1 - weight) * math.log(_USUAL_HALF_SECONDS))
+            spread = (high - median) / statistics.NormalDist().inv_cdf(_TAIL_QUANTILE)
+            self._impostor_spread = _shrunk(spread, float(votes.sum()), _USUAL_IMPOSTOR_SPREAD, _USUAL_PEOPLE)
 
 
 def unit_length(vectors: Array) -> Array:
@@ -210,14 +203,14 @@ def unit_length(vectors: Array) -> Array:
     return np.asarray(vectors / np.sqrt(np.einsum("...i,...i->...", vectors, vectors)[..., None] + 1e-20))
 
 
-def _sampled_tracks(tracklets: Iterable[Tracklet]) -> list[list[Tracklet]]:
-    by_track = defaultdict(list)
+def _sampled_pieces(tracklets: Iterable[Tracklet]) -> list[list[Tracklet]]:
+    by_piece = defaultdict(list)
     for tracklet in tracklets:
         if tracklet.embedding_sum is not None:
-            by_track[tracklet.track].append(tracklet)
-    tracks = list(by_track.values())
-    picks = np.linspace(0, len(tracks) - 1, min(len(tracks), _MAX_MEASURED_TRACKS))
-    return [tracks[index] for index in picks.round().astype(int)]
+            by_piece[tracklet.track, tracklet.earlier_visible_seconds // _PIECE_SECONDS].append(tracklet)
+    pieces = list(by_piece.values())
+    picks = np.linspace(0, len(pieces) - 1, min(len(pieces), _MAX_MEASURED_PIECES))
+    return [pieces[index] for index in picks.round().astype(int)]
 
 
 def _impostor_distance(tracks: list[list[Tracklet]], distances: Array, is_pair: Mask, figure_distance: float) -> float:

@@ -1,8 +1,8 @@
 """From tracklets to people, by agglomerative clustering.
 
 Two groups join when the evidence of their appearances, plus the prior log-odds of a join, is above 0. The prior is
-high where the tracker or motion links them. Otherwise it is minus a cost, which grows with the number of people and
-with the number who look like these two, and falls as the footage shows that people come back.
+high where the tracker or motion links them. Otherwise it is minus a cost, which grows with the number of people,
+and falls as the footage shows that people come back.
 """
 
 from __future__ import annotations
@@ -21,29 +21,13 @@ from reidrt.identity.continuity import Links, continuity_links, tracker_trust
 from reidrt.identity.groups import Groups, Member
 from reidrt.identity.tracklets import FULL_SECONDS, Tracklet
 
-# The log-odds that a join needs in each round. The surest come first, so that later ones compare more crops.
-_LINKED_FLOORS = (8.6, 4.3)
-_OPEN_FLOORS = (2, 1, *[0] * 14)
-_LINK_COST = 1.05
+_MAX_RELEASING_ROUNDS = 6
 
-# The cost of a join grows with the log of the people, and with the log of newcomers per return.
-_CANDIDATES_WEIGHT = 0.916
-_RARITY_WEIGHT = 1.5
-_UNSEEN_RETURN_SHARE = 0.15  # So many of the people are taken to return before any has been found to.
-_PRIOR_COUNT = 2.8
-_CAMERA_COST = 0.5  # That people return to one camera does not show that they reach another.
-
-# A Linker decides again and again on ever more crops, and cannot take a merge back, so chance has more tries.
-_LIVE_CAUTION = 1.22
+_UNSEEN_RETURN_SHARE = 0.2  # So many of the people are taken to return before any has been found to.
+_PRIOR_COUNT = 3
 
 _NEAREST = 10
-_MIN_NEIGHBOUR_SECONDS = 0.135
-# A group's third to seventh nearest show how many look like it. The first two may be its own other visits.
-_LOOKALIKE_RANKS = slice(2, 7)
-_LOOKALIKE_COSINE = 0.326
-_LOOKALIKE_COST = 3.2
-_SCRAP_SHARE = 0.1
-_FEW_LOOKS = 5.0  # Among fewer, the lookalikes are more likely one person's visits.
+_MIN_NEIGHBOUR_SECONDS = 0.1
 _MIN_EXCHANGE_EVIDENCE = -2.0
 
 # Two large groups that clash are offered again at each small join, and trying them takes time in proportion to their
@@ -68,7 +52,8 @@ class Census(NamedTuple):
 
 def cluster_tracklets(tracklets: Sequence[Tracklet], appearance: Appearance, strictness: float) -> Array:
     """Return a label for each tracklet, which those of one person share. Two in one frame never do."""
-    groups = Groups(tracklets, continuity_links(tracklets, tracker_trust(tracklets, appearance)), appearance)
+    fitted = appearance.parameters
+    groups = Groups(tracklets, continuity_links(tracklets, tracker_trust(tracklets, fitted), fitted), appearance)
     joiner = _Joiner(groups, 1)
     joiner.join_linked()
     # Each camera comes first by itself. Nothing would stop a scrap from joining a stranger on another camera, and
@@ -84,7 +69,7 @@ def cluster_live(
 ) -> list[int]:
     """Label a Linker's recent tracklets and people. `others` are the people who were left out, as unlike any member."""
     groups = Groups(members, links, appearance)
-    joiner = _Joiner(groups, _LIVE_CAUTION)
+    joiner = _Joiner(groups, appearance.parameters.live_caution)
     joiner.join_linked()
     joiner.join_by_appearance(others, strictness, across_cameras=True)
     return groups.labels
@@ -101,12 +86,12 @@ class _Joiner:
     def __init__(self, groups: Groups, caution: float) -> None:
         self._groups = groups
         self._caution = caution
-        self._costs = np.full(len(groups.labels), math.inf)
+        self._fitted = groups.appearance.parameters
+        self._cost = math.inf
         self._min_cost_across_cameras = math.inf
 
     def join_linked(self) -> None:
-        for floor in _LINKED_FLOORS:
-            self._join_above(floor, may_release=False)
+        self._join_above(self._fitted.firm_link, may_release=False)
 
     def join_by_appearance(self, others: Census, strictness: float, *, across_cameras: bool) -> None:
         groups = self._groups
@@ -117,9 +102,9 @@ class _Joiner:
             self._open_to_all(Census(people, tracks), strictness, across_cameras=across_cameras)
             return self._join_above(floor, may_release=may_release)
 
-        for floor in _OPEN_FLOORS:
-            joins = run_round(floor, may_release=True)
-            if floor == 0 and not joins + self._exchange():
+        run_round(self._fitted.firm_link / 2, may_release=True)
+        for _ in range(_MAX_RELEASING_ROUNDS):
+            if not run_round(0, may_release=True) + self._exchange():
                 return
         # Releases and exchanges can undo each other for ever, and each tracklet that the last round released would
         # count as a person. Rounds that only join must end, and give those tracklets their turn.
@@ -129,11 +114,12 @@ class _Joiner:
     def _open_to_all(self, census: Census, strictness: float, *, across_cameras: bool) -> None:
         """Make each group a neighbour of those that look most like it, and set what a join with it costs."""
         groups = self._groups
-        candidates_cost = _CANDIDATES_WEIGHT * math.log(census.people + 1) + strictness_cost(strictness)
+        fitted = self._fitted
+        candidates_cost = fitted.candidates_weight * math.log(census.people + 1) + strictness_cost(strictness)
         returns = max(census.tracks - census.people, 0) + _UNSEEN_RETURN_SHARE * census.people
-        cost = candidates_cost + _RARITY_WEIGHT * math.log((census.people + _PRIOR_COUNT) / (returns + _PRIOR_COUNT))
-        self._costs[:] = cost
-        self._min_cost_across_cameras = candidates_cost + _CAMERA_COST if across_cameras else math.inf
+        cost = candidates_cost + fitted.rarity_weight * math.log((census.people + _PRIOR_COUNT) / (returns + _PRIOR_COUNT))
+        self._cost = max(cost, self._caution * cost)
+        self._min_cost_across_cameras = candidates_cost + fitted.camera_cost if across_cameras else math.inf
 
         alive = groups.alive()
         seen = alive[groups.visible_seconds[alive] > 0]
@@ -148,21 +134,8 @@ class _Joiner:
             cosines[block[:, None] == references] = -1
             nearest = np.argpartition(-cosines, count - 1, axis=1)[:, :count]
             pairs = np.column_stack([np.repeat(block, count), references[nearest.ravel()]])
-            self._costs[block] += self._lookalike_costs(pairs, np.take_along_axis(cosines, nearest, axis=1))
             for first, second in pairs[groups.evidence(*pairs.T) > cost - 2].tolist():
                 groups.connect(first, second)
-
-    def _lookalike_costs(self, pairs: Array, cosines: Array) -> Array:
-        """Return what each group's lookalikes add to its cost. `cosines` has a row per group, for its nearest `pairs`.
-
-        A much smaller group may be a scrap of the same person, and one on another camera is counted there.
-        """
-        groups = self._groups
-        own, other = groups.visible_seconds[pairs].T
-        counts = (other >= _SCRAP_SHARE * own) & [groups.share_a_camera(*pair) for pair in pairs.tolist()]
-        ranked = -np.sort(-cosines * counts.reshape(cosines.shape))
-        weight = _LOOKALIKE_COST / (1 + (_FEW_LOOKS / groups.appearance.distinct_looks) ** 3)
-        return np.asarray(weight * (ranked[:, _LOOKALIKE_RANKS] - _LOOKALIKE_COSINE).clip(0).sum(axis=1))
 
     def _join_above(self, floor: float, *, may_release: bool) -> int:
         """Join groups for as long as a pair's log-odds are above the floor, and return the number of joins."""
@@ -189,7 +162,6 @@ class _Joiner:
                 continue
             released |= leaving
             changed = [*map(groups.release, leaving), groups.merge(first, second)]
-            self._costs[changed] = (self._costs[first] + self._costs[second]) / 2
             joins += 1
             for offer in self._offers([(new, other) for new in changed for other in groups.neighbours[new]], floor):
                 heapq.heappush(heap, offer)
@@ -211,13 +183,11 @@ class _Joiner:
             return []
         groups = self._groups
         firsts, seconds = np.array(pairs).T
-        costs = (self._costs[firsts] + self._costs[seconds]) / 2
-        costs = np.maximum(costs, self._caution * costs)
         on_one_camera = [groups.share_a_camera(*pair) for pair in pairs]
-        costs = np.where(on_one_camera, costs, np.maximum(costs, self._min_cost_across_cameras))
+        costs = np.where(on_one_camera, self._cost, max(self._cost, self._min_cost_across_cameras))
         # A link of strength s gives odds of exp(s) - 1, so that a link of 0 is the same as none.
         strengths = np.array([groups.neighbours[first][second] for first, second in pairs]) + 1e-12
-        by_links = strengths + np.log(-np.expm1(-strengths)) - _LINK_COST
+        by_links = strengths + np.log(-np.expm1(-strengths)) - self._fitted.link_cost
         odds = groups.evidence(firsts, seconds) + np.logaddexp(by_links, -costs)
         return [
             (-value, first, second, groups.versions[first], groups.versions[second])

@@ -11,13 +11,19 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.identity.appearance import Appearance, Pooled
 from reidrt.identity.clustering import cluster_tracklets
-from reidrt.identity.known import Known, absence_evidence, evidence_for, names_of
+from reidrt.identity.known import Known, evidence_for, names_of, needed_evidence
 from reidrt.identity.options import figure_distance
+from reidrt.identity.parameters import FITTED
 from reidrt.identity.tracklets import Tracklet
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery
 
 Group: TypeAlias = list[Tracklet]
+
+_MIN_CLEAR_SECONDS = 0.1  # Per track.
+_MIN_TRAVEL = 0.4  # In box heights.
+_FLICKER_SECONDS = 2.0  # Per track.
+_EXCLUDING_SHARE = 2 / 3  # Of the evidence for a name. To miss someone who asked to be left out is the worse mistake.
 
 
 class Clusters:
@@ -74,7 +80,7 @@ class Clusters:
             number for number, group in enumerate(self.groups) if known and any(own.visible_seconds for own in group)
         ]
         evidence = self.evidence([self.groups[number] for number in seen], known)
-        bar = absence_evidence(max(len(seen), 1), self._strictness)
+        bar = needed_evidence(_EXCLUDING_SHARE * FITTED.name_evidence, len(seen), self._strictness)
         taken: dict[str, Group] = defaultdict(list)
         for row, column in sorted(np.argwhere(evidence > bar).tolist(), key=lambda place: -evidence[tuple(place)]):
             name = list(known)[row]
@@ -97,6 +103,38 @@ class Clusters:
                 time=[last.end for last in lasts],
             )
         return gallery
+
+
+def is_scrap(group: Group, min_seconds: float) -> bool:
+    """Tell whether a group has boxes for too short a time, or only hidden ones that go nowhere.
+
+    Such boxes lie outside the frame, on a part of someone, or between two people.
+    """
+    tracks = _tracks_of(group)
+    seconds = sum(own.visible_seconds for own in group)
+    is_hidden = seconds < min(min_seconds, _MIN_CLEAR_SECONDS) * len(tracks) and not any(map(_travels, tracks))
+    return not seconds or is_hidden or sum(own.end - own.start for own in group) < min_seconds - 1e-6
+
+
+def is_furniture(group: Group) -> bool:
+    """Tell whether a group is something that a detector boxes now and then for a moment, and that never travels."""
+    tracks = _tracks_of(group)
+    seconds = sum(own.end - own.start for own in group)
+    is_seldom = seconds < (max(own.end for own in group) - min(own.start for own in group)) / 2
+    flickers = len(tracks) > 2 and seconds < _FLICKER_SECONDS * len(tracks)
+    return is_seldom and flickers and not any(map(_travels, tracks))
+
+
+def _tracks_of(group: Group) -> list[Group]:
+    tracks = defaultdict(list)
+    for tracklet in group:
+        tracks[tracklet.track].append(tracklet)
+    return list(tracks.values())
+
+
+def _travels(tracklets: Group) -> bool:
+    places = np.array([place for own in tracklets for place in (own.entry, own.exit)])
+    return bool(np.ptp(places[:, :2], axis=0).max() > _MIN_TRAVEL * places[:, 2].max())
 
 
 def _are_together(group: Group, others: Group) -> bool:

@@ -9,16 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from reidrt.arrays import Array
+from reidrt.identity.appearance import Appearance
 from reidrt.identity.groups import Groups, Span
 from reidrt.identity.tracklets import Tracklet
 
-_MIN_GAIN = 2.6  # The log-odds that a join must keep, once it has paid for each release.
-_RELEASE_COST = 0.21
-_RELEASE_COST_PER_HOLD = 0.226
-_MAX_RELEASED_SHARE = 0.24  # Of a group's frames.
-
-_FIRM_LINK = 4.5
-_LINK_WEIGHT = 0.1  # Between lookalikes, the links that are not firm are where the tracker errs.
 _MIN_EXCHANGE_GAIN = 0.1
 _MAX_EXCHANGE_ROUNDS = 12
 
@@ -27,17 +21,18 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
     """Return who must leave so that two groups share no frame, or None if a join of this gain is not worth that."""
     if not any(groups.clashes(first, second)):
         return set()
-    if gain < _MIN_GAIN:
+    fitted = groups.appearance.parameters
+    if gain < fitted.min_release_gain:
         return None
     clashes = list(groups.clashes(first, second))
-    spare_frames = {group: _MAX_RELEASED_SHARE * groups.frames(group) for group in (first, second)}
+    spare_frames = {group: fitted.max_released_share * groups.frames(group) for group in (first, second)}
     shared_frames = sum(min(one[1], other[1]) - max(one[0], other[0]) + 1 for one, other in clashes)
     if shared_frames > sum(spare_frames.values()):
         return None
     is_brief = shared_frames <= min(spare_frames.values())
     # What a Linker has settled cannot leave, so between two of its people a few shared frames are accepted.
     choices = [[span for span in clash if isinstance(groups.members[span[2]], Tracklet)] for clash in clashes]
-    if not (is_brief or all(choices)) or gain - _RELEASE_COST * _fewest_releases(choices) < _MIN_GAIN:
+    if not (is_brief or all(choices)) or gain - fitted.release_cost * _fewest_releases(choices) < fitted.min_release_gain:
         return None
     likeness = _likeness(groups, list({span[2] for movable in choices for span in movable}), first, second)
     leaving: set[int] = set()
@@ -48,8 +43,8 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
             (likeness[span[2]] + _linked(groups, span[2], first, second, leaving), span) for span in movable
         )
         spare_frames[groups.labels[member]] -= end - start + 1
-        gain -= _RELEASE_COST + _RELEASE_COST_PER_HOLD * max(hold, 0)
-        if gain < _MIN_GAIN or min(spare_frames.values()) < 0:
+        gain -= fitted.release_cost * (1 + max(hold, 0))
+        if gain < fitted.min_release_gain or min(spare_frames.values()) < 0:
             return None
         leaving.add(member)
     return leaving
@@ -70,7 +65,7 @@ def _fewest_releases(choices: list[list[Span]]) -> int:
 def _likeness(groups: Groups, members: list[int], first: int, second: int) -> dict[int, float]:
     """Return the log-odds, by appearance, that each member belongs with the rest of two groups."""
     appearance = groups.appearance
-    own = appearance.sums([groups.members[member] for member in members])
+    own = groups.member_sums[members]
     rest = groups.sums[first] + groups.sums[second] - own
     evidence = appearance.evidence(appearance.features(own), appearance.features(rest))
     return dict(zip(members, evidence.tolist(), strict=True))
@@ -98,44 +93,28 @@ def exchange_parts(groups: Groups, first: int, second: int) -> bool:
         return False
     sides = {member: int(groups.labels[member] == second) for member in members}
     sums = np.zeros((count, 2, groups.sums.shape[1]), np.float32)
-    places = np.array([(parts[member], sides[member]) for member in members])
-    np.add.at(sums, (places[:, 0], places[:, 1]), groups.appearance.sums([groups.members[one] for one in members]))
-    # The links between parts: positive where they hold a side together, and negative where they pull across.
-    links = np.array(
-        [
-            (parts[member], parts[other], strength if sides[member] == sides[other] else -strength)
-            for member in members
-            for other, strength in groups.links[member].items()
-            if other in parts and parts[other] != parts[member]
-        ]
-    ).reshape(-1, 3)
-    is_swapped = _best_swaps(groups, sums, links[:, :2].astype(int), links[:, 2])
+    for member in members:
+        sums[parts[member], sides[member]] += groups.member_sums[member]
+    is_swapped = _best_swaps(groups.appearance, sums)
     moving = [member for member in members if is_swapped[parts[member]]]
     return bool(moving) and groups.swap(first, second, moving)
 
 
-def _best_swaps(groups: Groups, sums: Array, ends: Array, strengths: Array) -> Array:
-    """Tell for each part whether to swap it. `sums` has each part's two sides, and `ends` each link's two parts."""
-    appearance = groups.appearance
+def _best_swaps(appearance: Appearance, sums: Array) -> Array:
+    """Tell for each part whether to swap it. `sums` has each part's two sides."""
     is_swapped = np.zeros(len(sums), bool)
     for _ in range(_MAX_EXCHANGE_ROUNDS):
         own = appearance.features(sums)
         rest = sums.sum(axis=0) - sums
         staying = appearance.evidence(own, appearance.features(rest))
         swapping = appearance.evidence(own, appearance.features(rest[:, ::-1]))
-        gains = (swapping - staying).sum(axis=1) - _LINK_WEIGHT * np.bincount(ends[:, 0], strengths, len(sums))
-        # Each gain assumes that the others stay, so only a few move at once, and no two that are linked.
+        gains = (swapping - staying).sum(axis=1)
+        # Each gain assumes that the others stay, so only a few move at once.
         best = np.argsort(-gains)[: min(int((gains > _MIN_EXCHANGE_GAIN).sum()), len(sums) // 4 + 1)]
-        moved: set[int] = set()
-        for part in best.tolist():
-            touches = (ends == part).any(axis=1)
-            if moved.isdisjoint(ends[touches].ravel().tolist()):
-                moved.add(part)
-                strengths[touches] *= -1
-                sums[part] = sums[part, ::-1].copy()
-                is_swapped[part] ^= True
-        if not moved:
+        if not len(best):
             break
+        sums[best] = sums[best, ::-1]
+        is_swapped[best] ^= True
     return is_swapped
 
 
@@ -145,7 +124,7 @@ def _parts(groups: Groups, members: list[int], first: int, second: int) -> dict[
         member: [
             other
             for other, strength in groups.links[member].items()
-            if strength > _FIRM_LINK and groups.labels[other] == groups.labels[member]
+            if strength > groups.appearance.parameters.firm_link and groups.labels[other] == groups.labels[member]
         ]
         for member in members
     }

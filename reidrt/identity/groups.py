@@ -39,7 +39,8 @@ class Groups:
     def __init__(self, members: Sequence[Member], links: Links, appearance: Appearance) -> None:
         self.members = members
         self.appearance = appearance
-        self.sums = appearance.sums(members)
+        self.member_sums = appearance.sums(members)
+        self.sums = self.member_sums.copy()
         self.labels = list(range(len(members)))
         self.versions = [0] * len(members)
         self.links: list[dict[int, float]] = [{} for _ in members]
@@ -136,7 +137,7 @@ class Groups:
             if self.labels[other] in self.neighbours[old]:
                 self.connect(old, self.labels[other], -strength)
             self.connect(new, self.labels[other], strength)
-        self._set_sum(new, self.appearance.sums([self.members[member]])[0])
+        self._set_sum(new, self.member_sums[member])
         self._set_sum(old, self.sums[old] - self.sums[new])
         return new
 

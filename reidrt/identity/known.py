@@ -17,6 +17,7 @@ from reidrt.errors import InputError
 from reidrt.files import user_path
 from reidrt.identity.appearance import Appearance, Observed, Pooled
 from reidrt.identity.clustering import strictness_cost
+from reidrt.identity.parameters import FITTED
 from reidrt.identity.tracklets import Tracklet, lone_tracklet
 from reidrt.images import windows
 from reidrt.model import ReIDModel
@@ -28,10 +29,8 @@ Known: TypeAlias = dict[str, Pooled]
 _ELSEWHERE = object()  # The camera that took the known people's crops.
 _PHOTO_SECONDS = 0.15
 _MAX_MEASURED_NAMES = 8
-# The evidence that a name needs, lest its bearer is absent and someone else looks like them. It grows with the people.
-_ABSENCE_BASE = -4.0
-_ABSENCE_PER_LOG = 2.0
-_MIN_ABSENCE = 1.5
+_WEAKEST_RIVALS = -1.0
+_FEW_PEOPLE = 30  # Among more, a match needs more evidence, as chance has more tries.
 
 
 def read_known(
@@ -83,13 +82,25 @@ def names_of(
     if not (people and known):
         return names
     evidence = evidence_for(list(known.values()), people, samples, figure_distance)
-    absence = absence_evidence(max(len(people), len(known)), strictness)
-    for index, name in enumerate(known):
-        best = int(evidence[index].argmax())
-        rivals = np.concatenate([np.delete(evidence[index], best), np.delete(evidence[:, best], index), [absence]])
-        if evidence[index, best] > np.logaddexp.reduce(rivals):
+    needed = needed_evidence(FITTED.name_evidence, max(evidence.shape), strictness)
+    for name, best in zip(known, best_matches(evidence, needed), strict=True):
+        if best is not None:
             names[best] = name
     return names
+
+
+def best_matches(evidence: Array, needed: float) -> list[int | None]:
+    """Return each row's best column, if that stands out from the others of its row and its column.
+
+    A photo that is somewhat like several people needs more than `needed`, and one that is like nobody else less.
+    """
+    matches: list[int | None] = []
+    for row, best in enumerate(evidence.argmax(axis=1).tolist()):
+        others = np.concatenate([np.delete(evidence[row], best), np.delete(evidence[:, best], row)])
+        rivals = np.logaddexp.reduce(others, initial=-math.inf)
+        is_clear = evidence[row, best] > max(needed + max(rivals, _WEAKEST_RIVALS) / 2, np.logaddexp(rivals, 0))
+        matches.append(best if is_clear else None)
+    return matches
 
 
 def evidence_for(
@@ -106,9 +117,9 @@ def evidence_for(
     return np.array([appearance.evidence(seen, photos.at(index)) for index in range(len(known))])
 
 
-def absence_evidence(candidates: int, strictness: float, at_least: float = _MIN_ABSENCE) -> float:
+def needed_evidence(among_few: float, candidates: int, strictness: float) -> float:
     """Return the evidence that a match must beat, lest the person is absent and someone else looks like them."""
-    return max(_ABSENCE_PER_LOG * math.log(candidates) + _ABSENCE_BASE, at_least) + strictness_cost(strictness)
+    return among_few + 2 * math.log(max(candidates / _FEW_PEOPLE, 1)) + strictness_cost(strictness)
 
 
 def _crops_by_name(folder: Path) -> dict[str, list[Path]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.errors import InputError
-from reidrt.identity.clusters import Clusters
+from reidrt.identity.clusters import Clusters, is_furniture, is_scrap
 from reidrt.identity.known import Known, KnownSource, read_known
 from reidrt.identity.options import DEFAULT_MIN_SECONDS, LinkOptions
 from reidrt.identity.people import Person, describe, joined, stretches_of, time_in_view
@@ -132,11 +132,9 @@ def link_sources(
     return LinkResult(ids, people, sum(map(len, ids.values())), embedded, clusters.gallery(stayed))
 
 
-def _is_person(group: Sequence[Tracklet], options: LinkOptions) -> bool:
-    """Tell a person from a stray. Boxes with no crop lie outside the frame, or on someone who has another box."""
-    return any(tracklet.visible_seconds for tracklet in group) and options.is_long_enough(
-        time_in_view(_stretches(group))[1]
-    )
+def _is_person(group: list[Tracklet], options: LinkOptions) -> bool:
+    is_stray = is_scrap(group, options.min_seconds) or (options.min_seconds > 0 and is_furniture(group))
+    return not is_stray and options.is_long_enough(time_in_view(_stretches(group))[1])
 
 
 def _stretches(group: Sequence[Tracklet]) -> dict[Hashable, Array]:

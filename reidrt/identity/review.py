@@ -36,7 +36,7 @@ class Reviewer:
         if crops - self._crops_measured > min(self._crops_measured / 10, _MAX_CROPS_UNMEASURED):
             samples = store.samples()
             self._appearance = Appearance(samples, self._width, self._figure_distance)
-            self._trust = tracker_trust(samples, self._appearance)
+            self._trust = tracker_trust(samples, self._appearance.parameters)
             self._crops_measured = crops
         tracklets = list(store.recent[camera])
         views = store.with_recent(self._candidates(camera), [other for other in store.recent if other != camera])
@@ -74,7 +74,7 @@ class Reviewer:
         member_of |= {tracklet: index for index, tracklet in enumerate(tracklets)}
         ordered = sorted(member_of, key=lambda tracklet: tracklet.first_frame)
         links: Links = defaultdict(float)
-        for pair, strength in continuity_links(ordered, self._trust).items():
+        for pair, strength in continuity_links(ordered, self._trust, self._appearance.parameters).items():
             first, second = sorted(member_of[ordered[index]] for index in pair)
             if first < len(tracklets):
                 links[first, second] += strength

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.identity.appearance import Pooled, unit_length
+from reidrt.identity.appearance import Pooled, unit_length, usual_height
 from reidrt.identity.people import joined, stretches_of, time_in_view
 from reidrt.identity.tracklets import Tracklet
 
@@ -56,6 +56,10 @@ class Identity:
         return sum(self.camera_seconds.values())
 
     @property
+    def height(self) -> float:
+        return usual_height(self.samples)
+
+    @property
     def frames(self) -> int:
         return self.earlier_frames + sum(int(own["frames"].sum()) for own in self.stretches.values())
 
@@ -90,7 +94,7 @@ class Identity:
         samples = [tracklet for tracklet in tracklets if tracklet.embedding_sum is not None]
         added = Identity(stretches={tracklets[0].camera: stretches_of(tracklets)}, samples=samples)
         if samples:
-            added.embedding_sum, added.camera_seconds = Pooled.of(samples)
+            added.embedding_sum, added.camera_seconds, _ = Pooled.of(samples)
             added.track_count = sum(tracklet.track_count for tracklet in samples)
         self.absorb(added)
 

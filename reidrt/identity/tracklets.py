@@ -27,6 +27,9 @@ CROP_SECONDS = 0.3
 FULL_SECONDS = 0.6
 """The visible time from which a track or a person counts as a whole one."""
 
+UNKNOWN_HEIGHT = 256.0
+"""What crops of unknown size are taken to have, in pixels."""
+
 _MAX_TRACKLET_SECONDS = 1.0
 _OVERLAP_IOU = 0.25
 _DUPLICATE_IOU = 0.7
@@ -97,6 +100,10 @@ class Tracklet:
         return {self.camera: self.visible_seconds}
 
     @property
+    def height(self) -> float:
+        return (self.entry.height + self.exit.height) / 2
+
+    @property
     def spans(self) -> dict[Hashable, list[tuple[int, int]]]:
         return {self.camera: [(self.first_frame, self.last_frame)]}
 
@@ -113,7 +120,7 @@ class Tracklet:
 
 def lone_tracklet(camera: Hashable, time: float, embedding_sum: Array, visible_seconds: float) -> Tracklet:
     """Make a tracklet that stands for crops of which nothing else is known."""
-    nowhere = Place(0, 0, 1)
+    nowhere = Place(0, 0, UNKNOWN_HEIGHT)
     return Tracklet(
         camera,
         next(_serials),

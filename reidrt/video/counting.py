@@ -34,7 +34,6 @@ class Evidence(NamedTuple):
     boxes: Array
     scores: Array
     active: Array
-    judged: Array
     travelling: Array
 
 
@@ -90,13 +89,13 @@ def evidence_of(timeline: Timeline, ids: Array, count: int) -> Evidence:
     has_travelled = shifts.max(axis=1, initial=0) > _MIN_TRAVEL * (corners[:, 2:] - corners[:, :2]).max(
         axis=1, initial=0
     )
-    columns = None, boxes["score"], boxes["activity"] >= _MIN_ACTIVITY, boxes["activity"] >= 0, has_travelled
+    columns = None, boxes["score"], boxes["activity"] >= _MIN_ACTIVITY, has_travelled
     return Evidence(*(np.bincount(ids, weights, count) for weights in columns))
 
 
 def are_people(by_camera: Sequence[Evidence], min_score: float) -> Mask:
     """Tell for each id whether it is a person. What moves needs a lower score than what keeps still."""
     total = Evidence(*np.sum(by_camera, axis=0))
-    moves = (total.travelling > 0) & (total.active >= _MIN_ACTIVE_SHARE * total.judged)
-    needed = min_score * np.where(moves, _MOVING_SCORE_SHARE, _STILL_SCORE_SHARE)
-    return np.asarray(total.scores >= np.minimum(needed, (1 + min_score) / 2) * total.boxes)
+    moves = (total.travelling > 0) & (total.active > _MIN_ACTIVE_SHARE * total.boxes)
+    needed = np.where(moves, min_score * _MOVING_SCORE_SHARE, min(min_score * _STILL_SCORE_SHARE, (1 + min_score) / 2))
+    return np.asarray(total.scores >= needed * total.boxes)

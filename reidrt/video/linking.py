@@ -10,7 +10,7 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.footage import Cameras
-from reidrt.identity import Clusters, LinkOptions, Tracklet, describe, time_in_view
+from reidrt.identity import Clusters, LinkOptions, Tracklet, describe, is_scrap, time_in_view
 from reidrt.model import ReIDModel
 from reidrt.video.counting import are_people, evidence_of, find_fixtures
 from reidrt.video.crossings import follow_scene
@@ -58,9 +58,9 @@ def link_timelines(
         for number, found in stretches_by_id(filled, timeline).items():
             stretches[number][timeline.name] = found
 
-    has_crops = np.array([any(tracklet.visible_seconds for tracklet in group) for group in groups], bool)
+    is_whole = np.array([not is_scrap(group, asked.options.min_seconds) for group in groups], bool)
     stayed = np.array([asked.options.is_long_enough(time_in_view(own)[1]) for own in stretches], bool)
-    is_person = has_crops & stayed & are_people(evidence, asked.min_score)
+    is_person = is_whole & stayed & are_people(evidence, asked.min_score)
     excluded_as = clusters.all_matches(asked.exclude.known)
     is_excluded = np.array([name is not None for name in excluded_as], bool)
     numbers = np.flatnonzero(is_person & ~is_excluded).tolist()

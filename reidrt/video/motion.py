@@ -39,8 +39,9 @@ _EDGE_SHARE = 0.1  # Of the contrast around a pixel, since compression and a tre
 _ACTIVITY_SECONDS = 1.0
 _BOX_MARGIN = 0.15  # Of a box's size, for limbs and shadows.
 _MIN_OWN_SHARE = 0.3
-_MAX_MOVING_SHARE = 0.5  # Of the picture's edges. If more change, it is the camera that moves.
+_MAX_MOVING_SHARE = 0.3  # Of the edges outside any box. If more change, it is the camera that moves.
 _EDGE_LEVELS = 24
+_MIN_EDGE_SHARE = 0.3  # Of the pixels. In a bare room, the few edges may all be one person's.
 
 
 class Reason(Enum):
@@ -143,8 +144,11 @@ class ActivityMeter:
         for track in boxes.keys() | boxes_before.keys():
             both = np.array([own[track] for own in (boxes, boxes_before) if track in own])
             covers[_region(np.hstack([both[:, :2].min(axis=0), both[:, 2:].max(axis=0)]), _BOX_MARGIN)] += 1
+        is_backdrop = (_contrast(before) > _EDGE_LEVELS) & (covers == 0)
+        if (changed & is_backdrop).sum() > _MAX_MOVING_SHARE * max(is_backdrop.sum(), _MIN_EDGE_SHARE * changed.size):
+            return [np.nan] * len(boxes)
         if look.reason is Reason.CHANGE:
-            self._add_movement(changed, covers, _contrast(before) > _EDGE_LEVELS, step)
+            self._add_movement(changed, covers, step)
         activities = []
         for box in boxes.values():
             is_own = covers[_region(box)] == 1
@@ -152,10 +156,10 @@ class ActivityMeter:
             activities.append(float(changed[_region(box)][is_own].mean()) if is_clear else np.nan)
         return activities
 
-    def _add_movement(self, changed: Mask, covers: Array, is_edge: Mask, seconds: float) -> None:
+    def _add_movement(self, changed: Mask, covers: Array, seconds: float) -> None:
         """Spread a look's time over the places that moved, so that a lamp counts for no more than a moment."""
         moving = changed & _large_changes(changed)
-        if moving.any() and (changed & is_edge).sum() <= _MAX_MOVING_SHARE * is_edge.sum():
+        if moving.any():
             weight = seconds * moving.size / MOVEMENT_GRID**2 / moving.sum()
             for grid, pixels in zip(self.movement, (moving, moving & (covers == 0)), strict=True):
                 grid += weight * cv2.resize(pixels.astype(np.float32), grid.shape, interpolation=cv2.INTER_AREA)

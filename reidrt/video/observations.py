@@ -11,7 +11,10 @@ import numpy as np
 from reidrt.arrays import Array
 
 BOX = np.dtype([("position", "i4"), ("tracklet", "i4"), ("corners", "f4", 4), ("score", "f4"), ("activity", "f4")])
-"""A tracked box. `activity` is the share of its picture that changed in the last second, or NaN if others hide it."""
+"""A tracked box. `activity` is the share of its picture that changed in the last second.
+
+It is NaN where that says nothing: if others hide it, or the camera moves.
+"""
 
 TRACKLET = np.dtype([("track", "i4"), ("cut_before", "i1"), ("visible_seconds", "f4"), ("is_grey", "?")])
 """What the boxes do not tell of a tracklet."""

@@ -1,5 +1,6 @@
 """The report and the drawn video in a real browser. These need Playwright and Chromium, which .ci/run installs."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -7,11 +8,12 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import reidrt
-from reidrt.identity.people import Visit
+from reidrt.identity import Visit
 from reidrt.video.drawing import draw_video
-from reidrt.video.portraits import portraits
+from reidrt.video.pictures import take_pictures
 from reidrt.video.report import write_report
 from tests.support import story
+from tests.support.command import reidrt_command
 from tests.support.detectors import detector_file, visitors_video
 
 NAME = '<img src=x onerror="document.title=1">' + "W" * 80
@@ -44,7 +46,7 @@ def browser():
 
 @pytest.mark.parametrize("width", [1280, 360])
 def test_it_opens_offline_and_fits(browser, result, tmp_path, width):
-    write_report(result, portraits(result, quietly), tmp_path / "report.html")
+    write_report(result, take_pictures(result, quietly), tmp_path / "report.html")
     page = browser.new_context(viewport={"width": width, "height": 800}, offline=True).new_page()
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -57,7 +59,7 @@ def test_it_opens_offline_and_fits(browser, result, tmp_path, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     track, *bars = (part.bounding_box() for part in [card.locator(".track").first, *card.locator("i").all()])
     starts = [(bar["x"] - track["x"]) / track["width"] * 25.28 for bar in bars]
-    assert starts == pytest.approx([7.76, 20.08], abs=0.2) and bars[0]["y"] < bars[1]["y"]
+    assert starts == pytest.approx([7.68, 20], abs=0.2) and bars[0]["y"] < bars[1]["y"]
     card.locator("summary").click()
     assert "09:00:20 to 09:00:21" in card.locator("table").inner_text()
     assert [url for url in requests if not url.startswith("data:")] == [(tmp_path / "report.html").as_uri()]
@@ -69,7 +71,12 @@ def test_of_a_thousand_people_it_lays_out_only_those_in_sight(browser, result, t
     crowd = replace(
         result, people=tuple(replace(one, id=n, visits=own) for n, own in enumerate(visits, 1)), searches=()
     )
-    write_report(crowd, dict.fromkeys(range(1, 1001), portraits(result, quietly)[1][:3]), tmp_path / "report.html")
+    pictures = take_pictures(result, quietly)
+    write_report(
+        crowd,
+        pictures._replace(portraits=dict.fromkeys(range(1, 1001), pictures.portraits[1][:3])),
+        tmp_path / "report.html",
+    )
     assert (tmp_path / "report.html").stat().st_size < 15e6
     page = browser.new_page()
     page.goto((tmp_path / "report.html").as_uri() + "#person-1000")
@@ -86,3 +93,42 @@ def test_the_drawn_video_plays(browser, result, tmp_path):
     page.wait_for_function("document.querySelector('video').currentTime > 0.2")
     facts = page.eval_on_selector("video", "video => [video.videoWidth, video.videoHeight, video.duration]")
     assert facts == pytest.approx([200, 160, 5.28], abs=0.05)
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_a_scene_that_is_drawn_and_saved_runs(browser, tiny_onnx, tmp_path, capsys, monkeypatch, width):
+    monkeypatch.chdir(tmp_path)
+    visitors_video(tmp_path / "door.mp4", [0, 1])
+    command = "people", "door.mp4", "-o", "out", "--model", tiny_onnx, "--detector", detector_file(tmp_path / "d.onnx")
+    assert reidrt_command(capsys, *command).status == 0
+    page = browser.new_context(viewport={"width": width, "height": 800}, offline=True).new_page()
+
+    def draw(button, name, points):
+        page.fill("#scene input", name)
+        page.click(f"text={button}")
+        box = page.locator(".view svg").bounding_box()
+        for x, y in points:
+            page.click(".view svg", position={"x": x * box["width"], "y": y * box["height"]})
+        if len(points) > 2:
+            page.click("button.finish")
+
+    def saved():
+        with page.expect_download() as download:
+            page.click("#save")
+        download.value.save_as("scene.json")
+        return json.loads((tmp_path / "scene.json").read_text("utf-8"))
+
+    page.goto((tmp_path / "out/report.html").as_uri())
+    draw("Draw a line", NAME, [(0.2, 0.1), (0.2, 0.9)])
+    page.click("text=Swap in and out")
+    draw("Draw a zone", "", [(0.01, 0.5), (0.99, 0.5), (0.99, 0.99), (0.01, 0.99)])
+    draw("Ignore a part", "", [(0.8, 0.1), (0.9, 0.1), (0.9, 0.2)])
+    scene = saved()
+    assert scene["door"]["lines"][NAME] == [pytest.approx(point, abs=0.01) for point in ([0.2, 0.9], [0.2, 0.1])]
+    assert scene["door"]["zones"]["zone"][2] == [1, 1] and len(scene["door"]["ignore"]) == 1
+    summary = reidrt_command(capsys, *command, "--scene", "scene.json", "--json").json()
+    assert [one["direction"] for one in summary["crossings"]] == ["in", "in"] and len(summary["stays"]) == 2
+
+    page.reload()
+    assert page.locator(".view svg text").all_text_contents() == ["in", NAME, "zone", "ignored"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width and saved() == scene

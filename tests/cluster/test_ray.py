@@ -1,4 +1,4 @@
-"""`reidrt embed --ray` on a real Ray, in a network namespace that holds only the loopback address."""
+"""`--ray` on a real Ray, in a network namespace that holds only the loopback address."""
 
 import contextlib
 import json
@@ -11,7 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import reidrt
 from tests.support import media, tiny
+from tests.support.detectors import detector_file, visitors_video
 from tests.support.processes import ROOT
 
 ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -36,12 +38,12 @@ sys.addaudithook(watch)
 """
 
 
-def embed(folder, *arguments, **environment):
+def embed(folder, *arguments, command="embed", **environment):
     """The exit status, the output, the messages, and the addresses that anything listened on."""
     (folder / "site").mkdir()
     (folder / "site/sitecustomize.py").write_text(WATCHER)
     environment |= {"PYTHONPATH": f"{folder / 'site'}:{ROOT}", "WATCHED": str(folder), "HOME": str(folder)}
-    command = [*ISOLATED, sys.executable, "-m", "reidrt", "embed", *map(str, arguments), "--json"]
+    command = [*ISOLATED, sys.executable, "-m", "reidrt", command, *map(str, arguments), "--json"]
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
         process = subprocess.Popen(command, cwd=folder, env=os.environ | environment, stdout=out, stderr=err)
     listening, net, deadline = set(), Path(f"/proc/{process.pid}"), time.monotonic() + 240
@@ -77,15 +79,17 @@ def test_a_part_that_kills_every_worker_is_named(tiny_onnx, tmp_path):
     assert not (tmp_path / "a.npz").exists()
 
 
-def test_a_repeated_notice_stays_off_standard_output(tmp_path):
+def test_a_repeated_notice_stays_off_standard_output(tiny_onnx, tmp_path):
     """Ray holds repeats back until it shuts down."""
     script = """
-from reidrt.cli.ray_session import connected
-with connected("local") as ray:
+import sys
+from reidrt.cli.ray_session import cluster_at
+with cluster_at("local", sys.argv[1], {}):
+    import ray
     for _ in range(2):
         ray._private.worker.print_to_stdstream({"lines": ["A worker died"], "pid": "raylet", "is_err": False}, False)
 """
-    command, environment = [*ISOLATED, sys.executable, "-c", script], os.environ | {"HOME": str(tmp_path)}
+    command, environment = [*ISOLATED, sys.executable, "-c", script, tiny_onnx], os.environ | {"HOME": str(tmp_path)}
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=240)
     assert (done.returncode, done.stdout, done.stderr.count("A worker died")) == (0, "", 2)
 
@@ -95,6 +99,22 @@ def test_a_video_gives_the_rows_of_one_machine(tiny_onnx, tmp_path):
     status, _, err, _ = embed(tmp_path, tiny_onnx, "a.avi", "--boxes", "det.txt", "-o", "a.npz", "--ray", "local")
     assert status == 0, err
     tiny.assert_rows(np.load(tmp_path / "a.npz")["embeddings"], media.expected_rows(*clip))
+
+
+def test_people_gives_the_result_of_one_machine_though_a_worker_is_killed(tiny_onnx, tmp_path):
+    (tmp_path / "door").mkdir()
+    for minute in range(4):
+        visitors_video(tmp_path / f"door/20260301_090{minute}00.mp4", [minute, 7])
+    detector = detector_file(tmp_path / "d.onnx")
+    arguments = "door", "-o", "results", "--model", tiny_onnx, "--detector", detector, "--ray", "local"
+    # The command itself opens the file by its relative name, and a worker by its whole one.
+    environment = {"KILL_AT": "/door/20260301_090200.mp4", "REIDRT_CACHE_DIR": str(tmp_path / "cache")}
+    status, out, err, _ = embed(tmp_path, *arguments, command="people", **environment)
+    assert status == 0 and (tmp_path / "killed").exists(), err
+    alone = reidrt.find_people(tmp_path / "door", model=tiny_onnx, detector=detector)
+    assert json.loads(out)["people"] == len(alone.people) == 5
+    rows = np.loadtxt(tmp_path / "results/door.people.txt", delimiter=",")
+    np.testing.assert_allclose(rows[:, :7], alone.tracks["door"], atol=0.006)
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ _LAYOUTS = {
         both = Concat<axis=1>(chosen, best, ones)
         output = Transpose<perm=[0, 2, 1]>(both)""",
 }
+_LAYOUTS["wide boxes"] = _LAYOUTS["boxes"].replace("best, ones", "best" + ", ones" * 400)  # More values than boxes.
 
 
 def detector_file(path, layout="anchors", **notes):

@@ -59,6 +59,21 @@ def with_latin_1_title(path, frames):
     return path
 
 
+def with_cover(path, picture):
+    """Put a cover picture ahead of an MP4 file's track, where tag editors put it. The index must come last."""
+
+    def atom(kind, *parts):
+        return struct.pack(">I4s", 8 + sum(map(len, parts)), kind) + b"".join(parts)
+
+    content = path.read_bytes()
+    cover = atom(b"covr", atom(b"data", struct.pack(">II", 14, 0), cv2.imencode(".png", picture)[1].tobytes()))
+    handler = atom(b"hdlr", bytes(8), b"mdirappl", bytes(9))
+    tags = atom(b"udta", atom(b"meta", bytes(4), handler, atom(b"ilst", cover)))
+    index, track = (content.rindex(kind) - 4 for kind in (b"moov", b"trak"))
+    path.write_bytes(content[:index] + atom(b"moov", content[index + 8 : track], tags, content[track:]))
+    return path
+
+
 def flag_as_turned(path):
     """Have an MP4 file say that it is to be shown turned by 90 degrees."""
     content = path.read_bytes()

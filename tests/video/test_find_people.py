@@ -2,36 +2,17 @@
 
 import datetime
 import re
+import zoneinfo
 
 import cv2
 import numpy as np
 import pytest
-from reidrt.video.portraits import portraits
 
 import reidrt
-from reidrt.detection import Detector
-from reidrt.identity.people import Person, Visit
-from reidrt.video import open_detector
-from reidrt.video.rows import interpolate_gaps, stretches_by_person
+from reidrt.identity import Person, Visit
+from reidrt.video.pictures import take_pictures
 from reidrt.video.summaries import most_in_view, moves_of
 from tests.support import media, story
-from tests.support.detectors import detector_file
-
-
-@pytest.fixture
-def find(model, detector):
-    return lambda videos, **options: reidrt.find_people(videos, model=model, detector=detector, **options)
-
-
-@pytest.fixture
-def calls(monkeypatch, cache):
-    """The shape of each frame that a detector is given."""
-    shapes = []
-    real = Detector.__call__
-    monkeypatch.setattr(
-        Detector, "__call__", lambda self, frame, **options: shapes.append(frame.shape) or real(self, frame, **options)
-    )
-    return shapes
 
 
 def test_each_person_has_a_box_in_each_frame_of_their_visits(find, door):
@@ -44,7 +25,7 @@ def test_each_person_has_a_box_in_each_frame_of_their_visits(find, door):
     for person in result.people:
         frames = (rows[:, 1] == person.id).sum()
         assert (person.frames, person.seconds) == (frames, pytest.approx(frames / 25))
-        assert all(31 <= visit.last_frame - visit.first_frame <= 35 for visit in person.visits)
+        assert all(33 <= visit.last_frame - visit.first_frame <= 35 for visit in person.visits)
 
 
 def test_clock_times_put_the_cameras_on_one_line(find, door, till):
@@ -60,7 +41,7 @@ def test_clock_times_put_the_cameras_on_one_line(find, door, till):
 @pytest.mark.parametrize(
     ("start", "complaint"),
     [
-        ("09:30", "2 videos and 1 start"),
+        ("09:30", "2 cameras and 1 start"),
         (["09:30", "2026-03-01 09:30"], "not alike"),
         (["23:50", "00:10"], "midnight"),
         (["03/01/2026 09:30", "09:30"], "Cannot read the start time"),
@@ -69,32 +50,6 @@ def test_clock_times_put_the_cameras_on_one_line(find, door, till):
 def test_ambiguous_clock_times_are_refused(find, door, till, start, complaint):
     with pytest.raises(reidrt.InputError, match=complaint):
         find([door, till], start=start)
-
-
-@pytest.mark.slow
-def test_a_stopped_run_resumes_and_a_finished_one_detects_nothing(find, door, calls, cache):
-    def stop(stage, done, total):
-        if done > total / 2:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        find(door, progress=stop)
-    with next(cache.glob("*.journal")).open("ab") as journal:
-        journal.write(b"[999, 39.9, [[1, 2,")  # As a run that is killed leaves it.
-    calls.clear()
-    resumed = find(door)
-    assert 70 < len(calls) < 81  # Of 162, which is every other frame.
-    calls.clear()
-    find(door, strictness=2, known={"ada": [story.PEOPLE[1]]})
-    assert not calls
-    reidrt.cache.clear()
-    assert np.array_equal(find(door).tracks["door"], resumed.tracks["door"]) and len(calls) == 162
-
-
-def test_another_video_under_the_same_name_is_detected_again(find, door, till, tmp_path):
-    for source, people in ((door, 3), (till, 2)):
-        (tmp_path / "a.mp4").write_bytes(source.read_bytes())
-        assert len(find(tmp_path / "a.mp4").people) == people
 
 
 def test_a_photo_finds_its_person_and_a_strangers_finds_nobody(find, door):
@@ -131,9 +86,10 @@ def test_time_that_a_camera_did_not_record_is_no_time_in_view(find, tmp_path, st
     assert person.seconds == pytest.approx(240 * step / 1000, abs=0.35)
 
 
-def test_a_frame_of_a_time_lapse_lasts_until_the_next():
-    rows = np.array([[frame, 1, 0, 0, 20, 40, 1] for frame in range(3, 9)])
-    assert stretches_by_person(rows, 5.0 * np.arange(11))[1][["start", "end"]].tolist() == [(10, 40)]
+def test_a_frame_of_a_time_lapse_lasts_until_the_next(find, tmp_path):
+    frames = [story.scene([(0, 2 * number, 60)] * (2 <= number < 8)) for number in range(10)]
+    (person,) = find(media.encoded(tmp_path / "a.mkv", frames, milliseconds=5000 * np.arange(10), crf="8")).people
+    assert [(visit.start, visit.end) for visit in person.visits] == [(10, 40)]
 
 
 def walk(path):
@@ -187,7 +143,7 @@ def test_people_are_found_in_a_video_whose_pixels_are_not_square(find, tmp_path,
     np.testing.assert_allclose(
         np.median(result.tracks["a"][:, 3:6], axis=0), [60 * down, 20 * across, 40 * down], atol=2
     )
-    for jpeg in portraits(result, lambda done, total: None)[1]:
+    for jpeg in take_pictures(result, lambda done, total: None).portraits[1]:
         assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR).shape[:2] == pytest.approx(
             (128, 64), abs=4
         )
@@ -197,36 +153,54 @@ def test_frames_without_times_need_a_rate(find, tmp_path):
     raw = media.encoded(tmp_path / "a.h264", story.frames_of(story.standing([0], range(1, 31))), crf="8")
     with pytest.raises(reidrt.InputError, match="--frame-rate"):
         find(raw)
-    assert [person.seconds for person in find(raw, frame_rate=5).people] == [pytest.approx(5.8)]
+    assert [person.seconds for person in find(raw, frame_rate=5).people] == [pytest.approx(6)]
 
 
-@pytest.mark.parametrize("layout", ["anchors", "boxes"])
-def test_boxes_come_back_from_the_letterbox_in_either_layout(tmp_path, layout):
-    frame = story.scene([(0, 30, 20), (1, 150, 50)])[:100].repeat(3, axis=0).repeat(3, axis=1)
-    found = open_detector(detector_file(tmp_path / "a.onnx", layout))(frame)
-    inside = found[(found[:, 4] > 0.6) & (found[:, 3] - found[:, 1] > 110)]
-    np.testing.assert_allclose(sorted(inside[:, :4].tolist()), [[90, 60, 150, 180], [450, 150, 510, 270]], atol=4)
+def test_only_short_gaps_without_a_leap_are_filled(find, tmp_path):
+    """Person 1 keeps the picture moving. Person 0 is hidden for 0.4 s, then for 1.6 s, and at last leaps."""
+    is_shown = np.isin(np.arange(150), [*range(30), *range(40, 70), *range(110, 130), *range(135, 150)])
+    frames = [story.scene([(1, n, 110), *[(0, n // 4 + 140 * (n > 130), 20)] * int(is_shown[n])]) for n in range(150)]
+    rows = find(media.encoded(tmp_path / "a.mp4", frames, crf="8")).tracks["a"]
+    own = rows[rows[:, 3] < 50]
+    assert len(set(own[:, 1])) == 1 and np.isin([35, 90, 133], own[:, 0]).tolist() == [True, False, False]
+    assert own[own[:, 0] == 35, 2] == pytest.approx(8.5, abs=1.5)
+
+
+def test_known_people_may_be_uncut_photos_and_those_who_match_nobody_are_named(find, door):
+    result = find(door, known={"ada": [story.scene([(1, 90, 30)])], "bo": [story.PEOPLE[9]]})
+    assert [person.name for person in result.people] == [None, "ada", None] and result.unmatched == ("bo",)
+    assert result.known_pictures["ada"].shape == (40, 20, 3)
+
+
+def test_a_heic_photo_is_named_for_what_it_is(find, door, tmp_path):
+    (tmp_path / "a.jpg").write_bytes(b"\0\0\0\x18ftypheic" + bytes(100))
+    with pytest.raises(reidrt.InputError, match="HEIC"):
+        find(door, find=tmp_path / "a.jpg")
+
+
+def test_a_function_is_a_detector_whose_results_are_not_cached(find, door, detector, cache):
+    seen = []
+    real = reidrt.open_detector(detector)
+    for _ in range(2):
+        seen.clear()
+        result = find(door, detector=lambda frame: seen.append(frame.shape) or real(frame).tolist())
+        assert len(result.people) == 3 and set(seen) == {(160, 200, 3)}
 
 
 @pytest.mark.parametrize(
-    ("notes", "complaint"),
-    [
-        ({"names": None}, "lacks Ultralytics' metadata"),
-        ({"names": "{0: 'car', 1: 'bus'}"}, "no class 'person', only car, bus"),
-        ({"task": "obb"}, "for the task 'obb'"),
-        ({"names": "__import__('os')"}, "Cannot load the detector"),
-    ],
+    ("found", "complaint"),
+    [([[1, 2, 30, 40]], "shape"), ([[0.1, 0.1, 0.5, 0.9, 0.9]], "fractions"), ([[1, 2, 30, 40, 90]], "scores")],
 )
-def test_a_detector_that_cannot_be_read_is_named(tmp_path, notes, complaint):
+def test_a_function_that_gives_other_rows_is_refused(find, door, found, complaint):
     with pytest.raises(reidrt.ModelError, match=complaint):
-        open_detector(detector_file(tmp_path / "a.onnx", **notes))
+        find(door, detector=lambda frame: found)
 
 
-def test_only_short_gaps_without_a_leap_are_filled():
-    boxes = [(1, 1, 0), (5, 1, 8), (40, 1, 8), (1, 2, 100), (3, 2, 900)]
-    rows = interpolate_gaps(np.array([(*box, 0, 20, 40, 1) for box in boxes], float), np.arange(50) / 25)
-    assert rows[rows[:, 1] == 1][:, [0, 2]].tolist() == [[1, 0], [2, 2], [3, 4], [4, 6], [5, 8], [40, 8]]
-    assert rows[rows[:, 1] == 2, 0].tolist() == [1, 3]
+def test_clock_times_are_true_over_a_change_of_the_clocks(find, door, till):
+    zone = zoneinfo.ZoneInfo("Europe/Berlin")
+    starts = [datetime.datetime(2026, 3, 29, *time, tzinfo=zone) for time in ((1, 59, 40), (3, 0, 0))]
+    result = find([door, till], start=starts)
+    assert result.times["till"][0] == 20 and result.clock.text(21) == "2026-03-29 03:00:01+02:00"
 
 
 def test_someone_on_two_cameras_counts_once_and_a_brief_peak_shows():

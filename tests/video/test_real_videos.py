@@ -6,39 +6,23 @@ import pytest
 import reidrt
 from reidrt.footage import Video
 from reidrt.images import overlaps
-from reidrt.video import open_detector
-
-
-def corners(rows):
-    return np.hstack([rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6]])
-
-
-@pytest.mark.parametrize("name", ["omz_0200_fp16", "yolov8n_int8.onnx", "yolo26n_int8.onnx"])
-@pytest.mark.slow
-def test_each_detector_finds_five_of_six(data, name):
-    truth = np.loadtxt(data / "pets09/gt.txt", delimiter=",")
-    detector = open_detector(data / "detectors" / name)
-    found = detector(Video(data / "pets09/vtest.avi").frame(99))
-    shared = overlaps(corners(truth[truth[:, 0] == 100]), found[found[:, 4] >= detector.sure_score, :4])
-    assert (shared.max(axis=1) > 0.5).sum() >= 5 and (shared.max(axis=0) < 0.3).sum() <= 1
+from reidrt.video.rows import corners_of as corners
+from tests.support.scores import idf1
 
 
 @pytest.mark.parametrize(
-    ("name", "complaint"),
-    [
-        ("detectors/yolox_nano.onnx", r"gives \[1,3549,85\].*YOLOX"),
-        ("models/omz_0288_fp32", "must take one image and end in a DetectionOutput"),
-        ("checkpoints/osnet_x0_25_msmt17.pt", "yolo export"),
-    ],
+    ("clip", "counts", "least"),
+    [("tud-campus", range(6, 9), 84), pytest.param("kitti-17", range(8, 12), 84, marks=pytest.mark.slow)],
 )
-def test_what_is_no_detector_of_ours_is_named(data, name, complaint):
-    with pytest.raises(reidrt.ModelError, match=complaint):
-        open_detector(data / name)
+def test_counts_and_ids_on_labelled_clips(data, zoo_mirror, clip, counts, least):
+    result = reidrt.find_people(data / "clips" / clip / "video.mp4")
+    truth = np.loadtxt(data / "clips" / clip / "gt.txt", delimiter=",")
+    assert len(result.people) in counts and idf1(result.tracks["video"], truth[truth[:, 6] != 0]) >= least
 
 
 @pytest.mark.slow
 def test_six_who_come_one_by_one(data, zoo_mirror):
-    assert len(reidrt.find_people(data / "clips/one-by-one/video.mp4").people) in (5, 6)
+    assert len(reidrt.find_people(data / "clips/one-by-one/video.mp4").people) == 6
 
 
 @pytest.mark.slow
