@@ -100,7 +100,9 @@ def merit(outcomes):
 
 
 def weights_without(scene):
-    weights = np.array([KIND_WEIGHTS.get(case.kind, 1) * MODEL_WEIGHTS[case.model] * (case.scene != scene) for case in CASES], float)
+    weights = np.array(
+        [KIND_WEIGHTS.get(case.kind, 1) * MODEL_WEIGHTS[case.model] * (case.scene != scene) for case in CASES], float
+    )
     totals = Counter()
     for case, weight in zip(CASES, weights, strict=True):
         totals[case.scene] += weight
@@ -143,7 +145,7 @@ def summarise(name, outcomes):
         show(f"{name}, {model}", [*cells, weights_without(None) @ merit(outcomes)])
 
 
-def main(folder, trials="96"):
+def main(folder, trials="64"):
     CASES.extend(load_cases(folder))
     show("", ["trackers", "own", "slow", "labels", "small labels", "passers", "doorways", "crowds", "cuts", "merit"])
     with multiprocessing.get_context("fork").Pool() as pool:

@@ -22,11 +22,11 @@ import reidrt
 from benchmarks.doorway import doorway
 from reidrt.footage import Video
 from reidrt.identity import Clusters, read_known
+from reidrt.identity.appearance import Appearance
+from reidrt.identity.clustering import cluster_tracklets
 from reidrt.identity.known import best_matches
 from reidrt.identity.parameters import FITTED
 from reidrt.identity.recording import open_source, read_recording
-from reidrt.identity.appearance import Appearance
-from reidrt.identity.clustering import cluster_tracklets
 from reidrt.identity.tracklets import TrackCutter
 from reidrt.images import overlaps
 
@@ -170,7 +170,9 @@ def names(data, path):
     for needed in sorted({*range(2, 12), FITTED.name_evidence}):
         cells = []
         for own in trials.values():
-            given = [is_right[best] for evidence, is_right in own if (best := best_matches(evidence, needed)[0]) is not None]
+            given = [
+                is_right[best] for evidence, is_right in own if (best := best_matches(evidence, needed)[0]) is not None
+            ]
             cells.append(f"{sum(given)}, {len(given) - sum(given)}, {len(own)}")
         show(needed, cells)
 

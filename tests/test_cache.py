@@ -139,14 +139,15 @@ def test_the_entries_that_were_used_longest_ago_leave_first(tmp_path, cache, mon
         path.write_bytes(bytes(2_000_000))
     for name in "abc":
         reidrt.cache.store((name,), bytes(200_000))
-    for path in cache.iterdir():
+    for path in cache.rglob("*"):
         os.utime(path, (1000, 1000))
     assert reidrt.cache.stored(("a",)) and reidrt.cache.stored(("c",))
     reidrt.cache.store(("d",), bytes(200_000))
+    reidrt.cache.trim()
     assert [bool(reidrt.cache.stored((name,))) for name in "abcd"] == [True, False, True, True]
     assert reidrt.cache.usage().size_bytes <= 10**6
     reidrt.cache.clear()
-    assert sorted(cache.iterdir()) == sorted(foreign)
+    assert sorted(cache.rglob("*.*")) == sorted(foreign)
 
 
 @pytest.mark.slow

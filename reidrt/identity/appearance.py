@@ -94,7 +94,9 @@ class Appearance:
             between strangers where the footage shows too few.
     """
 
-    def __init__(self, tracklets: Iterable[Tracklet], width: int, figure_distance: float, parameters: Parameters = FITTED) -> None:
+    def __init__(
+        self, tracklets: Iterable[Tracklet], width: int, figure_distance: float, parameters: Parameters = FITTED
+    ) -> None:
         self.parameters = parameters
         self._width = width
         self._columns: dict[Hashable, int] = {}
@@ -121,7 +123,9 @@ class Appearance:
         sums[:, : self._width + 1] -= seconds @ self._centres
         sums[:, self._width + 1 : -2] = seconds @ self._viewpoints
         sums[:, -1] = seconds.sum(axis=1)
-        sums[:, -2] = sums[:, -1] / (1 + (self.parameters.blurred_height / np.array([one.height for one in observed])) ** 3)
+        sums[:, -2] = sums[:, -1] / (
+            1 + (self.parameters.blurred_height / np.array([one.height for one in observed])) ** 3
+        )
         return sums
 
     def features(self, sums: Array) -> Features:

@@ -117,7 +117,9 @@ class _Joiner:
         fitted = self._fitted
         candidates_cost = fitted.candidates_weight * math.log(census.people + 1) + strictness_cost(strictness)
         returns = max(census.tracks - census.people, 0) + _UNSEEN_RETURN_SHARE * census.people
-        cost = candidates_cost + fitted.rarity_weight * math.log((census.people + _PRIOR_COUNT) / (returns + _PRIOR_COUNT))
+        cost = candidates_cost + fitted.rarity_weight * math.log(
+            (census.people + _PRIOR_COUNT) / (returns + _PRIOR_COUNT)
+        )
         self._cost = max(cost, self._caution * cost)
         self._min_cost_across_cameras = candidates_cost + fitted.camera_cost if across_cameras else math.inf
 

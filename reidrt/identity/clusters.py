@@ -23,7 +23,7 @@ Group: TypeAlias = list[Tracklet]
 _MIN_CLEAR_SECONDS = 0.1  # Per track.
 _MIN_TRAVEL = 0.4  # In box heights.
 _FLICKER_SECONDS = 2.0  # Per track.
-_EXCLUDING_SHARE = 2 / 3  # Of the evidence for a name. To miss someone who asked to be left out is the worse mistake.
+_EXCLUDING_SHARE = 0.6  # Of the evidence for a name. To miss someone who asked to be left out is the worse mistake.
 
 
 class Clusters:

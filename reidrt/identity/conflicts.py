@@ -32,7 +32,10 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
     is_brief = shared_frames <= min(spare_frames.values())
     # What a Linker has settled cannot leave, so between two of its people a few shared frames are accepted.
     choices = [[span for span in clash if isinstance(groups.members[span[2]], Tracklet)] for clash in clashes]
-    if not (is_brief or all(choices)) or gain - fitted.release_cost * _fewest_releases(choices) < fitted.min_release_gain:
+    if (
+        not (is_brief or all(choices))
+        or gain - fitted.release_cost * _fewest_releases(choices) < fitted.min_release_gain
+    ):
         return None
     likeness = _likeness(groups, list({span[2] for movable in choices for span in movable}), first, second)
     leaving: set[int] = set()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
@@ -39,7 +38,12 @@ def continuity_links(tracklets: Sequence[Tracklet], trust: float, fitted: Parame
 
     Each camera's tracklets must be in the order of their first frames.
     """
-    strengths = {Cut.LENGTH: fitted.plain_link, Cut.OVERLAP: fitted.overlap_link + trust, Cut.GAP: fitted.gap_link, Cut.LONG_GAP: fitted.gap_link / 2 + trust}
+    strengths = {
+        Cut.LENGTH: fitted.plain_link,
+        Cut.OVERLAP: fitted.overlap_link + trust,
+        Cut.GAP: fitted.gap_link,
+        Cut.LONG_GAP: fitted.gap_link / 2 + trust,
+    }
     links: Links = {}
     latest: dict[int, int] = {}
     by_camera = defaultdict(list)

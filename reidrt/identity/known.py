@@ -29,7 +29,6 @@ Known: TypeAlias = dict[str, Pooled]
 _ELSEWHERE = object()  # The camera that took the known people's crops.
 _PHOTO_SECONDS = 0.15
 _MAX_MEASURED_NAMES = 8
-_WEAKEST_RIVALS = -1.0
 _FEW_PEOPLE = 30  # Among more, a match needs more evidence, as chance has more tries.
 
 
@@ -92,13 +91,13 @@ def names_of(
 def best_matches(evidence: Array, needed: float) -> list[int | None]:
     """Return each row's best column, if that stands out from the others of its row and its column.
 
-    A photo that is somewhat like several people needs more than `needed`, and one that is like nobody else less.
+    A photo that is somewhat like several people needs more than `needed`.
     """
     matches: list[int | None] = []
     for row, best in enumerate(evidence.argmax(axis=1).tolist()):
         others = np.concatenate([np.delete(evidence[row], best), np.delete(evidence[:, best], row)])
         rivals = np.logaddexp.reduce(others, initial=-math.inf)
-        is_clear = evidence[row, best] > max(needed + max(rivals, _WEAKEST_RIVALS) / 2, np.logaddexp(rivals, 0))
+        is_clear = evidence[row, best] > max(needed + max(rivals, 0) / 2, rivals + 1)
         matches.append(best if is_clear else None)
     return matches
 

@@ -81,10 +81,13 @@ class Linker:
         self._own_files = gallery.own_files.copy()
         capacity = max(_DEFAULT_MAX_PEOPLE, len(gallery.labels)) if max_people is None else max_people
         self._store = PersonStore(positive("max_people", capacity))
-        clocks = saved.read_session(gallery).clocks
+        session = saved.read_session(gallery)
         saved.read_people(gallery, self._store)
         self._store.mark_seen([], None, 0)
-        self._cameras = {name: LiveCamera(name, self._store, *clock) for name, clock in clocks.items()}
+        self._cameras = {
+            name: LiveCamera(name, self._store, *clock, session.in_view.get(name))
+            for name, clock in session.clocks.items()
+        }
         self._figure_distance = figure_distance(model)
         self._reviewer = Reviewer(self._store, model.embedding_dim, self._figure_distance, self._options.strictness)
         self._lock = threading.RLock()
@@ -186,7 +189,8 @@ class Linker:
                 "color": self._box_options.color,
             }
             clocks = {name: (view.frame, view.time) for name, view in self._cameras.items()}
-            gallery = saved.as_gallery(self._model, self._store, saved.Session(options, self._known, clocks))
+            in_view = {name: view.in_view() for name, view in self._cameras.items()}
+            gallery = saved.as_gallery(self._model, self._store, saved.Session(options, self._known, clocks, in_view))
             gallery.own_files = self._own_files
             gallery.save_guarded(path, replaces="any" if overwrite else "own")
 

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 from reidrt.arrays import Array
 from reidrt.identity.review import Reviewer
 from reidrt.identity.store import Identity, PersonStore
-from reidrt.identity.tracklets import Cut, OutageWatch, TrackCutter, Tracklet
+from reidrt.identity.tracklets import Cut, OutageWatch, Place, TrackCutter, Tracklet
+
+InView: TypeAlias = dict[Hashable, tuple[int, Place]]
+"""The tracks of a frame, each with its person's id and its place."""
 
 _RECENT_SECONDS = 4.0  # For how long a tracklet's owner may change.
 _REVIEW_SECONDS = 0.5
@@ -26,7 +32,9 @@ class LiveCamera:
         time: The latest frame's, or before any the time from which its own clock runs.
     """
 
-    def __init__(self, name: Hashable, store: PersonStore, frame: int, time: float) -> None:
+    def __init__(
+        self, name: Hashable, store: PersonStore, frame: int, time: float, saved: InView | None = None
+    ) -> None:
         self.lock = threading.Lock()
         self.frame = frame
         self.time = time
@@ -37,6 +45,8 @@ class LiveCamera:
         self._is_running = False
         self._reviewed = time
         self._review_credit = 0.0
+        self._saved = saved or {}
+        self._latest: dict[Hashable, Tracklet] = {}
 
     def reset(self) -> None:
         """Forget the tracks and where they were heading."""
@@ -44,6 +54,14 @@ class LiveCamera:
         self._store.settle(self._name, list(self._store.recent[self._name]))
         self._store.anchors[self._name].clear()
         self._is_running = False
+        self._saved = {}
+
+    def in_view(self) -> InView:
+        recent = self._store.recent[self._name]
+        own = {
+            key: (recent[tracklet].id, tracklet.exit) for key, tracklet in self._latest.items() if tracklet in recent
+        }
+        return own or self._saved
 
     def advance(
         self, time: float | None, frame_seconds: float, boxes: Array, ids: Sequence[Hashable]
@@ -56,9 +74,24 @@ class LiveCamera:
         elif self._is_running:
             time = max(time, self.time + _SMALLEST_STEP_SECONDS)  # Coarse clocks give several frames one time.
         self.frame += 1
+        tracklets, seconds = self._cutter.advance(self.frame, time, boxes, ids)
+        self._latest = dict(zip(ids, tracklets, strict=True))
+        if self._saved and abs(time - self.time) < _TRACK_MEMORY_SECONDS:
+            self._resume()
+        self._saved = {}
         self.time = time
         self._is_running = True
-        return self._cutter.advance(self.frame, time, boxes, ids)
+        return tracklets, seconds
+
+    def _resume(self) -> None:
+        """Give saved people their tracks again, where those are still in place. A new tracker reuses ids."""
+        people = {identity.id: identity for identity in self._store.people}
+        for key, (person, place) in self._saved.items():
+            tracklet = self._latest.get(key)
+            if tracklet and person in people and math.dist(place, tracklet.entry) < place.height / 2:
+                earlier = replace(tracklet, first_frame=self.frame - 1, last_frame=self.frame - 1, cut_after=Cut.LENGTH)
+                tracklet.cut_before = Cut.LENGTH
+                self._store.anchors[self._name][tracklet.track] = earlier, people[person]
 
     def identify(
         self, in_view: list[Tracklet], embedded: list[Tracklet], reviewer: Reviewer, crops: int

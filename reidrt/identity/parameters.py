@@ -45,7 +45,7 @@ class Parameters(NamedTuple):
     max_released_share: float = 0.31  # Of a group's frames.
 
     # Names.
-    name_evidence: float = 3.0  # What a name needs, lest its bearer is absent and someone else looks like them.
+    name_evidence: float = 3.3  # What a name needs, lest its bearer is absent and someone else looks like them.
 
 
 FITTED = Parameters()

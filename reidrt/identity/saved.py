@@ -14,7 +14,7 @@ from reidrt.identity.appearance import unit_length
 from reidrt.identity.known import Known, known_person
 from reidrt.identity.people import STRETCH
 from reidrt.identity.store import Identity, PersonStore
-from reidrt.identity.tracklets import lone_tracklet
+from reidrt.identity.tracklets import Place, lone_tracklet
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery
 
@@ -23,11 +23,17 @@ _ROW_SECONDS = 3.0  # What a label's rows count as, where the gallery does not s
 
 
 class Session(NamedTuple):
-    """What a Linker holds besides its people. `clocks` has each camera's number of frames and latest time."""
+    """What a Linker holds besides its people.
+
+    Attributes:
+        clocks: Each camera's number of frames and latest time.
+        in_view: Each camera's tracks in its latest frame, with their person's id and their place.
+    """
 
     options: dict[str, Any]
     known: Known
     clocks: dict[Hashable, tuple[int, float]]
+    in_view: dict[Hashable, dict[Hashable, tuple[int, Place]]]
 
 
 def as_gallery(model: ReIDModel, store: PersonStore, session: Session | None = None) -> Gallery:
@@ -49,6 +55,7 @@ def as_gallery(model: ReIDModel, store: PersonStore, session: Session | None = N
                 for name, one in session.known.items()
             ],
             "clocks": [[camera, *clock] for camera, clock in session.clocks.items()],
+            "in_view": [[camera, list(own.items())] for camera, own in session.in_view.items()],
             "people": {str(person): _details(view) for person, view in people.items()},
         }
     return gallery
@@ -57,7 +64,7 @@ def as_gallery(model: ReIDModel, store: PersonStore, session: Session | None = N
 def read_session(gallery: Gallery) -> Session:
     state = gallery.linker_state
     if state is None:
-        return Session({}, {}, {})
+        return Session({}, {}, {}, {})
     if state["version"] != _VERSION:
         raise InputError(f"The Linker was saved in version {state['version']}, not {_VERSION}. Update reidrt.")
     known = {
@@ -65,7 +72,11 @@ def read_session(gallery: Gallery) -> Session:
         for name, embedding_sum, visible_seconds in state["known"]
     }
     clocks = {camera: (int(frames), float(time)) for camera, frames, time in state["clocks"]}
-    return Session(dict(state["options"]), known, clocks)
+    in_view = {
+        camera: {track: (int(person), Place(*map(float, place))) for track, (person, place) in own}
+        for camera, own in state.get("in_view", [])
+    }
+    return Session(dict(state["options"]), known, clocks, in_view)
 
 
 def read_people(gallery: Gallery, store: PersonStore) -> None:

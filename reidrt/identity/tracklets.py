@@ -10,7 +10,7 @@ import itertools
 import math
 import statistics
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -193,9 +193,12 @@ class TrackCutter:
         self._time = -math.inf
 
     def advance(
-        self, frame: int, time: float, boxes: Array, ids: Sequence[Hashable]
+        self, frame: int, time: float, boxes: Array, ids: Sequence[Hashable], jolted: Container[Hashable] = ()
     ) -> tuple[list[Tracklet], list[float]]:
-        """Take a frame's corner boxes. Return each box's tracklet, and its crop's visible time, or 0 for no crop."""
+        """Take a frame's corner boxes. Return each box's tracklet, and its crop's visible time, or 0 for no crop.
+
+        `jolted` are the tracks whose picture has changed all at once, as at a cut.
+        """
         self._finish_frame(frame, time)
         boxes = np.nan_to_num(boxes.astype(float), nan=0, posinf=0, neginf=0).clip(-1e9, 1e9)
         ages = np.array([self._tracks[key].born if key in self._tracks else frame for key in ids])
@@ -205,7 +208,7 @@ class TrackCutter:
         for key, box, overlap, is_duplicate in zip(ids, boxes.tolist(), overlaps, duplicates, strict=True):
             left, top, right, bottom = box
             place = Place((left + right) / 2, (top + bottom) / 2, max(bottom - top, 1))
-            track = self._follow(key, frame, time, place, overlap)
+            track = self._follow(key, frame, time, place, overlap, key in jolted)
             track.is_duplicate = is_duplicate
             tracks.append(track)
         self._in_view = [track.tracklet for track in tracks]
@@ -224,7 +227,7 @@ class TrackCutter:
             oldest = time - self._memory
             self._tracks = {key: track for key, track in self._tracks.items() if track.tracklet.end >= oldest}
 
-    def _follow(self, key: Hashable, frame: int, time: float, place: Place, overlap: float) -> _Track:
+    def _follow(self, key: Hashable, frame: int, time: float, place: Place, overlap: float, is_jolted: bool) -> _Track:
         track = self._tracks.get(key)
         if track is None:
             tracklet = Tracklet(self._camera, next(_serials), frame, frame, time, time, place, place, Cut.TRACK)
@@ -234,7 +237,7 @@ class TrackCutter:
             velocity = _smoothed_velocity(last, place, time - track.seen)
             # Leaving takes less overlap than entering, so that a box on the limit is not cut at each frame.
             is_overlapped = overlap > _OVERLAP_IOU * (0.7 if track.is_overlapped else 1)
-            if cut := self._cut(track, time, place, is_overlapped):
+            if cut := Cut.GAP if is_jolted else self._cut(track, time, place, is_overlapped):
                 last.cut_after = cut
                 track.tracklet = Tracklet(self._camera, last.track, frame, frame, time, time, place, place, cut)
                 track.tracklet.earlier_visible_seconds = track.visible_seconds

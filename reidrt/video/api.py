@@ -29,7 +29,7 @@ from reidrt.video.timeline import Timeline, join_segments
 StageProgress: TypeAlias = Callable[[str, int, int], None]
 """Takes the stage ("Detecting" or "Linking"), how many frames are done, and their total."""
 
-MIN_SECONDS = 0.4
+MIN_SECONDS = 0.5
 _USUAL_SURE_SCORE = 0.5
 
 _log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def find_people(
         find: A photo of someone to look for, as a path or an image, or a list of them.
         scene: A scene file, or its content, with lines, zones and ignored parts.
         start: Each camera's clock time, such as "09:30" or a datetime. By default, what the files' names say.
-        min_seconds: Whoever is in view for less is not counted. By default 0.4.
+        min_seconds: Whoever is in view for less is not counted. By default half a second.
         min_score: The score at which a box starts a track. By default the detector's own, and 0.5 for a function.
         strictness, frame_rate: As for `link`.
         progress: Is called now and then with the stage, the frames done, and their total.

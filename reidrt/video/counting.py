@@ -22,9 +22,12 @@ _SAME_PLACE = 0.6
 _OTHER_PLACE = 0.3
 _MAX_PLACES = 200
 
-# The mean score that a person needs, as a share of the one that starts a track.
-_MOVING_SCORE_SHARE = 0.9
-_STILL_SCORE_SHARE = 1.25
+# The mean score that a person needs, as a share of the one that starts a track: if they walk, if they only shift, and
+# if nothing shows that they are alive. That is so for everyone while the camera itself moves.
+_SCORE_SHARES = 0.9, 1.0, 1.4
+# A large box is weak if its person is part hidden or seen from above. A small one is weak if there is little to see.
+_SMALL_BOX = 1 / 6  # Of the frame's shorter side.
+_SMALL_SCORE_SHARE = 1.3
 _MIN_TRAVEL = 0.25  # In box heights.
 
 
@@ -35,6 +38,7 @@ class Evidence(NamedTuple):
     scores: Array
     active: Array
     travelling: Array
+    large: Array
 
 
 def find_fixtures(timeline: Timeline) -> tuple[Mask, Array]:
@@ -86,16 +90,17 @@ def evidence_of(timeline: Timeline, ids: Array, count: int) -> Evidence:
     firsts, lasts = runs_of(timeline.tracklets["track"][boxes["tracklet"]] * np.int64(count) + ids)
     # A box that grows or shrinks moves one edge. One that travels moves both.
     shifts = np.abs(corners - np.repeat(corners[firsts], lasts - firsts + 1, axis=0)).reshape(-1, 2, 2).min(axis=1)
-    has_travelled = shifts.max(axis=1, initial=0) > _MIN_TRAVEL * (corners[:, 2:] - corners[:, :2]).max(
-        axis=1, initial=0
-    )
-    columns = None, boxes["score"], boxes["activity"] >= _MIN_ACTIVITY, has_travelled
+    heights = (corners[:, 2:] - corners[:, :2]).max(axis=1, initial=0)
+    has_travelled = shifts.max(axis=1, initial=0) > _MIN_TRAVEL * heights
+    is_large = heights > _SMALL_BOX * min(timeline.size)
+    columns = None, boxes["score"], boxes["activity"] >= _MIN_ACTIVITY, has_travelled, is_large
     return Evidence(*(np.bincount(ids, weights, count) for weights in columns))
 
 
 def are_people(by_camera: Sequence[Evidence], min_score: float) -> Mask:
     """Tell for each id whether it is a person. What moves needs a lower score than what keeps still."""
     total = Evidence(*np.sum(by_camera, axis=0))
-    moves = (total.travelling > 0) & (total.active > _MIN_ACTIVE_SHARE * total.boxes)
-    needed = np.where(moves, min_score * _MOVING_SCORE_SHARE, min(min_score * _STILL_SCORE_SHARE, (1 + min_score) / 2))
-    return np.asarray(total.scores >= needed * total.boxes)
+    is_alive = total.active > _MIN_ACTIVE_SHARE / 2 * total.boxes  # Half, since boxes that others hide show nothing.
+    shares = np.select([is_alive & (total.travelling > 0), is_alive, True], _SCORE_SHARES)
+    shares = np.maximum(shares, _SMALL_SCORE_SHARE * (total.large < total.boxes / 2))
+    return np.asarray(total.scores >= np.minimum(min_score * shares, (1 + min_score) / 2) * total.boxes)

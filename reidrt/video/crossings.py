@@ -12,10 +12,11 @@ from reidrt.video.rows import corners_of
 from reidrt.video.scene import Points, View, are_inside
 from reidrt.video.timeline import Timeline, runs_of
 
-# Someone out of view is taken to be hidden for this long, or for the shorter time if they may have left the frame.
-_HIDDEN_SECONDS = 20.0
-_AWAY_SECONDS = 2.0
-_FRAME_MARGIN = 0.01
+# For how long someone out of view is taken to be hidden: if they may have left the frame, if they turn up elsewhere
+# in it, and if they turn up near where they were.
+_HIDDEN_SECONDS = 2.0, 4.0, 20.0
+_FRAME_MARGIN = 0.03
+_NEAR_HEIGHTS = 1.5
 
 # Feet must get this far past a line, in box heights, so that whoever hovers on it crosses once.
 _CLEARANCE = 0.15
@@ -78,7 +79,8 @@ def _paths(timeline: Timeline, rows: Array) -> Iterator[_Path]:
         touches = np.abs(shares - 0.5) > 0.5 - _FRAME_MARGIN
         is_at_edge = touches[:, ::2].any(axis=1) | (touches[:, 1::2].any(axis=1) & is_squat)
         may_have_left = is_at_edge[:-1] | is_at_edge[1:] | (np.diff(timeline.span_at(positions)) != 0)
-        breaks = np.flatnonzero(times[1:] - ends[:-1] > np.where(may_have_left, _AWAY_SECONDS, _HIDDEN_SECONDS)) + 1
+        is_far = np.linalg.norm(np.diff(own[:, 2:4], axis=0), axis=1) > _NEAR_HEIGHTS * own[1:, 5]
+        breaks = np.flatnonzero(times[1:] - ends[:-1] > np.select([may_have_left, is_far, True], _HIDDEN_SECONDS)) + 1
         columns = timeline.feet(corners), own[:, 5] / timeline.size[0], times, ends
         for parts in zip(*(np.split(column, breaks) for column in columns), strict=True):
             yield _Path(int(own[0, 1]), *parts)

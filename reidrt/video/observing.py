@@ -25,7 +25,8 @@ from reidrt.video.tracking import Tracker
 Finder: TypeAlias = Detector | Callable[[Pixels], Any]
 
 _MIN_MISSING_SECONDS = 2.0  # Not every container says how long its last frame is shown.
-_MAX_GREY_SPREAD = 2.0  # The mean difference between a pixel's colours, of 255.
+_JOLT = 0.3  # A rise in a box's activity, from one look to the next, that no movement gives.
+_MAX_GREY_SPREAD = 1.5  # Of the differences between colours, over a frame. An even tint is grey too.
 
 # A new track is followed back through weak boxes, for so many looks, while each overlaps the next this much.
 _BACKWARD_LOOKS = 20
@@ -89,6 +90,7 @@ class _Pass:
         self._tracker = Tracker(observer.min_score)
         self._cutter = TrackCutter(None, memory=10)
         self._meter = ActivityMeter()
+        self._activities: dict[int, float] = {}
         self._times: list[float] = []
         self._boxes = bytearray()
         self._tracklets: dict[Tracklet, int] = {}
@@ -147,8 +149,10 @@ class _Pass:
         ids = self._tracker.update(detections * [*shown, 1], look.time)
         tracked = detections[ids >= 0]
         tracks = ids[ids >= 0].tolist()
-        tracklets, seconds = self._cutter.advance(look.position, look.time, tracked[:, :4] * shown, tracks)
         activities = self._meter.measure(look, tracks, tracked[:, :4])
+        before, self._activities = self._activities, dict(zip(tracks, activities, strict=True))
+        jolted = [track for track, now in self._activities.items() if now - before.get(track, np.nan) > _JOLT]
+        tracklets, seconds = self._cutter.advance(look.position, look.time, tracked[:, :4] * shown, tracks, jolted)
         for track, tracklet, box, activity in zip(tracks, tracklets, tracked, activities, strict=True):
             self._add_box(look.position, tracklet, box, activity)
             if track > self._last_track:
@@ -161,7 +165,8 @@ class _Pass:
         if picks := np.flatnonzero(seconds).tolist():
             corners = tracked[picks, :4] * np.tile(frame.shape[1::-1], 2)
             embeddings, valid = self._workers.model.embed_boxes(frame, corners, on_invalid="ignore", return_valid=True)
-            is_grey = np.ptp(frame[:: len(frame) // 16 + 1, :: len(frame) // 16 + 1], axis=2).mean() < _MAX_GREY_SPREAD
+            samples = frame[:: len(frame) // 32 + 1, :: len(frame) // 32 + 1].reshape(-1, 3).astype(np.float32)
+            is_grey = np.diff(samples).std(axis=0).max() < _MAX_GREY_SPREAD
             for index, embedding in zip(np.array(picks)[valid].tolist(), embeddings[valid], strict=True):
                 tracklets[index].add_crop(embedding, seconds[index])
                 self._grey.update([tracklets[index]] * bool(is_grey))

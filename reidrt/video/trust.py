@@ -17,7 +17,7 @@ from reidrt.video.timeline import Timeline
 NOT_A_COUNT = "The number of people is not a count"
 
 # Each limit is a share, and lies between what ordinary footage gives and what fails. benchmarks/people.py shows both.
-LIMITS = {"unexplained": 0.7, "discarded": 0.4, "unfollowed": 0.2, "twins": 0.3}
+LIMITS = {"unexplained": 0.7, "discarded": 0.5, "unfollowed": 0.3, "twins": 0.42}
 _MIN_MOVING_SECONDS = 3.0
 _MIN_BOXES = 30
 _MIN_GREY_SECONDS = 1.0

@@ -105,7 +105,7 @@ def test_a_scene_that_is_drawn_and_saved_runs(browser, tiny_onnx, tmp_path, caps
 
     def draw(button, name, points):
         page.fill("#scene input", name)
-        page.click(f"text={button}")
+        page.click(f"button:text('{button}')")
         box = page.locator(".view svg").bounding_box()
         for x, y in points:
             page.click(".view svg", position={"x": x * box["width"], "y": y * box["height"]})

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -33,7 +34,7 @@ def test_it_writes_its_files_and_replaces_them_on_the_next_run(people, tmp_path,
     assert "holds pictures" in first.err
     folder = tmp_path / "deep/out"
     visits = list(csv.DictReader((folder / "visits.csv").read_text().splitlines()))
-    assert [list(visit.values())[:4] for visit in visits] == [["1", "", "door", "0.000"], ["2", "", "door", "3.880"]]
+    assert [list(visit.values())[:4] for visit in visits] == [["1", "", "door", "0.000"], ["2", "", "door", "3.840"]]
     assert len(reidrt.Gallery.load(folder / "people.npz", model)) == 2
     rows = np.loadtxt(folder / "door.people.txt", delimiter=",")
     assert rows.shape[1] == 10 and set(rows[:, 1]) == {1, 2}
@@ -46,7 +47,7 @@ def test_it_writes_its_files_and_replaces_them_on_the_next_run(people, tmp_path,
 
     second = people("door.mp4", "-o", folder, "--start", "9:30", "--json")
     assert second.json()["people"] == 2 and not (folder / "door.people.mp4").exists()  # Its ids may have changed.
-    assert "1,,door,09:30:00.000,09:30:01.440,1.440" in (folder / "visits.csv").read_text()
+    assert "1,,door,09:30:00.000,09:30:01.400,1.400" in (folder / "visits.csv").read_text()
 
 
 @pytest.mark.parametrize(("is_turned", "wanted"), [(False, 2), (True, Fraction(1, 2))])
@@ -120,15 +121,17 @@ def test_its_own_stale_files_go_and_its_drawn_video_is_no_camera(people, tmp_pat
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it has other permissions")
-def test_results_are_no_more_open_than_the_footage(people, tmp_path, monkeypatch):
-    monkeypatch.setattr(Path, "parents", ())  # The tests' own folders are private.
+def test_results_are_no_more_open_than_the_footage(people, tmp_path):
+    video = Path(shutil.copy("door.mp4", tempfile.mkdtemp()))  # The tests' own folders are private.
+    video.parent.chmod(0o755)
     umask = os.umask(0o022)
     try:
         for mode in (0o644, 0o640, 0o600):
-            (tmp_path / "door.mp4").chmod(mode)
-            assert people("door.mp4", "-o", "out").status == 0
+            video.chmod(mode)
+            assert people(video, "-o", "out").status == 0
             assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("out/[a-z]*")} == {mode}
     finally:
+        shutil.rmtree(video.parent)
         assert os.umask(umask) == 0o022
 
 
@@ -147,7 +150,7 @@ def test_a_scene_gives_its_tables_with_clock_times_and_names_as_text(people, tmp
     ]
     assert (tmp_path / "out/zones.csv").read_text().splitlines() == [
         "person,name,camera,zone,start,end,seconds",
-        "1,,hall,</script>',2026-03-01 09:00:00.000,2026-03-01 09:00:01.440,1.440",
+        "1,,hall,</script>',2026-03-01 09:00:00.000,2026-03-01 09:00:01.400,1.400",
     ]
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert "=<b>" not in page and page.count("</script>") == 1
@@ -158,7 +161,7 @@ def test_a_number_that_is_no_count_is_not_given_as_one(people, tmp_path):
     media.encoded(tmp_path / "a.mp4", [story.scene([(0, n, 10)])[:, ::-1][:30].repeat(2, axis=1) for n in range(150)])
     assert "not a count" in people("a.mp4", "-o", "out").out
     summary = people("a.mp4", "-o", "out", "--json").json()
-    assert not summary["is_count"] and "has no box" in summary["problems"][0]
+    assert not summary["is_count"] and "not a count" in summary["problems"][0]
     assert "which is not a count</h1>" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
@@ -166,7 +169,7 @@ def test_the_detector_follows_the_back_end_where_it_can(people, monkeypatch):
     used = []
     real = reidrt.Detector.close
     monkeypatch.setattr(reidrt.Detector, "close", lambda self: used.append(self.info.backend) or real(self))
-    for backend in ("openvino", "native"):
+    for backend in ("openvino", "tflite"):
         assert people("door.mp4", "-o", "out", "--backend", backend, "--person-class", "person").status == 0
     assert used == ["openvino", "onnxruntime"]
 

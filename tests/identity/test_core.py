@@ -7,10 +7,13 @@ import reidrt
 from reidrt.identity import clustering
 from reidrt.identity.appearance import Appearance, unit_length
 from reidrt.identity.clustering import cluster_tracklets
+from reidrt.identity.clusters import Clusters, is_furniture
+from reidrt.identity.parameters import FITTED
 from reidrt.identity.tracklets import TrackCutter
+from tests.support.scores import idf1
 
 
-def labelled(frames, looks, noise):
+def labelled(frames, looks, noise, **changes):
     """Cluster (boxes, track ids, people) per frame. Return each box's frame, label and person."""
     random, cutter, boxes_seen = np.random.default_rng(0), TrackCutter(None), []
     for number, (boxes, ids, people) in enumerate(frames):
@@ -20,7 +23,7 @@ def labelled(frames, looks, noise):
             if visible_seconds:
                 tracklet.add_crop(unit_length(looks[person] + random.normal(0, noise, looks.shape[1])), visible_seconds)
     tracklets = list(dict.fromkeys(tracklet for _, tracklet, _ in boxes_seen))
-    labels = cluster_tracklets(tracklets, Appearance(tracklets, looks.shape[1], 0.6), 1)
+    labels = cluster_tracklets(tracklets, Appearance(tracklets, looks.shape[1], 0.6, FITTED._replace(**changes)), 1)
     label_of = dict(zip(tracklets, labels.tolist(), strict=True))
     return [(number, label_of[tracklet], person) for number, tracklet, person in boxes_seen]
 
@@ -41,7 +44,7 @@ def test_a_near_perfect_match_outweighs_any_number_of_candidates():
     """With so few dimensions, everyone has lookalikes."""
     frames = (([0, 0, 40, 100], [n // 6], [n // 6 % 500]) if n % 6 < 5 else ([], [], []) for n in range(6000))
     found = labelled(frames, np.random.default_rng(1).normal(size=(500, 24)), 0.02)
-    assert len({(label, person) for _, label, person in found}) == 500
+    assert len({(label, person) for _, label, person in found}) == len({label for _, label, _ in found}) == 500
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -60,8 +63,8 @@ def test_no_frame_has_a_label_twice_whatever_the_tracks(seed):
 
 
 def test_what_is_left_when_the_rounds_run_out_does_not_count_as_people(monkeypatch):
-    """Hours of footage use up the rounds. Here there is only one, for four people of whom two look alike."""
-    monkeypatch.setattr(clustering, "_OPEN_FLOORS", (0,))
+    """Hours of footage use up the rounds. Here there is only the first, for four people of whom two look alike."""
+    monkeypatch.setattr(clustering, "_MAX_RELEASING_ROUNDS", 0)
     random = np.random.default_rng(0)
 
     def frames():
@@ -79,14 +82,71 @@ def test_what_is_left_when_the_rounds_run_out_does_not_count_as_people(monkeypat
 
 def test_perfect_tracks_of_twins_stay_as_they_are():
     frames = (([[4 * n, 0, 4 * n + 40, 100], [400 - 4 * n, 30, 440 - 4 * n, 130]], [0, 1], [0, 1]) for n in range(100))
-    assert len({(label, person) for _, label, person in labelled(frames, np.ones((2, 64)), 0.3)}) == 2
+    pairs = {(label, person) for _, label, person in labelled(frames, np.ones((2, 64)), 0.3)}
+    assert len(pairs) == len({label for label, _ in pairs}) == 2
 
 
-@pytest.mark.parametrize("clip", ["tud-campus", pytest.param("eth-sunnyday", marks=pytest.mark.slow)])
+def test_a_track_yields_to_crops_that_plainly_differ():
+    frames = (([0, 0, 40, 100], [0], [number // 30]) for number in range(180))
+    found = labelled(frames, np.random.default_rng(1).normal(size=(6, 128)) + 1, 0.3)
+    assert len({(label, person) for _, label, person in found}) == len({label for _, label, _ in found}) == 6
+
+
+def test_a_fixed_thing_that_is_boxed_now_and_then_is_furniture_and_a_passer_is_none():
+    def group(step):
+        cutter = TrackCutter(None)
+        frames = (
+            ([[step * (n % 50), 0, step * (n % 50) + 40, 100]], [n // 50]) if n % 50 < 12 else ([], [])
+            for n in range(200)
+        )
+        cut = (cutter.advance(n, n / 10, np.reshape(boxes, (-1, 4)), ids)[0] for n, (boxes, ids) in enumerate(frames))
+        return list(dict.fromkeys(tracklet for own in cut for tracklet in own))
+
+    assert is_furniture(group(0)) and not is_furniture(group(10))
+
+
+# With trained weights, on real clips.
+
+
+def clip_rows(data, clip, name):
+    rows = np.loadtxt(data / "clips" / clip / f"{name}.txt", delimiter=",")
+    return rows[rows[:, 6] != 0]
+
+
+def linked_idf1(data, model, clip, name):
+    rows = clip_rows(data, clip, name)
+    rows[:, 1] = reidrt.link(model, data / "clips" / clip / "video.mp4", rows).ids
+    return idf1(rows, clip_rows(data, clip, "gt"))
+
+
+@pytest.mark.parametrize("clip", ["tud-campus", "kitti-17", pytest.param("eth-sunnyday", marks=pytest.mark.slow)])
 def test_real_labels_given_as_tracks_are_kept(data, clip):
-    rows = np.loadtxt(data / "clips" / clip / "gt.txt", delimiter=",")
-    rows = rows[rows[:, 6] != 0]
-    ids = reidrt.link(data / "checkpoints/osnet_x0_25_msmt17.pt", data / "clips" / clip / "video.mp4", rows).ids
-    counts = np.zeros((ids.max() + 1, int(rows[:, 1].max()) + 1))
-    np.add.at(counts, (ids, rows[:, 1].astype(int)), 1)
-    assert min(counts.max(axis=0).sum(), counts.max(axis=1).sum()) / len(rows) >= 0.96
+    assert linked_idf1(data, data / "checkpoints/osnet_x0_25_msmt17.pt", clip, "gt") >= 97
+
+
+@pytest.mark.parametrize(("clip", "least"), [("tud-campus", 70), ("kitti-17", 73)])
+def test_a_real_trackers_ids_get_better(data, zoo_mirror, clip, least):
+    alone = idf1(clip_rows(data, clip, "bytetrack"), clip_rows(data, clip, "gt"))
+    assert linked_idf1(data, "omz_0288", clip, "bytetrack") >= least > alone + 2
+
+
+@pytest.mark.slow
+def test_terraces_two_cameras_give_nine_people_and_need_each_rule(data, zoo_mirror, monkeypatch):
+    made = []
+    build = Clusters.__init__
+    monkeypatch.setattr(Clusters, "__init__", lambda self, *given: made.append(given) or build(self, *given))
+    tracks = {camera: clip_rows(data, f"terrace-{camera}", "bytetrack") for camera in (0, 1)}
+    footage = {camera: (data / f"clips/terrace-{camera}/video.mp4", rows) for camera, rows in tracks.items()}
+    result = reidrt.link("omz_0288", footage)
+    rows = np.vstack([np.c_[own[:, 0] + 5000 * n, result.ids[n], own[:, 2:]] for n, own in tracks.items()])
+    truth = np.vstack([clip_rows(data, f"terrace-{n}", "gt")[:, :6] + np.eye(6)[0] * 5000 * n for n in tracks])
+    assert 9 <= len(result.people) <= 12 and idf1(rows, truth) >= 78
+
+    def groups(**changes):
+        tracklets = made[0][1]
+        labels = cluster_tracklets(tracklets, Appearance(tracklets, 256, 0.6, FITTED._replace(**changes)), 1)
+        return (np.bincount(labels, [own.end - own.start for own in tracklets]) > 5).sum()
+
+    usual = groups()
+    for changes in ({"candidates_weight": 1e3}, {"min_release_gain": 1e9}):
+        assert groups(**changes) > usual, changes

@@ -98,7 +98,7 @@ def test_its_memory_is_bounded(model):
 
 
 def test_it_forgets_those_seen_longest_ago(model):
-    linker, rows = Linker(model, max_people=3), doorway([0, 1, 3, 5, 1, 0])
+    linker, rows = Linker(model, max_people=3), doorway([0, 1, 3, 4, 1, 0])
     ids = linker.resolve(live(linker, rows))
     assert ids[29::30].tolist() == [1, 2, 3, 4, 2, 5] and [person.id for person in linker.people] == [2, 4, 5]
 
@@ -181,3 +181,19 @@ def test_stored_linkers_open(model, name):
     assert live(linker, standing([2, 7, 0], range(1, 31)), "door")[-3:].tolist() == [3, 4, 1]
     first = linker.people[0]
     assert (first.frames, first.name) == ((60, "ada") if name == "linker-v1.npz" else (30, None))
+
+
+@pytest.mark.parametrize("is_same_tracker", [True, False])
+def test_those_in_view_keep_their_ids_over_a_save_and_load(model, tmp_path, is_same_tracker):
+    """They are twins, so only their tracks can tell. A new tracker's first id is someone else, somewhere else."""
+    linker = Linker(model, box_format="ltwh")
+    for _ in range(10):
+        before = linker.update(scene([(0, 10, 10), (0, 100, 10)]), [[10, 10, 20, 40], [100, 10, 20, 40]], ["a", "b"])
+    for _ in range(2):
+        linker.save(tmp_path / "a.npz")
+        linker = Linker.load(tmp_path / "a.npz", model)
+    if is_same_tracker:
+        after = linker.update(scene([(0, 10, 10), (0, 100, 10)]), [[100, 10, 20, 40], [10, 10, 20, 40]], ["b", "a"])
+        assert after.tolist() == before.tolist()[::-1]
+    else:
+        assert linker.update(scene([(7, 60, 100)]), [[60, 100, 20, 40]], ["a"])[0] not in before

@@ -45,9 +45,19 @@ def test_a_poster_is_nobody_however_the_footage_is_cut_and_one_who_shifts_a_litt
 
 
 def test_one_who_arrives_counts_at_a_modest_score_though_they_then_stand(find, real, tmp_path):
-    path = video(tmp_path, lambda n: [(0, min(2 * n, 60), 10), *[(1, 150, 100)] * (200 < n < 300)], 500)
-    (person,) = find(path, detector=scoring(real, lambda left: 0.55)).people
+    path = video(tmp_path, lambda n: [(0, min(2 * n, 60), 10)], 500)
+    (person,) = find(path, detector=scoring(real, lambda left: 0.52)).people
     assert person.seconds == pytest.approx(20, abs=0.1)
+
+
+def test_what_is_boxed_for_a_while_at_a_modest_score_and_never_changes_is_nobody(find, tmp_path):
+    looks = iter(range(10**6))
+    path = video(tmp_path, lambda n: [(0, 10, 10), (1, n, 100)], 150)
+    assert not find(
+        path,
+        detector=lambda frame: [[10, 10, 30, 50, 0.52]] * (20 < next(looks) < 40),
+        scene={"a": {"ignore": [[[0, 0.5], [1, 0.5], [1, 1], [0, 1]]]}},
+    ).people
 
 
 def test_weak_boxes_at_both_ends_belong_to_the_track(find, real, tmp_path):
@@ -112,7 +122,6 @@ def test_colour_and_grey_are_no_count(find, tmp_path):
     def frame(number):
         pixels = story.scene([])
         pixels[60:100, 2 * (number % 75) :][:, :20] = (200, 40, 40) if number < 75 else 250
-        pixels[130:] = (138, 128, 119) if number < 75 else 128
         return pixels
 
     assert "night mode" in doubt(find, media.encoded(tmp_path / "a.mp4", list(map(frame, range(150))), crf="8"))

@@ -12,7 +12,7 @@ from tests.support.scores import idf1
 
 @pytest.mark.parametrize(
     ("clip", "counts", "least"),
-    [("tud-campus", range(6, 9), 84), pytest.param("kitti-17", range(8, 12), 84, marks=pytest.mark.slow)],
+    [("tud-campus", range(6, 9), 84), pytest.param("kitti-17", range(9, 12), 84, marks=pytest.mark.slow)],
 )
 def test_counts_and_ids_on_labelled_clips(data, zoo_mirror, clip, counts, least):
     result = reidrt.find_people(data / "clips" / clip / "video.mp4")

@@ -93,8 +93,6 @@ def test_the_excluded_are_in_no_result_and_are_blurred(find, door):
     assert [one.person for one in result.crossings] == [1, 2] and result.searches[0].match is None
     assert result.tracks["door"][:, 0].min() > 90 and result.tracks["door"][:, 0].max() < 240
     (camera,) = result.cameras
-    edges = [
-        np.abs(np.diff(frame.astype(int), axis=0)).max()
-        for _, frame in frames_at(camera, camera.timeline.parts[0], [0, 35, 110, 323])
-    ]
-    assert max(edges[0], edges[1], edges[3]) < edges[2] / 3
+    for position, frame in frames_at(camera, camera.timeline.parts[0], [0, 35, 110, 323]):
+        person = frame[60:100, 2 * (position % 96) :][:, :20].astype(int)
+        assert (np.abs(np.diff(person, axis=0)).max() > 20) == (position == 110)

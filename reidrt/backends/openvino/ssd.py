@@ -78,7 +78,9 @@ def cut_at_heads(document: Document, weights: bytes) -> tuple[Document, str]:
     require(class_count(document) == 1, "it has no DetectionOutput of one class")
     graph = _Graph(document)
     (end,) = (layer for layer in document.layers if layer.kind == "DetectionOutput")
-    stated = {key: end.attributes.get(key, "").lower().replace("1", "true") for key in _USUAL_DECODING}
+    stated = {
+        key: end.attributes.get(key, "").lower().replace("1", "true").replace("0", "false") for key in _USUAL_DECODING
+    }
     require(stated == _USUAL_DECODING and len(end.input_ports) == 3, "it codes its boxes in another way")
     boxes, scores, anchors = graph.inputs(end)
     require([layer.kind for layer in graph.sources(scores, "Reshape")] == ["SoftMax"], "its scores are no softmax")
