@@ -33,14 +33,13 @@ from reidrt.video.report import write_report
 from reidrt.video.scene import View
 from reidrt.video.timeline import join_segments
 
-ROUNDS = 2
-DECODE = """import av, sys
+DECODE = """import av, os, sys
 from concurrent.futures import ThreadPoolExecutor
 def decode(path):
     with av.open(path) as file:
         file.streams.video[0].codec_context.thread_type = "AUTO" if len(sys.argv) == 2 else "NONE"
         for _ in file.decode(video=0): pass
-list(ThreadPoolExecutor(int(__import__("os").cpu_count())).map(decode, sys.argv[1:]))"""
+list(ThreadPoolExecutor(os.cpu_count()).map(decode, sys.argv[1:]))"""
 
 
 def copies(sources, folder):
@@ -71,15 +70,15 @@ def run(python, sources):
 
 
 def minutes(folder, *others):
-    for name, count in (("busy", 1), ("quiet", 10)):
+    for name, count, repeats in (("busy", 1, 3), ("quiet", 10, 1)):
         sources = [Path(folder, f"{name}.mp4")] * count
-        rounds = [[run(python, sources) for python in (None, sys.executable, *others)] for _ in range(ROUNDS)]
+        rounds = [[run(python, sources) for python in (None, sys.executable, *others)] for _ in range(repeats)]
         for index, who in enumerate(("bare decoding", "this reidrt", *others)):
             persons = rounds[0][index][2].get("persons", [])
             print(
                 f"{count} {name}, {who}: {median(own[index][0] for own in rounds):.1f} s, "
-                f"{median(own[index][0] / own[0][0] for own in rounds):.2f} times decoding, {rounds[0][index][1]:.0f} MB, "
-                f"{len(persons)} people in {sum(len(person['visits']) for person in persons)} visits",
+                f"{median(own[index][0] / own[0][0] for own in rounds):.2f} times decoding, "
+                f"{rounds[0][index][1]:.0f} MB, {len(persons)} people in {sum(len(person['visits']) for person in persons)} visits",
                 flush=True,
             )
 
@@ -129,9 +128,8 @@ def week(out):
     picture = as_jpeg(random.integers(0, 256, (24, 10, 3), np.uint8))
     write_report(result, pictures._replace(portraits={person.id: [picture] for person in result.people}), Path(out))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    print(
-        f"With the report, {time.perf_counter() - start:.0f} s and {peak:.0f} MB. It has {Path(out).stat().st_size / 1e6:.0f} MB."
-    )
+    megabytes = Path(out).stat().st_size / 1e6
+    print(f"With the report, {time.perf_counter() - start:.0f} s and {peak:.0f} MB. It has {megabytes:.0f} MB.")
 
 
 if __name__ == "__main__":

@@ -5,8 +5,6 @@ files whose hashes have been checked, so it cannot come from other bytes. Entrie
 checksum, so a damaged one is made again. The cache is only ever a saving: it can be deleted at any time.
 """
 
-from __future__ import annotations
-
 import atexit
 import base64
 import functools

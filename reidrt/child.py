@@ -3,8 +3,6 @@
 This is not `multiprocessing`, whose children either run the host's main script again or inherit its threads' locks.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import pickle

@@ -1,7 +1,5 @@
 """The errors and the warning that reidrt raises."""
 
-from __future__ import annotations
-
 import re
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """Importing the optional libraries, with an error that says what to install."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import importlib.util

@@ -4,8 +4,6 @@ This is the driver API. It needs no CUDA runtime library to match the driver, an
 be popped again, so the calling thread keeps the device that the host chose for it.
 """
 
-from __future__ import annotations
-
 import ctypes
 import math
 import os

@@ -1,7 +1,5 @@
 """The back ends and file formats by name, and which back end runs a file. Each is imported when it is first needed."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Workers on Ray, with one model per actor. They read the model and the input by path, and send back rows."""
 
-from __future__ import annotations
-
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence

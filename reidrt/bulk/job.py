@@ -1,7 +1,5 @@
 """One job from start to end: what is left of it goes to the workers, and then the file is written."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

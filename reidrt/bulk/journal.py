@@ -4,8 +4,6 @@ Each row has a fixed place in `rows`, so writing a part twice changes nothing. A
 its rows are on the disk.
 """
 
-from __future__ import annotations
-
 import json
 import logging
 import os

@@ -1,7 +1,5 @@
 """The rows of a job, and the parts that it is cut into. A part is the unit of work, of retrying and of resuming."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterable, Iterator

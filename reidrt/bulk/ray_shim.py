@@ -1,7 +1,5 @@
 """The one place that reaches into Ray's private code."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager

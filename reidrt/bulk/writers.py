@@ -1,7 +1,5 @@
 """Embedding files, as .npz and as Parquet, written a block at a time. docs/embedding.md lists their columns."""
 
-from __future__ import annotations
-
 import json
 import zipfile
 from collections.abc import Callable, Iterator

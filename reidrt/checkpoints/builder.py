@@ -1,7 +1,5 @@
 """Writing a network down once, to learn which tensors it needs and then to build it as ONNX."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 

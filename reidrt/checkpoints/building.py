@@ -1,7 +1,5 @@
 """From an open checkpoint to an ONNX graph, with its preprocessing and all that had to be assumed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

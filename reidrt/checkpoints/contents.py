@@ -1,7 +1,5 @@
 """Finding the weights in whatever a trainer saved: dictionaries in one another, whole modules, and NumPy arrays."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A checkpoint as an ONNX file, converted once and then taken from the cache."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import asdict, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a family of checkpoints states about itself. Each file in families/ makes one or two of these records."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 

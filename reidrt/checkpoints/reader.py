@@ -3,8 +3,6 @@
 A tensor is read from the file only when it is asked for, so one that the network does not use costs no memory.
 """
 
-from __future__ import annotations
-
 import functools
 import io
 import json

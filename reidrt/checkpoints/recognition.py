@@ -1,7 +1,5 @@
 """Recognising a network from its tensors' names and shapes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

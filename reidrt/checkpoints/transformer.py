@@ -3,8 +3,6 @@
 They are spelled in operators of opset 13, in the forms that the runtimes recognise and fuse.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The command line. Only this package prints."""
 
-from __future__ import annotations
-
 import sys
 
 

@@ -1,7 +1,5 @@
 """The `reidrt` command: its subcommands, and how errors become messages and exit codes."""
 
-from __future__ import annotations
-
 import io
 import logging
 import os

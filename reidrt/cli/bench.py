@@ -1,7 +1,5 @@
 """`reidrt bench`: latency and throughput by runtime and crowd size, with parity."""
 
-from __future__ import annotations
-
 import platform
 import time
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Results go to standard output and everything else to standard error. Text is never read as markup."""
 
-from __future__ import annotations
-
 import json
 import sys
 import time

@@ -1,7 +1,5 @@
 """`reidrt demo`: distances between people, as a table and a picture."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import asdict
 from itertools import combinations

@@ -1,7 +1,5 @@
 """`reidrt doctor`."""
 
-from __future__ import annotations
-
 import itertools
 import platform
 import tempfile

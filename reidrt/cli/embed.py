@@ -1,7 +1,5 @@
 """`reidrt embed`."""
 
-from __future__ import annotations
-
 import time
 from contextlib import ExitStack
 from dataclasses import asdict

@@ -1,7 +1,5 @@
 """`reidrt inspect`."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Options that every command shares, and the model that a command takes when it is given none."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import re

@@ -3,8 +3,6 @@
 An output never replaces an input. Unless told to, it replaces only a file of its own kind, and never a gallery.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import stat

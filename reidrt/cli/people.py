@@ -1,7 +1,5 @@
 """`reidrt people`."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack

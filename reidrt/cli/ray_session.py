@@ -1,7 +1,5 @@
 """Connecting to Ray, which takes over the whole process and so belongs to the command line."""
 
-from __future__ import annotations
-
 import logging
 import os
 import sys

@@ -1,7 +1,5 @@
 """The measurements behind `reidrt bench`: a drawn 1080p scene, workloads on it, and their timings."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Finding the images in a folder, and who is in them."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

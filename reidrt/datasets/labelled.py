@@ -1,7 +1,5 @@
 """Folders of labelled crops: who is in each, and which are the queries. A layout is recognised, or refused."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Detections: (N, 5) arrays of left, top, right, bottom and score."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

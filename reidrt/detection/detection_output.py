@@ -1,7 +1,5 @@
 """Other IRs that end in a DetectionOutput. They take BGR pixels in 0..255, stretched to their own size."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

@@ -1,7 +1,5 @@
 """What a family of detectors implements: its pixels and its decoding. docs/development.md shows how to add one."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TypeAlias

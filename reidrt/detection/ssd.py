@@ -4,8 +4,6 @@ A frame is seen in nearly its own proportions. A small network sees it again at 
 people. A larger size alone would miss those who are close to the camera.
 """
 
-from __future__ import annotations
-
 import json
 import math
 

@@ -1,7 +1,5 @@
 """Detecting people at one input size, as a task for the loader."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,8 +4,6 @@ The output is either (4 + classes, anchors) with centres and sizes, or (boxes, 6
 Masks and key points follow those values, and are ignored.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """`reidrt.export`, and the checks on its arguments that come before any work."""
 
-from __future__ import annotations
-
 import os
 from typing import Any, cast
 

@@ -1,7 +1,5 @@
 """An export's speed and size."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from contextlib import closing

@@ -1,7 +1,5 @@
 """One export, step by step: open the source, standardise its graph, write the file, and check it."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

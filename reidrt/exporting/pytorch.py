@@ -1,7 +1,5 @@
 """A live torch.nn.Module or a TorchScript file as the source of an export."""
 
-from __future__ import annotations
-
 import copy
 import os
 import sys

@@ -1,7 +1,5 @@
 """Where an export goes. It is made in a hidden folder beside its target, and moved into place when it is right."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Cameras and their segments, on one line of time."""
 
-from __future__ import annotations
-
 import datetime
 import itertools
 from collections.abc import Sequence

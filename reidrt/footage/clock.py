@@ -1,7 +1,5 @@
 """Clock times: reading those that users give, and writing those of the results."""
 
-from __future__ import annotations
-
 import datetime
 from dataclasses import dataclass
 from typing import TypeAlias

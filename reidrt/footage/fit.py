@@ -5,8 +5,6 @@ one than is the picture that is then at its earlier place. If that fails, the us
 mends it is named. Boxes that never move, and footage that never changes, show nothing and pass.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator

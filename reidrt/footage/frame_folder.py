@@ -1,7 +1,5 @@
 """A folder of frames, read by position."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from contextlib import suppress

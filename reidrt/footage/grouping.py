@@ -1,7 +1,5 @@
 """From the paths that were given to cameras: which files belong together, and what each camera is called."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

@@ -1,7 +1,5 @@
 """What a recorder's name for a file says: when it starts, and which camera it is from."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from contextlib import suppress

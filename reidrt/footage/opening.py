@@ -1,7 +1,5 @@
 """A video or a folder of frames, held against its detections."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

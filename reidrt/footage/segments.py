@@ -1,7 +1,5 @@
 """One of a camera's files: what its header says, and its digest. Both are remembered until the file changes."""
 
-from __future__ import annotations
-
 import json
 import os
 import time

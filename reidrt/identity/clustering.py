@@ -5,8 +5,6 @@ high where the tracker or motion links them. Otherwise it is minus a cost, which
 and falls as the footage shows that people come back.
 """
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Tracklets grouped by person, and what can be asked of those groups. `link` and `find_people` both stand on it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias

@@ -4,8 +4,6 @@ Either they are one person, and a few stray tracklets keep them apart: `members_
 two who look alike, and each group has parts of both: `exchange_parts` sorts those out.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from reidrt.arrays import Array

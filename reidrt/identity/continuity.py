@@ -1,7 +1,5 @@
 """How strongly the tracker and motion say that one tracklet goes on in another."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias

@@ -1,7 +1,5 @@
 """The groups of an agglomerative clustering: their members, appearances, frames and neighbours."""
 
-from __future__ import annotations
-
 import bisect
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Protocol, TypeAlias

@@ -1,7 +1,5 @@
 """Known people: reading their crops, and giving their names to those who match."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """`reidrt.link`: from any tracker's results on recorded footage to one id per person."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """One camera of a Linker: its clock, its tracks, and when to review them."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Hashable, Sequence

@@ -1,7 +1,5 @@
 """The options that `link` and `Linker` share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from reidrt.errors import InputError

@@ -1,7 +1,5 @@
 """The fitted numbers of linking. benchmarks/fit_identity.py finds them, and shows what each rule is worth."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

@@ -1,7 +1,5 @@
 """People as results describe them: when and where each was in view."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """From recorded footage and a tracker's results to tracklets with their crops embedded."""
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator

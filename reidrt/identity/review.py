@@ -1,7 +1,5 @@
 """The Linker's review: clustering one camera's recent tracklets again, together with the people that they may be."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 

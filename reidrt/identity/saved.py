@@ -1,7 +1,5 @@
 """A Linker as a gallery: one row per person, and beside the rows what else it knows. docs/linking.md has the format."""
 
-from __future__ import annotations
-
 from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Mapping

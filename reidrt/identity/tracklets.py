@@ -4,8 +4,6 @@ A tracklet is a stretch of one track that is taken to show one person. No decisi
 frame, so recorded and live footage are cut alike.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import statistics

@@ -1,7 +1,5 @@
 """Boxes in any declared format, turned into whole pixels inside the frame."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from reidrt.arrays import Array, Mask, as_numbers

@@ -1,7 +1,5 @@
 """Crops and frames in every accepted form: arrays, image files and PIL images."""
 
-from __future__ import annotations
-
 import copy
 import os
 import re

@@ -5,8 +5,6 @@ integer arithmetic alone, which no library version can change, and a test pins t
 to the drawing needs a new VERSION.
 """
 
-from __future__ import annotations
-
 import hashlib
 from typing import NamedTuple
 

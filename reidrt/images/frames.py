@@ -1,7 +1,5 @@
 """Arrays as people bring them, turned into 8-bit pixels with three channels."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from reidrt.arrays import Array, Pixels, as_numbers

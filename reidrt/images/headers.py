@@ -3,8 +3,6 @@
 OpenCV allocates whatever size a file declares, and fills the rest of a JPEG that was cut off with grey.
 """
 
-from __future__ import annotations
-
 import io
 
 from reidrt.errors import InputError

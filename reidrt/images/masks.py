@@ -1,7 +1,5 @@
 """Segmentation masks, cut to their boxes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

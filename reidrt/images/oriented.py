@@ -1,7 +1,5 @@
 """Oriented boxes: centre, width, height, and an angle in radians that turns them clockwise on the screen."""
 
-from __future__ import annotations
-
 import math
 
 import cv2

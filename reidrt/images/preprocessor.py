@@ -1,7 +1,5 @@
 """Applying the preprocessing: one crop into one slot of a batch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 

@@ -1,7 +1,5 @@
 """The resize filters that a Preprocess can name."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

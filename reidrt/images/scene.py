@@ -1,7 +1,5 @@
 """A frame with its boxes, checked and ready to be cut."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

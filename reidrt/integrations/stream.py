@@ -1,7 +1,5 @@
 """StreamEmbedder: running the network only on the boxes where appearance can matter."""
 
-from __future__ import annotations
-
 import threading
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A stand-in for torchreid's FeatureExtractor."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The ways to run a model file, fastest first, and the one loop that takes the first which works."""
 
-from __future__ import annotations
-
 import functools
 import logging
 from collections.abc import Callable, Iterator

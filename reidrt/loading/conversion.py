@@ -1,7 +1,5 @@
 """The one routine that converts a network, proves the result against its source, and caches it."""
 
-from __future__ import annotations
-
 import logging
 import tempfile
 from dataclasses import asdict, replace

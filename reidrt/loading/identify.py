@@ -1,7 +1,5 @@
 """From a path to a model file and its format, with an error for each way that can go wrong."""
 
-from __future__ import annotations
-
 import re
 from itertools import chain
 from pathlib import Path

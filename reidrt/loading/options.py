@@ -1,7 +1,5 @@
 """ReIDModel's options, checked before anything is downloaded or converted."""
 
-from __future__ import annotations
-
 import operator
 import re
 from dataclasses import dataclass

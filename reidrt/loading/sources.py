@@ -1,7 +1,5 @@
 """From a path, zoo name or hub address to a described file that a back end can open."""
 
-from __future__ import annotations
-
 import difflib
 import logging
 import os

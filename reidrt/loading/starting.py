@@ -1,7 +1,5 @@
 """Starting the lanes of one form of a network."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 

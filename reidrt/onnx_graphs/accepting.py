@@ -1,7 +1,5 @@
 """Fitting a graph to a host that preprocesses in its own way."""
 
-from __future__ import annotations
-
 import numpy as np
 import onnx
 

@@ -1,7 +1,5 @@
 """Changing a graph's batch size, and proving the result."""
 
-from __future__ import annotations
-
 import logging
 
 import numpy as np

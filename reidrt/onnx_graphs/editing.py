@@ -1,7 +1,5 @@
 """Reading and editing ONNX graphs."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -3,8 +3,6 @@
 Its own convolution and pools loop in Python, and take seconds a crop.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The graph that a GPU runtime is given."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import onnx

@@ -4,8 +4,6 @@ The quantisers' defaults take every layer, and a re-identification network then 
 accuracy on any scene but the calibration's. Most of that loss comes from layers with few weights.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Giving any graph the interface of an exported file: float32 NCHW images in, one float32 row per crop out."""
 
-from __future__ import annotations
-
 import difflib
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Between FP32 and FP16 graphs."""
 
-from __future__ import annotations
-
 import numpy as np
 import onnx
 from onnx import numpy_helper

@@ -5,8 +5,6 @@ at its old size and at another, side by side. That shows where the batch lies in
 which constants to rewrite. It also checks each node: one crop is in both batches, and must come out the same.
 """
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Running an ONNX graph exactly as written, to see its shapes and values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Whether a crop's embedding depends on its batch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 Single values are never compared: features near zero make a good export fail any element-wise tolerance.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What loading finds out by running a model on the drawn figures."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Measures of how alike two sets of embeddings are."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from reidrt.arrays import Array, Embeddings

@@ -1,7 +1,5 @@
 """Telling a difference in speed from noise."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -3,8 +3,6 @@
 An engine that does not tell its precision is held to FP16's limits, since that is what most are built in.
 """
 
-from __future__ import annotations
-
 from reidrt.specs import Precision
 
 # One network in two forms, crop for crop.

@@ -1,7 +1,5 @@
 """`reidrt.calibrate`: which distance means "the same person", for one model on one user's cameras."""
 
-from __future__ import annotations
-
 import numbers
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Embedding the boxes on a video or a folder of frames."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar

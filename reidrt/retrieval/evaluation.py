@@ -1,7 +1,5 @@
 """`reidrt.evaluate`: how well a model finds people in a labelled folder."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence

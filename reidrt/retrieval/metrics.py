@@ -1,7 +1,5 @@
 """CMC and mean average precision under the Market-1501 protocol."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

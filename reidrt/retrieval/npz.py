@@ -1,7 +1,5 @@
 """NumPy's .npz format, written and read a block at a time, with no pickle and no trust in declared sizes."""
 
-from __future__ import annotations
-
 import json
 import math
 import zipfile

@@ -1,7 +1,5 @@
 """Pairs of boxes that show the same person, and different people, found from their positions alone."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 

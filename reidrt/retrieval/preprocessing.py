@@ -1,7 +1,5 @@
 """Measuring which preprocessing a model wants, by how well each one separates people."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From raw output to embeddings, and the embeddings that stand in for invalid boxes."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Callable

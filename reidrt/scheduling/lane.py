@@ -1,7 +1,5 @@
 """One lane: crops into a batch, the batch through a runner, the outputs into fresh arrays."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from contextlib import ExitStack

@@ -1,7 +1,5 @@
 """What the scheduler asks of a back end."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, runtime_checkable

@@ -10,8 +10,6 @@ An accelerator wants few, large batches. There the lanes only prepare crops side
 A caller takes no lock, since Ctrl-C can strike inside a `with` statement and leave its lock held for good.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import os

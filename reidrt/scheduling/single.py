@@ -1,7 +1,5 @@
 """One lane with no thread of its own, for the few images of a proof or a check."""
 
-from __future__ import annotations
-
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 

@@ -1,7 +1,5 @@
 """What boxmot records about a model, in its checkpoints and in a file beside its exports."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """From what a graph does, to the preprocessing that it expects."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace

@@ -4,8 +4,6 @@ Flat colours go in. If each value that comes out is gain * (one input channel) +
 however it is spelled.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple

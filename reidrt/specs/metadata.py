@@ -1,7 +1,5 @@
 """The record that `export` stores inside a model. docs/export.md specifies the format."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, dataclass
 

@@ -1,7 +1,5 @@
 """Resolving what a file leaves open: layout, input size and output."""
 
-from __future__ import annotations
-
 from reidrt.errors import InputError, ModelError, listing, warn
 from reidrt.files import HashedFiles
 from reidrt.images import MAX_PIXELS, Layout

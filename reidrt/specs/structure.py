@@ -1,7 +1,5 @@
 """A graph's operators in the same terms for every format, and what their arrangement shows."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Hashable, Sequence

@@ -1,7 +1,5 @@
 """Which rows of a table of tracks are people, where a detector also found cars, or labels mark rows to ignore."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """MOTChallenge detections and tracks, from a file or from an array of its rows."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os

@@ -1,7 +1,5 @@
 """Text tables of numbers as programs, people and spreadsheets write them: with any separator, titles and comments."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import io

@@ -1,7 +1,5 @@
 """Finding the track's column by its values, in a table whose `id` is only the key of each row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import suppress
 

@@ -1,7 +1,5 @@
 """Track ids as trackers give them."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

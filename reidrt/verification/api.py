@@ -1,7 +1,5 @@
 """`reidrt.verify`: is a model right, alone or against another."""
 
-from __future__ import annotations
-
 import math
 import os
 from contextlib import closing

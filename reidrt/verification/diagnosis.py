@@ -1,7 +1,5 @@
 """Why two models disagree, found by trying the usual mistakes until one of them makes the models agree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace

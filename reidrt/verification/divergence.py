@@ -1,7 +1,5 @@
 """How two ONNX graphs differ, and where their values part."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What is in a model file."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Examining one model. Unlike ReIDModel, this works around no fault: it runs the batches and reports what comes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace

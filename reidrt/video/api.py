@@ -1,7 +1,5 @@
 """`reidrt.find_people`: check what was asked, observe the footage, and link."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence

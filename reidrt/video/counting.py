@@ -1,7 +1,5 @@
 """Telling people from what only looks like one, by more than the detector's score."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

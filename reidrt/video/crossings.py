@@ -1,7 +1,5 @@
 """Who crossed a line, and who stayed in a zone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """A camera's frames with people's boxes and ids drawn on them, and a video of those as H.264 that browsers play."""
 
-from __future__ import annotations
-
 import bisect
 import colorsys
 from collections.abc import Callable, Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """From the cameras' timelines to people. It opens no video."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

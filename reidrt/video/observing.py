@@ -1,7 +1,5 @@
 """One pass over one segment: decode it, detect where something moves, track, and embed."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future

@@ -1,7 +1,5 @@
 """Photos of people to find, to name or to leave out."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

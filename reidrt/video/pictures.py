@@ -1,7 +1,5 @@
 """The report's pictures: a few clear ones of each person, and a few whole frames of each camera."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Observing every segment: from the cache where it can be, and else side by side, here or on a cluster."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """report.html: one page with its pictures inside it. report.html.jinja is its template, and scene.js its script."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from pathlib import Path

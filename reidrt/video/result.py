@@ -1,7 +1,5 @@
 """What `find_people` returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """From people's boxes on the frames that were looked at to MOTChallenge rows for every frame."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from reidrt.arrays import Array

@@ -1,7 +1,5 @@
 """The scene file: each camera's lines, zones and ignored parts, in shares of its frame."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections import Counter

@@ -1,7 +1,5 @@
 """What the people's visits add up to: how many were in view and when, and who went from which camera to which."""
 
-from __future__ import annotations
-
 import datetime
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

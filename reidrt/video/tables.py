@@ -1,7 +1,5 @@
 """The visits, crossings and stays as CSV, and the boxes as MOTChallenge rows."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path

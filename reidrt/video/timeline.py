@@ -1,7 +1,5 @@
 """One camera's observations, joined: frames numbered through, and tracks that go on from segment to segment."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction

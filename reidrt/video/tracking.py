@@ -1,7 +1,5 @@
 """Joining detections into tracks, with Roboflow's ByteTrack."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

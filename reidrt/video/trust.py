@@ -1,7 +1,5 @@
 """Measures that tell when the number of people is not a count."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 

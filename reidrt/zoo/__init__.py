@@ -1,7 +1,5 @@
 """The models that load by name or by address, and downloading them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Open Model Zoo's files: from Intel's server or a mirror, checked against their published SHA-384."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import os

@@ -1,7 +1,5 @@
 """The native engine as a back end."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from reidrt._version import __version__

@@ -4,8 +4,6 @@ This takes nothing on trust, since a plan comes from a file. Whether a plan comp
 which loading settles by running it.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from reidrt.arrays import Array

@@ -4,8 +4,6 @@ The package's build runs this file before any dependency is installed, so it imp
 After a change to the kernels, run: python reidrt/backends/native/build.py
 """
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import os

@@ -3,8 +3,6 @@
 The C function of the same name says what the kernel computes. docs/development.md shows how to add one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple

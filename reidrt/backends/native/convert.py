@@ -1,7 +1,5 @@
 """From an ONNX file to a plan's file."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from reidrt.backends.interface import Converted, NotConvertibleError

@@ -3,8 +3,6 @@
 Lowering makes a blend of each. Here a blend takes over the work of an input that nothing else reads.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 
 import numpy as np

@@ -3,8 +3,6 @@
 Maps stay FP32. A quantiser scales each row by its own peak, so nothing is calibrated.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import numpy as np

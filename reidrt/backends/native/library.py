@@ -1,7 +1,5 @@
 """Choosing and loading the kernels for this processor."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os

@@ -1,7 +1,5 @@
 """Reading an ONNX graph as layers, one node at a time. It imports `onnx`, so a warm start must not import it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Laying a layer's weights out as its kernel reads them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from reidrt.arrays import Array

@@ -1,7 +1,5 @@
 """From layers to a plan: packing the weights, and giving each map a place in the arena."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

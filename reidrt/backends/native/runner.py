@@ -1,7 +1,5 @@
 """Running a plan: its memory, and the threads that share a crop."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import threading

@@ -4,8 +4,6 @@ A stage is a chain of layers that runs band by band, so that what passes between
 a stage by rows, and wait for each other only at its end.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from reidrt.backends.native.layers import Layer, in_running_order, readers_of

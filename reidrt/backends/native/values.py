@@ -1,7 +1,5 @@
 """What a graph's tensor is, while its nodes are lowered to layers. A constant is a plain array."""
 
-from __future__ import annotations
-
 from typing import NamedTuple, TypeAlias
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The ONNX format. Importing `onnx` is slow, so what it finds out is cached, and it is imported only on a miss."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from pathlib import Path
 

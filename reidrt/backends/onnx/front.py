@@ -1,7 +1,5 @@
 """An ONNX graph's nodes in neutral terms, and running those before its first learned layer."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path

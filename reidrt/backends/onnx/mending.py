@@ -1,7 +1,5 @@
 """Undoing a batch size that was edited by hand into a file which was exported for batch 1."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

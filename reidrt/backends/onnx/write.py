@@ -1,7 +1,5 @@
 """Writing ONNX in each precision."""
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """ONNX Runtime, on the CPU or on CUDA."""
 
-from __future__ import annotations
-
 import platform
 from dataclasses import replace
 

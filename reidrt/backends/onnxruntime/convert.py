@@ -1,7 +1,5 @@
 """The FP16 graph that ONNX Runtime runs on CUDA in place of the file."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from reidrt.arrays import Array

@@ -1,7 +1,5 @@
 """Finding out whether ONNX Runtime can really use a GPU. It lists CUDA even on a machine with no driver."""
 
-from __future__ import annotations
-
 import functools
 import importlib.util
 import sys

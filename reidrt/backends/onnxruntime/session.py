@@ -1,7 +1,5 @@
 """Opening ONNX Runtime's sessions."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable
 from typing import Any

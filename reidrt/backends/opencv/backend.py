@@ -1,7 +1,5 @@
 """OpenCV's DNN module, which runs ONNX files where no other runtime is installed."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import cv2

@@ -1,7 +1,5 @@
 """OpenVINO on the CPU or on an Intel GPU or NPU, for IR and ONNX files."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """OpenVINO's module and its one Core."""
 
-from __future__ import annotations
-
 import functools
 import threading
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Describing an OpenVINO IR: an .xml file with its weights in a .bin."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable

@@ -1,7 +1,5 @@
 """Reading the XML of an OpenVINO IR, and checking it against its weights file. This needs no OpenVINO."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import NamedTuple

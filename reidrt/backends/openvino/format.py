@@ -1,7 +1,5 @@
 """OpenVINO's IR format: an .xml file with its weights in a .bin."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any

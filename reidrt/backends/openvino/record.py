@@ -1,7 +1,5 @@
 """The preprocessing that an IR's conversion record points to, or Ultralytics' notes beside it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import replace

@@ -3,8 +3,6 @@
 What follows the heads is prior boxes, which depend on the size alone, and their decoding. `detection` does both.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Counting the weights and arithmetic of an OpenVINO model."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from typing import Any

@@ -1,7 +1,5 @@
 """From an IR's files to an ONNX graph and its description."""
 
-from __future__ import annotations
-
 import tempfile
 from collections import Counter
 from functools import partial

@@ -1,7 +1,5 @@
 """Writing OpenVINO's IR in each precision."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From an ONNX graph to a TensorRT plan."""
 
-from __future__ import annotations
-
 import logging
 import math
 import platform

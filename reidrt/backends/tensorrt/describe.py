@@ -1,7 +1,5 @@
 """TensorRT engine files: the plan inside, the record beside it, and what the plan takes and gives."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from contextlib import closing, suppress

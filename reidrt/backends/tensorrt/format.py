@@ -1,7 +1,5 @@
 """TensorRT's engine files."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from reidrt.backends.interface import ExportJob, Format

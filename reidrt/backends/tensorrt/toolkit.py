@@ -1,7 +1,5 @@
 """TensorRT's module, its log, and its engines, reached only once a GPU is known to be there."""
 
-from __future__ import annotations
-
 import functools
 import importlib.util
 import logging

@@ -1,7 +1,5 @@
 """Respelling a graph for TensorRT 8, which JetPack 6.0 has. It computes the same."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """TFLite files on the CPU, through LiteRT or tflite-runtime."""
 
-from __future__ import annotations
-
 import sys
 from functools import partial
 from typing import Any

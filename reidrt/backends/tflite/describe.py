@@ -1,7 +1,5 @@
 """Describing a TFLite file."""
 
-from __future__ import annotations
-
 import io
 import math
 import zipfile

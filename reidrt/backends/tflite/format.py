@@ -1,7 +1,5 @@
 """The TFLite format."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from reidrt import cache

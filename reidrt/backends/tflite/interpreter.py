@@ -1,7 +1,5 @@
 """Finding a TFLite interpreter."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

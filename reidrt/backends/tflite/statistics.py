@@ -1,7 +1,5 @@
 """Counting the weights and arithmetic of a TFLite model."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 

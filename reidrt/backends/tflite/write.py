@@ -1,7 +1,5 @@
 """Making TFLite files from ONNX graphs, as exports and for `backend="tflite"`."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

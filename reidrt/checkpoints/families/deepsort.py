@@ -1,7 +1,5 @@
 """The small residual network in deep_sort_pytorch's ckpt.t7."""
 
-from __future__ import annotations
-
 from reidrt.checkpoints.builder import Features, Graph
 from reidrt.checkpoints.families.resnet import stages
 from reidrt.checkpoints.family import Architecture, Family, Words

@@ -3,8 +3,6 @@
 Its code changed twice in 2020 in ways that leave no tensor. A file with a `bnneck` is older than both changes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial

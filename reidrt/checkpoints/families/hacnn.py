@@ -1,7 +1,5 @@
 """The Harmonious Attention CNN (Li et al., 2018), under torchreid's tensor names."""
 
-from __future__ import annotations
-
 from functools import reduce
 
 import numpy as np

@@ -1,7 +1,5 @@
 """LightMBN (Herzog et al., 2021): the start of OSNet x1.0, and three copies of its end."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The Multi-Level Factorisation Net (Chang et al., 2018), under torchreid's tensor names."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from reidrt.checkpoints.builder import Features, Graph

@@ -1,7 +1,5 @@
 """MobileNetV2 (Sandler et al., 2018), under torchreid's tensor names."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

@@ -1,7 +1,5 @@
 """OSNet, OSNet-IBN and OSNet-AIN (Zhou et al., 2019 and 2021), under torchreid's tensor names."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator

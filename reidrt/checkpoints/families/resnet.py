@@ -1,7 +1,5 @@
 """ResNet (He et al., 2016), under the tensor names that torchvision, timm and torchreid share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

@@ -1,7 +1,5 @@
 """CLIP-ReID (Li et al., 2023) and TransReID (He et al., 2021): two heads on one vision transformer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What all pictures share: colours, users' text, and saving."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from matplotlib import font_manager

@@ -1,7 +1,5 @@
 """The demo's heat map."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path

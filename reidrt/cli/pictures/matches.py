@@ -1,7 +1,5 @@
 """Each query beside its matches."""
 
-from __future__ import annotations
-
 import textwrap
 from pathlib import Path
 from typing import Any

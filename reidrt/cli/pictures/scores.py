@@ -1,7 +1,5 @@
 """The CMC curve, and the distances between the same and between different people."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A sheet of pictures for each person, to see at a glance whether they are one."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Checking a running network before anyone relies on it."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What was loaded, and what was assumed on the way."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from reidrt.images import Layout, Preprocess

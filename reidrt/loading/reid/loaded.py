@@ -1,7 +1,5 @@
 """A running model, as ReIDModel and everything built on it share it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath

@@ -1,7 +1,5 @@
 """The path of a model file, from its name to a running, checked model."""
 
-from __future__ import annotations
-
 import os
 from contextlib import ExitStack
 

@@ -1,7 +1,5 @@
 """Choosing a model's preprocessing, and keeping what is known apart from what is assumed."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from pathlib import Path
 

@@ -4,8 +4,6 @@ Under its own scaling a network sets different figures far apart, and keeps a fi
 Colour order cannot be measured so.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

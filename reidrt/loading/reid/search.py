@@ -1,7 +1,5 @@
 """Running a model under other kinds of preprocessing. Loading, `calibrate` and `verify` each judge the results."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Embedding people, as a task for the loader."""
 
-from __future__ import annotations
-
 from reidrt.arrays import Array
 from reidrt.images import Crop, drawn_crops, first_views
 from reidrt.loading.network import ChosenPreprocessing

@@ -1,7 +1,5 @@
 """Giving each person in a frame a label of their own, the nearest pairs first."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

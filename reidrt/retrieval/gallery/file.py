@@ -1,7 +1,5 @@
 """The gallery file: an uncompressed .npz with a JSON header. docs/gallery.md lists its fields."""
 
-from __future__ import annotations
-
 import math
 import zipfile
 from typing import Any, BinaryIO

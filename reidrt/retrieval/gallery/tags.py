@@ -1,7 +1,5 @@
 """Checking the labels, cameras and times that a gallery is given."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Set

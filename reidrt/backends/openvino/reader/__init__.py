@@ -3,8 +3,6 @@
 It knows the operators that embedding networks use. Any other operator, version or attribute is refused by name.
 """
 
-from __future__ import annotations
-
 import graphlib
 from collections.abc import Iterator
 from contextlib import contextmanager

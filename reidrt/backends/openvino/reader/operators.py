@@ -1,7 +1,5 @@
 """Each IR operator in ONNX's terms. A function takes the translation, the layer, and the layer's inputs."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The state of one translation: the ONNX graph so far, and what each IR port has become in it."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence

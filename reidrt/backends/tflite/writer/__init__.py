@@ -3,8 +3,6 @@
 This writer is our own because no converter installs beside current versions of the runtimes.
 """
 
-from __future__ import annotations
-
 import onnx
 
 from reidrt.arrays import Array

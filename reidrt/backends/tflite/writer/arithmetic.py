@@ -1,7 +1,5 @@
 """Lowering element-wise operators, reductions and norms. They work in whatever order a tensor is held."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import reduce
 from typing import Any

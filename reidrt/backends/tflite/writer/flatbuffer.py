@@ -1,7 +1,5 @@
 """Assembling a TFLite file with LiteRT's own schema."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

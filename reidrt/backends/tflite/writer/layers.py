@@ -1,7 +1,5 @@
 """Lowering the operators that slide over an image or hold weights."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The state of one lowering: which TFLite tensor holds each ONNX tensor, and in what order of axes."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Lowering the operators that only move values about."""
 
-from __future__ import annotations
-
 import numpy as np
 import onnx
 
