@@ -75,10 +75,11 @@ def minutes(folder, *others):
         rounds = [[run(python, sources) for python in (None, sys.executable, *others)] for _ in range(repeats)]
         for index, who in enumerate(("bare decoding", "this reidrt", *others)):
             persons = rounds[0][index][2].get("persons", [])
+            visits = sum(len(person["visits"]) for person in persons)
             print(
                 f"{count} {name}, {who}: {median(own[index][0] for own in rounds):.1f} s, "
                 f"{median(own[index][0] / own[0][0] for own in rounds):.2f} times decoding, "
-                f"{rounds[0][index][1]:.0f} MB, {len(persons)} people in {sum(len(person['visits']) for person in persons)} visits",
+                f"{rounds[0][index][1]:.0f} MB, {len(persons)} people in {visits} visits",
                 flush=True,
             )
 

@@ -29,13 +29,14 @@ class Clusters:
 
     Args:
         max_gap: An absence of more frames than this makes two people of one.
+        caution: A factor on the strictness of joins, and not on that of names.
 
     Attributes:
         groups: Each person's or stray's tracklets, the first to appear first.
     """
 
     def __init__(
-        self, model: ReIDModel, tracklets: Sequence[Tracklet], strictness: float, max_gap: int | None = None
+        self, model: ReIDModel, tracklets: Group, strictness: float, max_gap: int | None = None, caution: float = 1
     ) -> None:
         self._model = model
         self._tracklets = tracklets
@@ -44,9 +45,8 @@ class Clusters:
         self._appearance = Appearance(tracklets, model.embedding_dim, self._figure_distance)
         groups = defaultdict(list)
         latest: dict[tuple[int, Hashable], tuple[int, int]] = {}
-        for tracklet, label in zip(
-            tracklets, cluster_tracklets(tracklets, self._appearance, strictness).tolist(), strict=True
-        ):
+        labels = cluster_tracklets(tracklets, self._appearance, strictness * caution)
+        for tracklet, label in zip(tracklets, labels.tolist(), strict=True):
             absences, last_frame = latest.get((label, tracklet.camera), (0, tracklet.first_frame))
             if max_gap is not None and tracklet.first_frame - last_frame - 1 > max_gap:
                 absences += 1

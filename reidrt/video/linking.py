@@ -19,6 +19,9 @@ from reidrt.video.scene import View
 from reidrt.video.timeline import Timeline, tracklets_of
 from reidrt.video.trust import doubts_of, measures_of
 
+# These tracks also follow weak boxes, which often hold parts of two people. So a join needs twice the odds of `link`'s.
+_CAUTION = 1.1
+
 _log = logging.getLogger(__name__)
 
 
@@ -40,7 +43,8 @@ def link_timelines(
     views = {timeline.name: asked.scene.get(timeline.name, View()) for timeline in timelines}
     timelines, fixtures = zip(*(_without_things(timeline, views[timeline.name]) for timeline in timelines), strict=True)
     tracklets = [tracklets_of(timeline, number << 32) for number, timeline in enumerate(timelines, 1)]
-    clusters = Clusters(model, [one for own in tracklets for one in own.values()], asked.options.strictness)
+    everyone = [one for own in tracklets for one in own.values()]
+    clusters = Clusters(model, everyone, asked.options.strictness, caution=_CAUTION)
     groups = clusters.groups
     group_of = {tracklet: number for number, group in enumerate(groups) for tracklet in group}
     rows = {}
