@@ -1,8 +1,8 @@
 """From tracks to people.
 
 The core takes tracklets and returns labels, and reads no file and runs no network. `tracklets` cuts and samples,
-`appearance` and `continuity` weigh the evidence, and `clustering` joins, with `groups` and `conflicts`. Its constants
-were fitted on some clips and doorways, and benchmarks/linking.py scores them on all. `link` and `Linker` drive it.
+`appearance` and `continuity` weigh the evidence, and `clustering` joins, with `groups` and `conflicts`. `parameters`
+has its fitted numbers. `Clusters` drives it for `link` and `find_people`, and `review` for a `Linker`.
 """
 
 from reidrt.identity.clusters import Clusters, is_scrap

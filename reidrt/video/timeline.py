@@ -143,7 +143,7 @@ def _stitch(before: Observations, after: Observations, first_tracklet: int) -> N
         tracklet = beginning["tracklet"][new] - first_tracklet
         tracks = after.tracklets["track"]
         tracks[tracks == tracks[tracklet]] = before.tracklets["track"][ending["tracklet"][old] - first_tracklet]
-        after.tracklets["cut_before"][tracklet] = Cut.OVERLAP.value
+        after.tracklets["cut_before"][tracklet] = Cut.LENGTH.value
 
 
 def runs_of(values: Array) -> tuple[Array, Array]:

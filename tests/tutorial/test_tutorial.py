@@ -30,6 +30,7 @@ def test_the_tutorial_from_top_to_bottom(data, zoo_mirror, tmp_path):
     cv2.imwrite(str(tmp_path / "photo.jpg"), frame_of(2)[0])
     for script in manual.blocks(manual.TUTORIAL, "python"):
         (tmp_path / script.split()[1]).write_text(script)  # Each starts with its name, as a comment.
+    (tmp_path / "scene.json").write_text(manual.blocks(manual.TUTORIAL, "json")[0])
 
     done = subprocess.run(
         ["bash", "-ec", "".join(manual.blocks(manual.TUTORIAL, "sh"))],
@@ -39,6 +40,8 @@ def test_the_tutorial_from_top_to_bottom(data, zoo_mirror, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert set(re.findall(r"(?:Found|became) (\d+) people", done.stdout)) <= {"5", "6"}
+    assert re.findall(r"(?:Found|became) (\d+) people", done.stdout) == ["6", "6", "6", "5", "6"], done.stdout
+    crossings = (tmp_path / "shop/crossings.csv").read_text()
+    assert crossings.count(",door,entrance,in,2026-03-01 ") >= 4 and " 09:59:" in crossings and " 10:00:" in crossings
     assert "1 (Ada)" in done.stdout and "photo.jpg probably shows person 3" in done.stdout
     assert (tmp_path / "results/video.people.mp4").exists() and len(list(tmp_path.glob("sheets/*.png"))) >= 5

@@ -14,7 +14,7 @@ SCALING = np.array([[1 / 60, 1 / 50, 1 / 70], [-2, -2.5, -1.8]])
 
 
 def random_network(seed, lanes):
-    """Return a network, and a crop for it. Its result holds a weighted summary of every map."""
+    """Return a network, and a crop for it. Its result holds summaries of its maps, and some whole maps."""
     random = np.random.default_rng(seed)
     height, width = (int(random.choice([1, 2, 5, 13, 24, 31, 66, 97])) for _ in range(2))
 
@@ -82,7 +82,8 @@ def random_network(seed, lanes):
         lambda x: pool(catalog.MAX_POOL, x, Window(4, 5, 1, 2, 2)).output,
     ]
     norm = random.uniform(0.1, 1, (3, 3)) if random.random() < 0.3 else None
-    first = stem(random.normal(0, 147**-0.5, (count(), 148)), (height, width), lanes, norm)
+    taps = 3 * (3 if seed % 4 == 2 else 7) ** 2
+    first = stem(random.normal(0, taps**-0.5, (count(), 1 + taps)), (height, width), lanes, norm)
     first.activation = Activation(random.integers(3))
     x = first.output
     results = []
@@ -90,6 +91,8 @@ def random_network(seed, lanes):
         x = moves[index](x)
         if random.random() < 0.3:
             results.append(summary(x, catalog.MAX_POOL).layer)
+        if seed % 5 >= 3 and x.is_whole and len(results) < 2:  # A detector's results are whole maps.
+            results.append(x.layer)
     results.append(summary(x).layer)
     features = [(result, channel) for result in results for channel in range(result.channels)]
     return Layers(features, SCALING, False), random.integers(0, 256, (height, width, 3), np.uint8)
@@ -115,12 +118,12 @@ def in_numpy(network, crop):
             maps[layer] = _normalised(pixels.reshape(3, -1), layer.weights, (3, -1)).reshape(pixels.shape)
         elif layer.kernel == catalog.UNPACK:
             maps[layer] = maps[layer.inputs[0].layer]
-        elif layer.kernel == catalog.STEM:
+        elif layer.kernel in (catalog.STEM, catalog.SMALL_STEM):
             maps[layer] = _activated(layer, _linear_part(layer, {0: maps[layer.inputs[0].layer]}))
         else:
             inputs = {key: maps[view.layer][view.channels][:, view.rows] for key, view in layer.inputs.items()}
             maps[layer] = _activated(layer, _linear_part(layer, inputs))
-    return np.array([maps[layer][channel, 0, 0] for layer, channel in network.features])
+    return np.concatenate([maps[layer][channel].ravel() for layer, channel in network.features])
 
 
 def _activated(layer, values):
@@ -155,8 +158,9 @@ def _linear_part(layer, inputs):
         return _normalised(x[:, 0], layer.weights, (-1, layer.window.width))[:, None]
     bias = layer.weights[:, :1, None]
     taps = layer.weights[:, 1:]
-    if layer.kernel == catalog.STEM:
-        return bias + np.einsum("cyxij,oijc->oyx", _windows(x, layer.window), taps.reshape(-1, 7, 7, 3), optimize=True)
+    if layer.kernel in (catalog.STEM, catalog.SMALL_STEM):
+        filters = taps.reshape(-1, *layer.window[:2], 3)
+        return bias + np.einsum("cyxij,oijc->oyx", _windows(x, layer.window), filters, optimize=True)
     if layer.kernel == catalog.DEPTHWISE:
         return bias + np.einsum("cyxij,cij->cyx", _windows(x, layer.window), taps.reshape(-1, 3, 3))
     if layer.kernel == catalog.GLOBAL_DEPTHWISE:

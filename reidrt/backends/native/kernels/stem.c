@@ -1,8 +1,8 @@
 // The first convolution, in FP32 and with stride 2: 7x7 with padding 3, or 3x3 with padding 1.
 //
-// Down a column, the 7x7 one is a filter of 4 taps on the even rows plus one of 3 taps on the odd rows. Winograd's method
-// gives 4 outputs of both from 13 products in place of 28. It evaluates rows and taps as polynomials at the points
-// 0, 1, -1, 2, -2, 1/2 and infinity, multiplies there, and interpolates. packing.py evaluates the taps.
+// Down a column, the 7x7 one is a filter of 4 taps on the even rows plus one of 3 taps on the odd rows. Winograd's
+// method gives 4 outputs of both from 13 products in place of 28. It evaluates rows and taps as polynomials at the
+// points 0, 1, -1, 2, -2, 1/2 and infinity, multiplies there, and interpolates. packing.py evaluates the taps.
 
 #include "gemm.h"
 
