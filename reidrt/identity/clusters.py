@@ -9,7 +9,7 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.identity.appearance import Appearance, Pooled
 from reidrt.identity.clustering import cluster_tracklets
-from reidrt.identity.known import Known, best_matches, evidence_for, names_of, needed_evidence
+from reidrt.identity.known import Known, evidence_for, names_of, needed_evidence
 from reidrt.identity.options import figure_distance
 from reidrt.identity.parameters import FITTED
 from reidrt.identity.tracklets import Tracklet
@@ -79,12 +79,8 @@ class Clusters:
         ]
         evidence = self.evidence([self.groups[number] for number in seen], known)
         bar = needed_evidence(_EXCLUDING_SHARE * FITTED.name_evidence, len(seen), self._strictness)
-        matches = evidence > bar
-        for row, best in enumerate(best_matches(evidence, bar - 1) if evidence.size else []):
-            if best is not None:  # One who stands out from all others needs less.
-                matches[row, best] = True
         taken: dict[str, Group] = defaultdict(list)
-        for row, column in sorted(np.argwhere(matches).tolist(), key=lambda place: -evidence[tuple(place)]):
+        for row, column in sorted(np.argwhere(evidence > bar).tolist(), key=lambda place: -evidence[tuple(place)]):
             name = list(known)[row]
             group = self.groups[seen[column]]
             if names[seen[column]] is None and not _are_together(group, taken[name]):
