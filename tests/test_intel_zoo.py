@@ -20,7 +20,7 @@ from tests.support import graphs, tiny
 def published(tmp_path, monkeypatch, cache):
     """A folder with a tiny IR, which the zoo lists as omz_0288."""
     listed = zoo.ZOO["omz_0288"]
-    folder = tmp_path / "server" / listed.stem / listed.precision
+    folder = tmp_path / "server" / listed.release / listed.stem / listed.precision
     folder.mkdir(parents=True)
     graph = graphs.network(tmp_path / "a.onnx", "m = GlobalMaxPool(f)\n y = Flatten(m)")
     model = ov.Core().read_model(graph)
@@ -44,7 +44,7 @@ class BusyAtFirst(SimpleHTTPRequestHandler):
 @pytest.fixture(params=["server", "address", "folder"])
 def source(request, published, monkeypatch):
     """That folder as Intel's server, or as either kind of mirror."""
-    handler = functools.partial(BusyAtFirst, directory=published.parents[1])
+    handler = functools.partial(BusyAtFirst, directory=published.parents[4])
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")

@@ -24,6 +24,9 @@ _PIECE_SECONDS = 2.5  # Tracks are measured in pieces, since one may hold severa
 # Strangers become ever rarer towards a cosine of 1, so beyond this one the evidence grows with the log of the distance.
 _CERTAIN_COSINE = 0.95
 _NEARNESS_WEIGHT = 6.0
+# And one person's views become rare this far below the neutral cosine, so that there the evidence falls faster.
+_PLAIN_DIFFERENCE = 0.25
+_FARNESS_WEIGHT = 2.0
 
 # What is usual, for footage that shows too few people to measure it, and how many people that counts as.
 _USUAL_IMPOSTOR_SPREAD = 0.17
@@ -59,7 +62,7 @@ class Pooled(NamedTuple):
         for tracklet in tracklets:
             camera_seconds[tracklet.camera] = camera_seconds.get(tracklet.camera, 0) + tracklet.visible_seconds
         seen = [own for own in tracklets if own.embedding_sum is not None]
-        return cls(np.sum([own.embedding_sum for own in seen], axis=0), camera_seconds, usual_height(seen))
+        return cls(np.array([own.embedding_sum for own in seen]).sum(axis=0), camera_seconds, usual_height(seen))
 
 
 def usual_height(tracklets: Sequence[Tracklet]) -> float:
@@ -146,7 +149,8 @@ class Appearance:
         neutral += self._steadiness
         slope = fitted.evidence_per_cosine / spread**fitted.spread_power
         nearness = np.log((1 - _CERTAIN_COSINE) / (1 - cosines).clip(1e-3, 1 - _CERTAIN_COSINE))
-        evidence = slope * expected * (cosines - neutral) + _NEARNESS_WEIGHT * nearness
+        farness = (neutral - _PLAIN_DIFFERENCE - cosines).clip(0)
+        evidence = slope * expected * (cosines - neutral - _FARNESS_WEIGHT * farness) + _NEARNESS_WEIGHT * nearness
         return np.asarray(evidence * np.minimum(first.sharpness, second.sharpness))
 
     def _reliability(self, seconds: Array) -> Array:

@@ -9,7 +9,7 @@ from reidrt.arrays import Array, Mask
 from reidrt.images import overlaps
 from reidrt.video.timeline import Timeline, runs_of
 
-_MIN_ACTIVITY = 0.03  # The share of a box's picture that changes when someone shifts a little.
+MIN_ACTIVITY = 0.03  # The share of a box's picture that changes when someone shifts a little.
 _MIN_ACTIVE_SHARE = 0.1  # Of a place's time. A poster has some too, as undetected things pass in front of it.
 
 # A fixture is at one place over this share of a recording, or for this long. A short clip cannot show one.
@@ -55,7 +55,7 @@ def find_fixtures(timeline: Timeline) -> tuple[Mask, Array]:
         starts = timeline.times[boxes["position"][firsts]]
         ends = timeline.ends_at(boxes["position"][lasts])
         tracks = timeline.tracklets["track"][boxes["tracklet"]]
-        is_open = activity < _MIN_ACTIVITY
+        is_open = activity < MIN_ACTIVITY
         still = np.flatnonzero(is_open)
         for candidate in still[np.argsort(starts[still])][:: len(still) // _MAX_PLACES + 1].tolist():
             if not is_open[candidate]:
@@ -67,7 +67,7 @@ def find_fixtures(timeline: Timeline) -> tuple[Mask, Array]:
             is_open[candidate] = False
             is_open &= ~is_here
             resting = still[is_here[still]]
-            if not len(resting) or (is_here & (activity >= _MIN_ACTIVITY)).sum() > _MIN_ACTIVE_SHARE * is_here.sum():
+            if not len(resting) or (is_here & (activity >= MIN_ACTIVITY)).sum() > _MIN_ACTIVE_SHARE * is_here.sum():
                 continue
             first, last = resting[starts[resting].argmin()], resting[ends[resting].argmax()]
             track_ends = [
@@ -91,7 +91,7 @@ def evidence_of(timeline: Timeline, ids: Array, count: int) -> Evidence:
     heights = (corners[:, 2:] - corners[:, :2]).max(axis=1, initial=0)
     has_travelled = shifts.max(axis=1, initial=0) > _MIN_TRAVEL * heights
     is_large = heights > _SMALL_BOX * min(timeline.size)
-    columns = None, boxes["score"], boxes["activity"] >= _MIN_ACTIVITY, has_travelled, is_large
+    columns = None, boxes["score"], boxes["activity"] >= MIN_ACTIVITY, has_travelled, is_large
     return Evidence(*(np.bincount(ids, weights, count) for weights in columns))
 
 

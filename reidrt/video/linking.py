@@ -48,10 +48,11 @@ def link_timelines(
     groups = clusters.groups
     group_of = {tracklet: number for number, group in enumerate(groups) for tracklet in group}
     rows = {}
+    owners = {}
     evidence = []
     stretches: list[dict[str, Array]] = [{} for _ in groups]
     for timeline, own in zip(timelines, tracklets, strict=True):
-        ids = _group_numbers(timeline, own, group_of)
+        ids = owners[timeline.name] = _group_numbers(timeline, own, group_of)
         evidence.append(evidence_of(timeline, ids, len(groups)))
         filled = interpolate_gaps(timeline, ids)
         if views[timeline.name].ignore:
@@ -87,7 +88,10 @@ def link_timelines(
         own_rows = own_rows[np.argsort(own_rows[:, 0], kind="stable")]
         kinds = (own_rows[np.sign(own_rows[:, 1]) == sign] for sign in (1, 0, -1))
         cameras.append(CameraResult(timeline, next(kinds), next(kinds), next(kinds), places))
-    measures = {camera.name: measures_of(camera, views[camera.name], clusters, counted) for camera in cameras}
+    measures = {
+        camera.name: measures_of(camera, id_of[owners[camera.name]] == 0, views[camera.name], clusters, counted)
+        for camera in cameras
+    }
     _log.debug("Measures of trust: %s", measures)
     return PeopleResult(
         people=people,

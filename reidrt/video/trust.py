@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from reidrt.arrays import Array
+from reidrt.arrays import Array, Mask
 from reidrt.identity import Clusters, Cut, Tracklet
+from reidrt.video.counting import MIN_ACTIVITY
 from reidrt.video.observations import MOVEMENT_GRID
 from reidrt.video.result import CameraResult
 from reidrt.video.scene import View
@@ -44,13 +45,13 @@ _EXPLANATIONS = {
 
 
 def measures_of(
-    camera: CameraResult, view: View, clusters: Clusters, people: Sequence[list[Tracklet]]
+    camera: CameraResult, is_left_out: Mask, view: View, clusters: Clusters, people: Sequence[list[Tracklet]]
 ) -> dict[str, float]:
-    """Measure a camera's run. `people` are the tracklets of those with the ids from 1 on."""
+    """Measure a camera's run. `is_left_out` is per box, and `people` has the tracklets of each id, from 1 on."""
     timeline = camera.timeline
     return {
         "unexplained": _unexplained(timeline, view),
-        "discarded": _discarded(camera),
+        "discarded": _discarded(timeline, is_left_out),
         "unfollowed": _unfollowed(timeline),
         "twins": _twins(camera.counted, clusters, people),
     }
@@ -79,12 +80,11 @@ def _unexplained(timeline: Timeline, view: View) -> float:
     return float(unexplained / max(moving, _MIN_MOVING_SECONDS))
 
 
-def _discarded(camera: CameraResult) -> float:
-    left_out, *kept = (
-        int(np.isin(rows[:, 0] - 1, camera.timeline.changes).sum())
-        for rows in (camera.left_out, camera.counted, camera.excluded)
-    )
-    return left_out / max(left_out + sum(kept), _MIN_BOXES)
+def _discarded(timeline: Timeline, is_left_out: Mask) -> float:
+    """Return the share of the moving boxes that are left out. A chair that is boxed as others walk by is none."""
+    is_still = timeline.boxes["activity"] < MIN_ACTIVITY
+    is_moving = np.isin(timeline.boxes["position"], timeline.changes) & ~is_still
+    return float((is_moving & is_left_out).sum() / max(is_moving.sum(), _MIN_BOXES))
 
 
 def _unfollowed(timeline: Timeline) -> float:

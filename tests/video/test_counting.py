@@ -53,11 +53,12 @@ def test_one_who_arrives_counts_at_a_modest_score_though_they_then_stand(find, r
 def test_what_is_boxed_for_a_while_at_a_modest_score_and_never_changes_is_nobody(find, tmp_path):
     looks = iter(range(10**6))
     path = video(tmp_path, lambda n: [(0, 10, 10), (1, n, 100)], 150)
-    assert not find(
+    result = find(
         path,
         detector=lambda frame: [[10, 10, 30, 50, 0.52]] * (20 < next(looks) < 40),
         scene={"a": {"ignore": [[[0, 0.5], [1, 0.5], [1, 1], [0, 1]]]}},
-    ).people
+    )
+    assert not result.people and not result.problems
 
 
 def test_weak_boxes_at_both_ends_belong_to_the_track(find, real, tmp_path):
@@ -120,11 +121,13 @@ def test_a_mirror_is_no_count(find, tmp_path):
 
 def test_colour_and_grey_are_no_count(find, tmp_path):
     def frame(number):
-        pixels = story.scene([])
-        pixels[60:100, 2 * (number % 75) :][:, :20] = (200, 40, 40) if number < 75 else 250
+        pixels = story.scene([(number // 75, 2 * (number % 75), 60)])
+        if number >= 75:
+            pixels[60:100, 2 * (number % 75) :][:, :20] = np.where(story.PEOPLE[1][:, :, :1] > 128, 250, 20)
         return pixels
 
-    assert "night mode" in doubt(find, media.encoded(tmp_path / "a.mp4", list(map(frame, range(150))), crf="8"))
+    path = media.encoded(tmp_path / "a.mp4", list(map(frame, range(150))), crf="8")
+    assert "night mode" in doubt(find, path, strictness=4)
 
 
 def test_a_second_video_stream_is_named_and_a_cover_picture_is_none(find, tmp_path):

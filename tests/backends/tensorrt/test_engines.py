@@ -92,7 +92,7 @@ def test_engines_are_cached_by_model_version_gpu_and_options(stand_ins, fake_dri
 
 
 def test_timings_that_tensorrt_refuses_are_dropped(stand_ins, tiny_onnx, monkeypatch):
-    monkeypatch.setattr("reidrt.cache.stored", lambda key: b"from another version")
+    monkeypatch.setattr("reidrt.cache.stored", lambda key: [b"from another version"])
     ReIDModel(tiny_onnx, backend="tensorrt").close()
     assert stand_ins.builds[0]["timings"] == b""
 
