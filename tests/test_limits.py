@@ -59,7 +59,7 @@ def test_under_a_cap_on_memory(tiny_onnx, model, tmp_path):
         "model.embed_boxes(np.broadcast_to(np.float32(9), (50000, 50000, 3)), [])": "limit of 134,217,728",
         "model.embed_boxes(frame, np.broadcast_to([0, 0, 9, 9], (10**9, 4)))": "limit of 100,000",
         "model('12000.png')": "12000 x 12000 pixels, above the limit",
-        "model('a.jpg')": "20000 x 30000 pixels, above the limit",
+        "model('a.jpg')": "a.jpg declares more pixels than the limit",
         "model('30000.png')": "declares more pixels than the limit",
         "model(Image.open('12000.png'))": "above the limit",
         "reidrt.Gallery.load('large', model)": "wrong shape",

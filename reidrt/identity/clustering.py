@@ -24,6 +24,7 @@ _MAX_RELEASING_ROUNDS = 6
 _UNSEEN_RETURN_SHARE = 0.2  # So many of the people are taken to return before any has been found to.
 _PRIOR_COUNT = 3
 
+_SCRAP_SECONDS = 1.2
 _NEAREST = 10
 _MIN_NEIGHBOUR_SECONDS = 0.1
 _MIN_EXCHANGE_EVIDENCE = -2.0
@@ -59,7 +60,20 @@ def cluster_tracklets(tracklets: Sequence[Tracklet], appearance: Appearance, str
     joiner.join_by_appearance(Census(), strictness, across_cameras=False)
     if len({tracklet.camera for tracklet in tracklets}) > 1:
         joiner.join_by_appearance(Census(), strictness, across_cameras=True)
+    _return_scraps(groups, tracklets)
     return np.array(groups.labels, int)
+
+
+def _return_scraps(groups: Groups, tracklets: Sequence[Tracklet]) -> None:
+    """Give back to its track each brief piece that looks like nobody, as of someone who is half out of the frame."""
+    seconds = np.bincount(groups.labels, [own.end - own.start for own in tracklets])
+    for member in np.flatnonzero(seconds[groups.labels] < _SCRAP_SECONDS).tolist():
+        for other, strength in groups.links[member].items():
+            pair = groups.labels[member], groups.labels[other]
+            is_firm = strength > groups.appearance.parameters.firm_link
+            if is_firm and pair[0] != pair[1] and not any(groups.clashes(*pair)):
+                groups.merge(*pair)
+                break
 
 
 def cluster_live(
