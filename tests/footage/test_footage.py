@@ -143,7 +143,7 @@ def test_a_trimmed_video_is_numbered_as_opencv_reads_it(tmp_path):
     """A cut between key frames keeps the frames before it, with negative times."""
     whole = media.encoded(tmp_path / "whole.mp4", ramp())
     with av.open(str(whole)) as source, av.open(str(tmp_path / "cut.mp4"), "w") as target:
-        stream = target.add_stream_from_template(source.streams.video[0])
+        stream = target.add_stream_from_template(source.streams.video[0], opaque=True)
         for packet in (packet for packet in source.demux() if packet.size):
             shift = round(0.4 / packet.time_base)
             packet.pts, packet.dts, packet.stream = packet.pts - shift, packet.dts - shift, stream

@@ -134,11 +134,13 @@ def test_no_damaged_plan_that_passes_the_check_reaches_outside(driver):
 @pytest.mark.parametrize(
     ("target", "magic"),
     [
-        *(("x86_64-windows-gnu", b"MZ"), ("x86_64-macos", b"\xcf\xfa"), ("aarch64-macos", b"\xcf\xfa")),
-        *(("x86_64-linux-gnu", b"\x7fELF"), ("aarch64-linux-gnu", b"\x7fELF")),
+        ("x86_64-windows-gnu", b"MZ"),
+        ("x86_64-macos", b"\xcf\xfa"),
+        ("aarch64-macos", b"\xcf\xfa"),
     ],
 )
 def test_cross_compiles(tmp_path, target, magic):
+    """For Linux, the emulated driver is built with Zig too, and so is an install in .ci/installs."""
     library = tmp_path / "kernels.so"
     instruction_sets = build.X86 if target.startswith("x86") else (build.NEON,)
     if "windows" in target:
