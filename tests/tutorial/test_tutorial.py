@@ -42,6 +42,6 @@ def test_the_tutorial_from_top_to_bottom(data, zoo_mirror, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.findall(r"(?:Found|became) (\d+) people", done.stdout) == ["6", "6", "6", "5", "6"], done.stdout
     crossings = (tmp_path / "shop/crossings.csv").read_text()
-    assert crossings.count(",door,entrance,in,2026-03-01 ") >= 4 and " 09:59:" in crossings and " 10:00:" in crossings
+    assert crossings.count(",door,entrance,in,2026-03-01 ") == 5 and " 09:59:" in crossings and " 10:00:" in crossings
     assert "1 (Ada)" in done.stdout and "photo.jpg probably shows person 3" in done.stdout
     assert (tmp_path / "results/video.people.mp4").exists() and len(list(tmp_path.glob("sheets/*.png"))) >= 5
