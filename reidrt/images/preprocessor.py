@@ -1,5 +1,7 @@
 """Applying the preprocessing: one crop into one slot of a batch."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
