@@ -132,6 +132,7 @@ def test_exit_while_a_daemon_thread_embeds(tiny_onnx, backend):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.slow
 def test_no_interrupt_keeps_a_model_from_closing(tiny_onnx):
     before, crops, random = set(threading.enumerate()), tiny.crops(5), np.random.default_rng(0)
     handler = signal.signal(signal.SIGALRM, signal.default_int_handler)

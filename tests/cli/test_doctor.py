@@ -8,6 +8,7 @@ from tests.support.command import reidrt_command
 from tests.support.processes import python
 
 
+@pytest.mark.slow
 def test_it_survives_a_runtime_that_crashes_and_names_conflicts(tmp_path, monkeypatch, capsys):
     (tmp_path / "openvino.py").write_text("import os; os._exit(134)")
     (tmp_path / "onnxruntime_gpu-1.0.dist-info").mkdir()
@@ -23,6 +24,7 @@ def test_help_cuts_no_description_short(capsys):
     assert "Market-1501" in listed and not re.search(r"\.\.\.$", listed, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_a_name_outside_the_code_page_is_spelled_out(tiny_onnx, tmp_path):
     path = tmp_path / "\u6a21\u578b.onnx"
     path.write_bytes(tiny_onnx.read_bytes())

@@ -23,6 +23,7 @@ def test_export_then_verify(run, tiny_onnx):
     assert run("verify", "[b].tflite", "--against", tiny_onnx, "--preprocess", "torchreid").status == 0
 
 
+@pytest.mark.slow
 def test_int8_shows_progress_and_keeps_the_json_clean(run, tmp_path):
     (tmp_path / "crops").mkdir()
     for number, crop in enumerate(tiny.crops(40)):

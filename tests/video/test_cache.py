@@ -27,6 +27,7 @@ def test_other_questions_run_no_network_on_the_footage(find, door, calls, monkey
     assert len(calls) == 1 and np.array_equal(again.tracks["door"], first.tracks["door"])
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes(find, tmp_path, calls, cache, monkeypatch):
     path = walk(tmp_path / "a.mp4")
     real = reidrt.Detector.__call__
@@ -77,6 +78,7 @@ def changing(monkeypatch, change):
     )
 
 
+@pytest.mark.slow
 def test_a_file_that_is_replaced_is_left_out_and_spoils_no_later_run(find, door, tmp_path, cache, monkeypatch):
     original = walk(tmp_path / "original.ts")
     other = media.encoded(tmp_path / "other.ts", [story.scene([(1, 9, 9), (2, 90, 90)])] * 250, crf="8")
@@ -87,6 +89,7 @@ def test_a_file_that_is_replaced_is_left_out_and_spoils_no_later_run(find, door,
     assert len(find(original).people) == 1
 
 
+@pytest.mark.slow
 def test_a_file_that_grows_is_used_and_read_again_later(find, tmp_path, cache, monkeypatch):
     content = walk(tmp_path / "whole.ts").read_bytes()
     half = len(content) // 376 * 188

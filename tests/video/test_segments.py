@@ -60,6 +60,7 @@ def test_a_damaged_segment_costs_only_itself(find, tmp_path):
     assert len(result.people) == 2 and result.times["door"][-1] == pytest.approx(4) and not result.doubts
 
 
+@pytest.mark.slow
 def test_the_detector_rests_through_noise_a_clock_and_changing_light_and_misses_nobody(find, tmp_path, calls):
     random = np.random.default_rng(0)
     frames = []

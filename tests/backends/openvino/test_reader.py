@@ -122,6 +122,7 @@ def test_every_back_end_runs_one(tmp_path, backend, fp16, batch):
     assert_same_as_openvino(ir_file(tmp_path / "a.xml", body, fp16=fp16, batch=batch), backend)
 
 
+@pytest.mark.slow
 def test_its_suffix_still_picks_openvino_and_no_other_back_end_imports_that(tmp_path):
     path = ir_file(tmp_path / "a.xml", pooled)
     assert reidrt.ReIDModel(path, **OPTIONS).info.backend == "openvino"

@@ -158,6 +158,7 @@ def test_a_jetson_is_sent_to_jetpack(tiny_onnx, monkeypatch):
     assert "extra" not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_an_engine_is_built_and_checked_beside_a_runtime_that_aborts(tiny_onnx, tmp_path, cache):
     (tmp_path / "onnxruntime.py").write_text("import os; os.abort()")
     code = """
