@@ -3,6 +3,7 @@
 import re
 
 import av
+import pytest
 
 from tests.support.command import reidrt_command
 from tests.support.processes import python
