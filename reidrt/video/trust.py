@@ -88,7 +88,7 @@ def _discarded(timeline: Timeline, is_left_out: Mask) -> float:
 
 
 def _unfollowed(timeline: Timeline) -> float:
-    """Return the share of the boxes, in frames where something moved, that begin a track or leap."""
+    """Return the share of the boxes, in frames where something moved, that begin a track."""
     boxes = timeline.boxes[np.isin(timeline.boxes["position"], timeline.changes)]
     cuts = timeline.tracklets["cut_before"][np.unique(boxes["tracklet"])]
     return float((cuts == Cut.TRACK.value).sum() / max(len(boxes), _MIN_BOXES))
