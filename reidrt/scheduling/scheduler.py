@@ -16,6 +16,7 @@ import os
 import threading
 import time
 from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import replace
 from queue import SimpleQueue
 
@@ -29,6 +30,9 @@ from reidrt.scheduling.protocol import MakeRunners, Placement, RunnerRequest
 # A small network's layers are too short to share among many threads. The value is a guess above 2 cores.
 _MAX_THREADS_PER_CROP = 4
 _MAX_EXIT_SECONDS = 60
+
+CORES_ARE_TAKEN = ContextVar("CORES_ARE_TAKEN", default=False)
+"""Set by a thread that keeps all cores busy with others. Threads that share an image would wait for each other."""
 
 # What a forked child inherited. Freeing it there would wait for threads that only the parent has.
 _inherited: list[object] = []
@@ -128,7 +132,7 @@ class Scheduler:
         smallest = range(0, count, self.batch.minimum)
         # Other callers would use the idle lanes, so only a call that is alone takes the wide one.
         # No two running calls can both have been alone, which also keeps the wide lane to one thread.
-        may_go_wide = bool(self._wide) and len(self._calls) == 1
+        may_go_wide = bool(self._wide) and len(self._calls) == 1 and not CORES_ARE_TAKEN.get()
         has_leftover = may_go_wide and len(smallest) % self.lanes == 1
         leftover = range(smallest[-1] if has_leftover else count, count)
         shared = self._chunks(leftover.start)

@@ -25,6 +25,7 @@ LOOK_SECONDS = 0.1
 # Once nothing moves, the looks grow further apart, from the first of these to the second.
 _REST_SECONDS = 0.3, 4.0
 _MIN_HELD_SECONDS = 0.5
+_RESTING_STRIDE = 4  # After so long a rest, only every fourth sample is compared, unless that one has changed.
 
 _THUMBNAIL_SIDE = 90
 # Something has moved if so many pixels of a window have changed. The window is a person of a tenth of the frame's
@@ -52,13 +53,21 @@ class Reason(Enum):
     HELD = auto()  # It ends a rest, and still shows what the last look found. The detector does not run.
 
 
+class _Sample(NamedTuple):
+    position: int
+    time: float
+    frame: VideoFrame
+    follows_outage: bool
+    is_last: bool
+
+
 class Look(NamedTuple):
     position: int
     time: float
     frame: VideoFrame
+    follows_outage: bool
     thumbnail: Pixels
     reason: Reason
-    follows_outage: bool = False
 
 
 def changed_pixels(before: Pixels, after: Pixels) -> Mask:
@@ -86,13 +95,44 @@ def looks_at(video: Video, frame_rate: float | None, times: list[float]) -> Iter
     first = video.decoded(0)
     scale = _THUMBNAIL_SIDE / min(first.width, first.height)
     size = round(first.width * scale), round(first.height * scale)
+    looked = sampled = None
+    changed_at = -np.inf
+    waiting: list[_Sample] = []
+
+    def judge(sample: _Sample) -> Look:
+        thumbnail = video.thumbnail(sample.frame, size)
+        earlier = None if sample.follows_outage else looked
+        has_moved = earlier and _large_changes(changed_pixels(earlier.thumbnail, thumbnail)).any()
+        return Look(*sample[:4], thumbnail, Reason.CHANGE if has_moved else Reason.ROUTINE)
+
+    for sample in _samples(video, frame_rate, times):
+        waiting.append(sample)
+        rested = sample.time - looked.time if looked else np.inf
+        rest = np.clip(looked.time - changed_at, *_REST_SECONDS) if looked else 0
+        is_due = sample.is_last or sample.follows_outage or rested >= rest
+        if not is_due and rested > _MIN_HELD_SECONDS and len(waiting) < _RESTING_STRIDE:
+            continue
+        latest = judge(sample)
+        # Something has begun to move, so those that were passed over get their turn.
+        for look in map(judge, waiting) if latest.reason is Reason.CHANGE and len(waiting) > 1 else [latest]:
+            if looked and sampled and look.reason is Reason.CHANGE:
+                if sampled.time - looked.time > _MIN_HELD_SECONDS:
+                    yield sampled._replace(reason=Reason.HELD)
+                changed_at = look.time
+            if look.reason is Reason.CHANGE or (is_due and look.position == sample.position):
+                yield (looked := look)
+            sampled = look
+        waiting.clear()
+
+
+def _samples(video: Video, frame_rate: float | None, times: list[float]) -> Iterator[_Sample]:
+    """Yield a frame every LOOK_SECONDS, and those at each end of an unbroken recording."""
     outages = OutageWatch()
     frames = (
         (position / frame_rate if frame_rate else time, video.decoded(position))
         for position, time in enumerate(video.times())
     )
-    looked = sampled = None
-    changed_at = due = -np.inf
+    due = -np.inf
     follows_outage = False
     for position, (current, following) in enumerate(itertools.pairwise(itertools.chain(frames, [None]))):
         assert current, "only the last is None"
@@ -102,17 +142,7 @@ def looks_at(video: Video, frame_rate: float | None, times: list[float]) -> Iter
         is_last = not following or outages.is_outage(step)
         if is_last or follows_outage or time + step / 2 > due:
             due = max(due, time - LOOK_SECONDS / 2) + LOOK_SECONDS
-            look = Look(position, time, frame, video.thumbnail(frame, size), Reason.ROUTINE, follows_outage)
-            if not (looked and sampled) or follows_outage:
-                yield (looked := look)
-            elif _large_changes(changed_pixels(looked.thumbnail, look.thumbnail)).any():
-                if sampled.time - looked.time > _MIN_HELD_SECONDS:
-                    yield sampled._replace(reason=Reason.HELD)
-                changed_at = time
-                yield (looked := look._replace(reason=Reason.CHANGE))
-            elif is_last or time - looked.time >= np.clip(looked.time - changed_at, *_REST_SECONDS):
-                yield (looked := look)
-            sampled = look
+            yield _Sample(position, time, frame, follows_outage, is_last)
         follows_outage = is_last
 
 

@@ -44,13 +44,13 @@ class Journal(Protocol):
 
 
 class Workers(NamedTuple):
-    """What a pass runs on. `ahead` is how many looks may wait for the pool, and `progress` gets a position."""
+    """What a pass runs on. `progress` gets a position, and `ahead` is how many looks may wait for the pool."""
 
     model: ReIDModel
-    pool: Executor
-    ahead: int
-    decoder_threads: int
-    progress: Callable[[int], None]
+    progress: Callable[[int], None] = lambda _: None
+    pool: Executor | None = None
+    ahead: int = 0
+    decoder_threads: int = 1
 
 
 @dataclass(frozen=True)
@@ -134,8 +134,12 @@ class _Pass:
                 self._journal.put(key, found)
             return look, frame, found
 
+        looks = looks_at(self._video, self._observer.frame_rate, self._times)
+        if self._workers.pool is None:
+            yield from map(detect, looks)
+            return
         pending: deque[Future[tuple[Look, Pixels, Array | None]]] = deque()
-        for look in looks_at(self._video, self._observer.frame_rate, self._times):
+        for look in looks:
             pending.append(self._workers.pool.submit(detect, look))
             while pending and (len(pending) > self._workers.ahead or pending[0].done()):
                 yield pending.popleft().result()

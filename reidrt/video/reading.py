@@ -18,7 +18,7 @@ from reidrt.errors import InputError, reason, warn, without_remedy
 from reidrt.files import digest, stamp_of
 from reidrt.footage import Segment, digest_of
 from reidrt.model import ReIDModel
-from reidrt.scheduling import usable_cores
+from reidrt.scheduling import CORES_ARE_TAKEN, usable_cores
 from reidrt.video.observations import Observations
 from reidrt.video.observing import Observer, Workers
 
@@ -149,10 +149,11 @@ def _observe_here(
                 raise CancelledError
             events.put((number, position))
 
-        # One thread decodes at less cost per frame than several. The last segments get more, as cores fall idle.
-        decoding = 1 if len(tasks) - number > at_once // 2 and at_once == cores else min(cores + 1, 8)
+        # While each core has a segment, sharing one's work only costs. The last ones get help, as cores fall idle.
+        CORES_ARE_TAKEN.set(at_once == cores and len(tasks) - number > at_once // 2)
+        helpers = () if CORES_ARE_TAKEN.get() else (pool, detecting // at_once + 1, min(cores // at_once + 1, 8))
         try:
-            return _observed(observer, tasks[number], Workers(model, pool, detecting // at_once + 1, decoding, note))
+            return _observed(observer, tasks[number], Workers(model, note, *helpers))
         finally:
             events.put((number, None))
 
@@ -170,9 +171,7 @@ def _observe_alone(observer: Observer, model: ReIDModel, task: _Task) -> Read:
         raise InputError(f"A worker cannot see {task.path}. Put it on storage that all nodes share.")
     if digest(task.path, task.stamp[0]) != task.digest:
         return _changed(task.path)
-    with ThreadPoolExecutor(1) as pool:
-        own = task._replace(stamp=(task.stamp[0], *stamp[1:]))
-        result = _observed(observer, own, Workers(model, pool, 1, 1, lambda _: None))
+    result = _observed(observer, task._replace(stamp=(task.stamp[0], *stamp[1:])), Workers(model))
     cache.forget(("detections", task.key))
     return result._replace(stamp=task.stamp)
 
