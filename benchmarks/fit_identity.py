@@ -49,10 +49,9 @@ RANGES = {
     "firm_link": (4.8, 6.2),
     "candidates_weight": (0.8, 1.05),
     "rarity_weight": (1.1, 1.9),
-    "camera_cost": (0, 1),
-    "min_release_gain": (0.6, 2),
-    "release_cost": (0.12, 0.32),
-    "max_released_share": (0.24, 0.38),
+    "release_cost": (0.2, 0.4),
+    "max_released_share": (0.28, 0.5),
+    "exchange_link_weight": (0.15, 0.55),
 }
 WITHOUT = {
     "merging by appearance": {"candidates_weight": 1e3},
@@ -63,7 +62,7 @@ WITHOUT = {
     "trust": {"trust_weight": 0},
     "motion": {"motion_link": 0},
     "the rarity of returns": {"rarity_weight": 0},
-    "releases": {"min_release_gain": 1e9},
+    "releases": {"max_released_share": 0},
 }
 CLOSED_SCENES = ("pets09", "terrace", "one-by-one")  # Everyone in them is labelled, so their counts are scored too.
 SCENE_WEIGHTS = {"market": 2, "one-by-one": 0.15}

@@ -15,7 +15,7 @@ from reidrt.errors import InputError
 from reidrt.footage import Footage, open_footage
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Embedded, embed_footage
-from reidrt.tables import Detections, TableOptions, read_detections
+from reidrt.tables import Detections, TableOptions, as_detections
 
 PART_ROWS = 512
 
@@ -103,7 +103,7 @@ Plan = CropPlan | FootagePlan
 
 def make_plan(source: Path, boxes: Path | None, reading: TableOptions | None = None) -> Plan:
     if boxes is not None:
-        return FootagePlan(source, read_detections(boxes, reading))
+        return FootagePlan(source, as_detections(boxes, reading))
     if os.path.isfile(source) and not is_image(source.name):  # noqa: PTH113
         raise InputError(f"{source} is neither a folder nor an image. For a video, give its detections with --boxes.")
     return CropPlan(source)

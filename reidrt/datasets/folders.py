@@ -3,8 +3,9 @@
 import hashlib
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -79,3 +80,18 @@ def sample_crops(images: Any, most: int) -> list[Crop]:
     picks = np.linspace(0, len(found) - 1, min(most, len(found))).round().astype(int).tolist()
     crops = (as_crop(found[index], "bgr", f"Crop {index}") for index in picks)
     return list({hashlib.sha256(crop.pixels.tobytes()).digest(): crop for crop in crops}.values())
+
+
+def images_by_name(folder: Path) -> dict[str, list[Path]]:
+    by_name = defaultdict(list)
+    for path in find_images(folder):
+        by_name[name_in(path.relative_to(folder).as_posix())].append(path)
+    return by_name
+
+
+def name_in(label: str) -> str:
+    """Return "ada" for "ada/1.jpg" and "ada.jpg", which is also how `reidrt match` labels a gallery's crops."""
+    if not is_image(label):
+        return label
+    path = PurePosixPath(label)
+    return path.parts[0] if len(path.parts) > 1 else path.stem

@@ -1,6 +1,8 @@
-"""Clock times: reading those that users give, and writing those of the results."""
+"""Clock times: reading those that users give, writing those of the results, and telling an outage."""
 
 import datetime
+import statistics
+from collections import deque
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -10,6 +12,7 @@ Start: TypeAlias = str | datetime.datetime | datetime.time
 
 NO_DAY = datetime.date(1900, 1, 1)
 """The date of a time that has none."""
+_OUTAGE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -64,3 +67,16 @@ def read_start(start: Start) -> datetime.datetime:
     if not isinstance(start, (datetime.datetime, datetime.time)):
         raise InputError(f"A start time must be text, a datetime or a time, not {start!r}.")
     return start if isinstance(start, datetime.datetime) else datetime.datetime.combine(NO_DAY, start)
+
+
+class OutageWatch:
+    """Tells a break in a camera's frames from a low frame rate."""
+
+    def __init__(self) -> None:
+        self._steps: deque[float] = deque(maxlen=5)
+
+    def is_outage(self, step: float) -> bool:
+        """Take the seconds from one frame to the next. A clock that is put back by much counts as an outage too."""
+        usual = statistics.median_low(self._steps) if self._steps else 0
+        self._steps.append(abs(step))
+        return abs(step) > max(_OUTAGE_SECONDS, 3 * usual)

@@ -24,9 +24,7 @@ _PIECE_SECONDS = 2.5  # Tracks are measured in pieces, since one may hold severa
 # Strangers become ever rarer towards a cosine of 1, so beyond this one the evidence grows with the log of the distance.
 _CERTAIN_COSINE = 0.95
 _NEARNESS_WEIGHT = 6.0
-# And one person's views become rare this far below the neutral cosine, so that there the evidence falls faster.
-_PLAIN_DIFFERENCE = 0.25
-_FARNESS_WEIGHT = 2.0
+_PLAIN_DIFFERENCE = 0.25  # So far below the neutral cosine one person's views are rare, and it falls thrice as fast.
 
 # What is usual, for footage that shows too few people to measure it, and how many people that counts as.
 _USUAL_IMPOSTOR_SPREAD = 0.17
@@ -126,9 +124,8 @@ class Appearance:
         sums[:, : self._width + 1] -= seconds @ self._centres
         sums[:, self._width + 1 : -2] = seconds @ self._viewpoints
         sums[:, -1] = seconds.sum(axis=1)
-        sums[:, -2] = sums[:, -1] / (
-            1 + (self.parameters.blurred_height / np.array([one.height for one in observed])) ** 3
-        )
+        heights = np.array([one.height for one in observed])
+        sums[:, -2] = sums[:, -1] / (1 + (self.parameters.blurred_height / heights) ** 3)
         return sums
 
     def features(self, sums: Array) -> Features:
@@ -149,8 +146,9 @@ class Appearance:
         neutral += self._steadiness
         slope = fitted.evidence_per_cosine / spread**fitted.spread_power
         nearness = np.log((1 - _CERTAIN_COSINE) / (1 - cosines).clip(1e-3, 1 - _CERTAIN_COSINE))
-        farness = (neutral - _PLAIN_DIFFERENCE - cosines).clip(0)
-        evidence = slope * expected * (cosines - neutral - _FARNESS_WEIGHT * farness) + _NEARNESS_WEIGHT * nearness
+        lead = cosines - neutral
+        lead += 2 * (lead + _PLAIN_DIFFERENCE).clip(max=0)
+        evidence = slope * expected * lead + _NEARNESS_WEIGHT * nearness
         return np.asarray(evidence * np.minimum(first.sharpness, second.sharpness))
 
     def _reliability(self, seconds: Array) -> Array:
@@ -226,9 +224,8 @@ def _impostor_distance(tracks: list[list[Tracklet]], distances: Array, is_pair: 
     starts = np.array([track[0].start for track in tracks])
     ends = np.array([track[-1].end for track in tracks])
     are_together = is_pair & (starts[:, None] < ends) & (ends[:, None] > starts)
-    overall = max(
-        _STRANGERS_TO_FIGURES * figure_distance, float(np.median(distances[is_pair])) if is_pair.any() else 0, 1e-4
-    )
+    median = float(np.median(distances[is_pair])) if is_pair.any() else 0
+    overall = max(_STRANGERS_TO_FIGURES * figure_distance, median, 1e-4)
     if not are_together.any():
         return overall
     return _shrunk(float(np.median(distances[are_together])), int(are_together.any(axis=1).sum()), overall, 4)

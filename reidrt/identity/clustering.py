@@ -15,7 +15,7 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.identity.appearance import Appearance
 from reidrt.identity.conflicts import exchange_parts, members_to_release
-from reidrt.identity.continuity import Links, continuity_links, tracker_trust
+from reidrt.identity.continuity import Links, continuity_links, tracker_trust, with_motion_checked
 from reidrt.identity.groups import Groups, Member
 from reidrt.identity.tracklets import FULL_SECONDS, Tracklet
 
@@ -24,10 +24,9 @@ _MAX_RELEASING_ROUNDS = 6
 _UNSEEN_RETURN_SHARE = 0.2  # So many of the people are taken to return before any has been found to.
 _PRIOR_COUNT = 3
 
-_SCRAP_SECONDS = 1.2
 _NEAREST = 10
 _MIN_NEIGHBOUR_SECONDS = 0.1
-_MIN_EXCHANGE_EVIDENCE = -2.0
+_MIN_EXCHANGE_EVIDENCE = -6.0
 
 # Two large groups that clash are offered again at each small join, and trying them takes time in proportion to their
 # size. So within a round they wait until they have changed by this share of their members.
@@ -52,7 +51,8 @@ class Census(NamedTuple):
 def cluster_tracklets(tracklets: Sequence[Tracklet], appearance: Appearance, strictness: float) -> Array:
     """Return a label for each tracklet, which those of one person share. Two in one frame never do."""
     fitted = appearance.parameters
-    groups = Groups(tracklets, continuity_links(tracklets, tracker_trust(tracklets, fitted), fitted), appearance)
+    links = continuity_links(tracklets, tracker_trust(tracklets, fitted), fitted)
+    groups = Groups(tracklets, with_motion_checked(links, tracklets, appearance), appearance)
     joiner = _Joiner(groups, 1)
     joiner.join_linked()
     # Each camera comes first by itself. Nothing would stop a scrap from joining a stranger on another camera, and
@@ -60,20 +60,7 @@ def cluster_tracklets(tracklets: Sequence[Tracklet], appearance: Appearance, str
     joiner.join_by_appearance(Census(), strictness, across_cameras=False)
     if len({tracklet.camera for tracklet in tracklets}) > 1:
         joiner.join_by_appearance(Census(), strictness, across_cameras=True)
-    _return_scraps(groups, tracklets)
     return np.array(groups.labels, int)
-
-
-def _return_scraps(groups: Groups, tracklets: Sequence[Tracklet]) -> None:
-    """Give back to its track each brief piece that looks like nobody, as of someone who is half out of the frame."""
-    seconds = np.bincount(groups.labels, [own.end - own.start for own in tracklets])
-    for member in np.flatnonzero(seconds[groups.labels] < _SCRAP_SECONDS).tolist():
-        for other, strength in groups.links[member].items():
-            pair = groups.labels[member], groups.labels[other]
-            is_firm = strength > groups.appearance.parameters.firm_link
-            if is_firm and pair[0] != pair[1] and not any(groups.clashes(*pair)):
-                groups.merge(*pair)
-                break
 
 
 def cluster_live(
@@ -129,11 +116,10 @@ class _Joiner:
         fitted = self._fitted
         candidates_cost = fitted.candidates_weight * math.log(census.people + 1) + strictness_cost(strictness)
         returns = max(census.tracks - census.people, 0) + _UNSEEN_RETURN_SHARE * census.people
-        cost = candidates_cost + fitted.rarity_weight * math.log(
-            (census.people + _PRIOR_COUNT) / (returns + _PRIOR_COUNT)
-        )
+        rarity = math.log((census.people + _PRIOR_COUNT) / (returns + _PRIOR_COUNT))
+        cost = candidates_cost + fitted.rarity_weight * rarity
         self._cost = max(cost, self._caution * cost)
-        self._min_cost_across_cameras = candidates_cost + fitted.camera_cost if across_cameras else math.inf
+        self._min_cost_across_cameras = candidates_cost if across_cameras else math.inf
 
         alive = groups.alive()
         seen = alive[groups.visible_seconds[alive] > 0]
@@ -167,7 +153,7 @@ class _Joiner:
             if versions != [groups.versions[first], groups.versions[second]]:
                 continue
             pair = min(first, second), max(first, second)
-            size = len(groups.contents(first)) + len(groups.contents(second))
+            size = len(groups.contents[first]) + len(groups.contents[second])
             if size >= _LARGE_PAIR and abs(size - refused_at.get(pair, 0)) < _RETRY_SHARE * size:
                 continue
             leaving = members_to_release(groups, first, second, -minus_odds - floor if may_release else 0)
@@ -184,7 +170,7 @@ class _Joiner:
     def _exchange(self) -> int:
         """Sort out the pairs of groups that look like one person and are two, and return how many changed."""
         groups = self._groups
-        pairs = [pair for pair in groups.neighbouring_pairs() if all(len(groups.contents(one)) > 2 for one in pair)]
+        pairs = [pair for pair in groups.neighbouring_pairs() if all(len(groups.contents[one]) > 2 for one in pair)]
         if not pairs:
             return 0
         evidence = groups.evidence(*np.array(pairs).T)

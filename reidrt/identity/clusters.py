@@ -29,15 +29,12 @@ class Clusters:
 
     Args:
         max_gap: An absence of more frames than this makes two people of one.
-        caution: A factor on the strictness of joins, and not on that of names.
 
     Attributes:
         groups: Each person's or stray's tracklets, the first to appear first.
     """
 
-    def __init__(
-        self, model: ReIDModel, tracklets: Group, strictness: float, max_gap: int | None = None, caution: float = 1
-    ) -> None:
+    def __init__(self, model: ReIDModel, tracklets: Group, strictness: float, max_gap: int | None = None) -> None:
         self._model = model
         self._tracklets = tracklets
         self._strictness = strictness
@@ -45,7 +42,7 @@ class Clusters:
         self._appearance = Appearance(tracklets, model.embedding_dim, self._figure_distance)
         groups = defaultdict(list)
         latest: dict[tuple[int, Hashable], tuple[int, int]] = {}
-        labels = cluster_tracklets(tracklets, self._appearance, strictness * caution)
+        labels = cluster_tracklets(tracklets, self._appearance, strictness)
         for tracklet, label in zip(tracklets, labels.tolist(), strict=True):
             absences, last_frame = latest.get((label, tracklet.camera), (0, tracklet.first_frame))
             if max_gap is not None and tracklet.first_frame - last_frame - 1 > max_gap:
@@ -74,9 +71,7 @@ class Clusters:
     def all_matches(self, known: Known) -> list[str | None]:
         """Give each name to every group that matches it, but for those that were in view beside a better match."""
         names: list[str | None] = [None] * len(self.groups)
-        seen = [
-            number for number, group in enumerate(self.groups) if known and any(own.visible_seconds for own in group)
-        ]
+        seen = [index for index, group in enumerate(self.groups) if known and any(one.visible_seconds for one in group)]
         evidence = self.evidence([self.groups[number] for number in seen], known)
         bar = needed_evidence(_EXCLUDING_SHARE * FITTED.name_evidence, len(seen), self._strictness)
         taken: dict[str, Group] = defaultdict(list)

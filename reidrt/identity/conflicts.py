@@ -4,15 +4,16 @@ Either they are one person, and a few stray tracklets keep them apart: `members_
 two who look alike, and each group has parts of both: `exchange_parts` sorts those out.
 """
 
+from collections import defaultdict
+
 import numpy as np
 
-from reidrt.arrays import Array
-from reidrt.identity.appearance import Appearance
+from reidrt.arrays import Array, Mask
 from reidrt.identity.groups import Groups, Span
 from reidrt.identity.tracklets import Tracklet
 
 _MIN_EXCHANGE_GAIN = 0.1
-_MAX_EXCHANGE_ROUNDS = 12
+_EXCHANGE_ROUNDS = 12
 
 
 def members_to_release(groups: Groups, first: int, second: int, gain: float) -> set[int] | None:
@@ -20,7 +21,7 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
     if not any(groups.clashes(first, second)):
         return set()
     fitted = groups.appearance.parameters
-    if gain < fitted.min_release_gain:
+    if gain <= 0:
         return None
     clashes = list(groups.clashes(first, second))
     spare_frames = {group: fitted.max_released_share * groups.frames(group) for group in (first, second)}
@@ -30,10 +31,7 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
     is_brief = shared_frames <= min(spare_frames.values())
     # What a Linker has settled cannot leave, so between two of its people a few shared frames are accepted.
     choices = [[span for span in clash if isinstance(groups.members[span[2]], Tracklet)] for clash in clashes]
-    if (
-        not (is_brief or all(choices))
-        or gain - fitted.release_cost * _fewest_releases(choices) < fitted.min_release_gain
-    ):
+    if not (is_brief or all(choices)) or gain < fitted.release_cost * _fewest_releases(choices):
         return None
     likeness = _likeness(groups, list({span[2] for movable in choices for span in movable}), first, second)
     leaving: set[int] = set()
@@ -45,7 +43,7 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
         )
         spare_frames[groups.labels[member]] -= end - start + 1
         gain -= fitted.release_cost * (1 + max(hold, 0))
-        if gain < fitted.min_release_gain or min(spare_frames.values()) < 0:
+        if min(gain, *spare_frames.values()) < 0:
             return None
         leaving.add(member)
     return leaving
@@ -87,59 +85,54 @@ def exchange_parts(groups: Groups, first: int, second: int) -> bool:
     A tracklet cannot change sides alone if it shares frames with the other group. So a part is a Kempe chain: all the
     members that must change sides together.
     """
-    members = groups.contents(first) + groups.contents(second)
-    parts = _parts(groups, members, first, second)
+    parts = _parts(groups, first, second)
     count = max(parts.values()) + 1
-    if count < 2:
-        return False
-    sides = {member: int(groups.labels[member] == second) for member in members}
     sums = np.zeros((count, 2, groups.sums.shape[1]), np.float32)
-    for member in members:
-        sums[parts[member], sides[member]] += groups.member_sums[member]
-    is_swapped = _best_swaps(groups.appearance, sums)
-    moving = [member for member in members if is_swapped[parts[member]]]
+    link_changes = np.zeros(count)
+    for member, part in parts.items():
+        sums[part, int(groups.labels[member] == second)] += groups.member_sums[member]
+        for other, strength in groups.links[member].items():
+            if parts.get(other, -1) > part:
+                held = strength if groups.labels[other] == groups.labels[member] else -strength
+                link_changes[[part, parts[other]]] += held, -held
+    appearance = groups.appearance
+    switch_costs = appearance.parameters.exchange_link_weight * np.cumsum(link_changes)
+    own = appearance.features(sums)
+    is_swapped = np.zeros(count, bool)
+    for _ in range(_EXCHANGE_ROUNDS):
+        placed = np.where(is_swapped[:, None, None], sums[:, ::-1], sums)
+        rest = placed.sum(axis=0) - placed
+        staying, swapping = (appearance.evidence(own, appearance.features(one)) for one in (rest, rest[:, ::-1]))
+        before, is_swapped = is_swapped, _viterbi((swapping - staying).sum(axis=1) - _MIN_EXCHANGE_GAIN, switch_costs)
+        if np.array_equal(before, is_swapped):
+            break
+    moving = [member for member, part in parts.items() if is_swapped[part]]
     return bool(moving) and groups.swap(first, second, moving)
 
 
-def _best_swaps(appearance: Appearance, sums: Array) -> Array:
-    """Tell for each part whether to swap it. `sums` has each part's two sides."""
-    is_swapped = np.zeros(len(sums), bool)
-    for _ in range(_MAX_EXCHANGE_ROUNDS):
-        own = appearance.features(sums)
-        rest = sums.sum(axis=0) - sums
-        staying = appearance.evidence(own, appearance.features(rest))
-        swapping = appearance.evidence(own, appearance.features(rest[:, ::-1]))
-        gains = (swapping - staying).sum(axis=1)
-        # Each gain assumes that the others stay, so only a few move at once.
-        best = np.argsort(-gains)[: min(int((gains > _MIN_EXCHANGE_GAIN).sum()), len(sums) // 4 + 1)]
-        if not len(best):
-            break
-        sums[best] = sums[best, ::-1]
-        is_swapped[best] ^= True
-    return is_swapped
+def _viterbi(gains: Array, switch_costs: Array) -> Mask:
+    """Choose the parts to swap. A part's switch cost is due if only one of it and the next is swapped."""
+    leads = [0.0]  # Of swapping a part over keeping it, each with the best choice before.
+    for gain, cost in zip(gains.tolist(), [0.0, *switch_costs[:-1].tolist()], strict=True):
+        leads.append(gain + max(leads[-1], -cost) - max(leads[-1] - cost, 0))
+    path = [False]
+    for lead, cost in zip(leads[:0:-1], switch_costs[::-1].tolist(), strict=True):
+        path.append(lead > (-cost if path[-1] else cost))
+    return np.array(path[:0:-1])
 
 
-def _parts(groups: Groups, members: list[int], first: int, second: int) -> dict[int, int]:
-    """Number the sets of members that must move together, as they share frames or are firmly linked."""
-    tied = {
-        member: [
-            other
-            for other, strength in groups.links[member].items()
-            if strength > groups.appearance.parameters.firm_link and groups.labels[other] == groups.labels[member]
-        ]
-        for member in members
-    }
+def _parts(groups: Groups, first: int, second: int) -> dict[int, int]:
+    """Number, in order of time, the sets of members that are tied to each other by shared frames."""
+    tied = defaultdict(list)
     for (_, _, one), (_, _, other) in groups.clashes(first, second):
         tied[one].append(other)
         tied[other].append(one)
     parts: dict[int, int] = {}
     count = 0
-    for start in members:
-        if start not in parts:
-            waiting = [start]
-            while waiting:
-                member = waiting.pop()
-                parts[member] = count
-                waiting += [other for other in tied[member] if other not in parts]
-            count += 1
+    for start in sorted(groups.contents[first] + groups.contents[second], key=groups.first_frames.__getitem__):
+        waiting = [start] * (start not in parts)
+        for member in waiting:
+            parts[member] = count
+            waiting += [other for other in tied.pop(member, ()) if other not in parts]
+        count += bool(waiting)
     return parts

@@ -1,11 +1,13 @@
 """How strongly the tracker and motion say that one tracklet goes on in another."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
+from reidrt.identity.appearance import Appearance
 from reidrt.identity.parameters import Parameters
 from reidrt.identity.tracklets import Cut, Tracklet
 
@@ -17,6 +19,7 @@ _USUAL_LOSS = 0.15
 _USUAL_CUTS = 10
 _MISS_GROWTH = 3  # Per second, as a multiple of the miss at once.
 _WEAKEST_LINK = 0.2
+_MAX_CHECKED = 1000
 _UNBROKEN = Cut.LENGTH, Cut.OVERLAP
 
 
@@ -54,6 +57,16 @@ def continuity_links(tracklets: Sequence[Tracklet], trust: float, fitted: Parame
         for earlier, later, strength in _motion([tracklets[index] for index in indices], fitted):
             links[indices[earlier], indices[later]] = strength
     return links
+
+
+def with_motion_checked(links: Links, tracklets: Sequence[Tracklet], appearance: Appearance) -> Links:
+    """Weaken the links by motion if the crops belie most of the strong ones, as where people take turns on one spot."""
+    by_motion = [pair for pair in links if tracklets[pair[0]].track != tracklets[pair[1]].track]
+    strong = [pair for pair in by_motion if links[pair] > appearance.parameters.motion_link / 2][:_MAX_CHECKED]
+    ends = (appearance.features(appearance.sums([tracklets[pair[end]] for pair in strong])) for end in (0, 1))
+    doubt = min(float(np.median([*appearance.evidence(*ends), *[0] * _USUAL_CUTS])), 0)
+    weakened = links | {pair: links[pair] * math.exp(doubt) for pair in by_motion}
+    return {pair: strength for pair, strength in weakened.items() if strength > _WEAKEST_LINK}
 
 
 def _motion(tracklets: list[Tracklet], fitted: Parameters) -> Iterator[tuple[int, int, float]]:

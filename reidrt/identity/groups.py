@@ -15,15 +15,13 @@ Span: TypeAlias = tuple[int, int, int]
 
 
 class Member(Observed, Protocol):
-    """What is clustered: a tracklet, or a person whom a Linker remembers."""
+    """What is clustered: a tracklet, or a person whom a Linker remembers. `Tracklet` says what these mean."""
 
     @property
-    def spans(self) -> Mapping[Hashable, Sequence[tuple[int, int]]]:
-        """The first and last frame of each stretch in view, in order, per camera."""
+    def spans(self) -> Mapping[Hashable, Sequence[tuple[int, int]]]: ...
 
     @property
-    def track_count(self) -> float:
-        """How many tracks it stands for. A track that is hardly seen counts as a part of one."""
+    def track_count(self) -> float: ...
 
 
 class Groups:
@@ -31,6 +29,7 @@ class Groups:
 
     Attributes:
         neighbours: For each group, the groups that it may join, with the summed strength of the links between them.
+        contents: Each group's members.
         versions: A number per group that changes whenever the group does.
     """
 
@@ -45,11 +44,12 @@ class Groups:
         for (first, second), strength in links.items():
             self.links[first][second] = self.links[second][first] = strength
         self.neighbours = [dict(own) for own in self.links]
-        self._contents = [[index] for index in self.labels]
+        self.contents = [[index] for index in self.labels]
         self._spans = [
             {camera: [(*span, index) for span in spans] for camera, spans in member.spans.items()}
             for index, member in enumerate(members)
         ]
+        self.first_frames = [min((own[0][0] for own in one.spans.values() if own), default=0) for one in members]
         self._unused: list[int] = []
 
     @property
@@ -66,10 +66,7 @@ class Groups:
         return [(first, second) for first, own in enumerate(self.neighbours) for second in own if first < second]
 
     def alive(self) -> Array:
-        return np.flatnonzero([bool(contents) for contents in self._contents])
-
-    def contents(self, group: int) -> list[int]:
-        return self._contents[group]
+        return np.flatnonzero([bool(contents) for contents in self.contents])
 
     def frames(self, group: int) -> int:
         return sum(last - first + 1 for spans in self._spans[group].values() for first, last, _ in spans)
@@ -89,23 +86,21 @@ class Groups:
 
     def merge(self, first: int, second: int) -> int:
         """Make one group of two, and return its number."""
-        if len(self._contents[first]) < len(self._contents[second]):
-            return self._absorb(second, first)
-        return self._absorb(first, second)
+        return self._absorb(*sorted((first, second), key=lambda group: -len(self.contents[group])))
 
     def swap(self, first: int, second: int, members: list[int]) -> bool:
         """Move members of two groups each to the other one, unless that would empty a group."""
         targets = [second if self.labels[member] == first else first for member in members]
-        if targets.count(second) == len(self._contents[first]) or targets.count(first) == len(self._contents[second]):
+        if targets.count(second) == len(self.contents[first]) or targets.count(first) == len(self.contents[second]):
             return False
         for member, target in zip(members, targets, strict=True):
             self._absorb(target, self.release(member))
         return True
 
     def _absorb(self, kept: int, gone: int) -> int:
-        for member in self._contents[gone]:
+        for member in self.contents[gone]:
             self.labels[member] = kept
-        self._contents[kept] += self._contents[gone]
+        self.contents[kept] += self.contents[gone]
         for camera, spans in self._spans[gone].items():
             for span in spans:
                 bisect.insort(self._spans[kept].setdefault(camera, []), span)
@@ -113,7 +108,7 @@ class Groups:
             del self.neighbours[other][gone]
             self.connect(kept, other, strength)
         self._set_sum(kept, self.sums[kept] + self.sums[gone])
-        self._contents[gone] = []
+        self.contents[gone] = []
         self._spans[gone] = {}
         self.neighbours[gone] = {}
         self.versions[gone] += 1
@@ -125,8 +120,8 @@ class Groups:
         old = self.labels[member]
         new = self._unused.pop()
         self.labels[member] = new
-        self._contents[old].remove(member)
-        self._contents[new] = [member]
+        self.contents[old].remove(member)
+        self.contents[new] = [member]
         for camera in self.members[member].spans:
             spans = self._spans[old][camera]
             self._spans[new][camera] = [span for span in spans if span[2] == member]

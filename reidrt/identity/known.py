@@ -4,13 +4,12 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.datasets import find_images, is_image
+from reidrt.datasets import find_images, images_by_name, name_in
 from reidrt.errors import InputError
 from reidrt.files import user_path
 from reidrt.identity.appearance import Appearance, Observed, Pooled
@@ -41,12 +40,12 @@ def read_known(
         return {}
     if isinstance(source, (str, os.PathLike)):
         path = user_path(source)
-        source = _crops_by_name(path) if os.path.isdir(path) else Gallery.load(path)  # noqa: PTH112
+        source = images_by_name(path) if os.path.isdir(path) else Gallery.load(path)  # noqa: PTH112
     by_name: dict[str, list[Array]] = defaultdict(list)
     if isinstance(source, Gallery):
         source.check_model(model, "The gallery of known people")
         for embedding, label, _, _ in source.entries():
-            by_name[_name_in(str(label))].append(embedding)
+            by_name[name_in(str(label))].append(embedding)
     elif isinstance(source, Mapping):
         for name, crops in source.items():
             is_folder = isinstance(crops, (str, os.PathLike)) and user_path(crops).is_dir()
@@ -56,12 +55,10 @@ def read_known(
                 raise InputError(f"The known person {name!r} has no crops. Give each name at least one.")
     else:
         raise InputError(f"known must be crops by name, a folder or a gallery, not {type(source).__name__}.")
-    return {name: known_from(embeddings) for name, embeddings in by_name.items()}
-
-
-def known_from(embeddings: Sequence[Array]) -> Pooled:
-    """Pool the embeddings of one person's photos."""
-    return known_person(np.sum(embeddings, axis=0) * _PHOTO_SECONDS, len(embeddings) * _PHOTO_SECONDS)
+    return {
+        name: known_person(np.sum(embeddings, axis=0) * _PHOTO_SECONDS, len(embeddings) * _PHOTO_SECONDS)
+        for name, embeddings in by_name.items()
+    }
 
 
 def known_person(embedding_sum: Array, visible_seconds: float) -> Pooled:
@@ -117,18 +114,3 @@ def evidence_for(
 def needed_evidence(among_few: float, candidates: int, strictness: float) -> float:
     """Return the evidence that a match must beat, lest the person is absent and someone else looks like them."""
     return among_few + 2 * math.log(max(candidates / _FEW_PEOPLE, 1)) + strictness_cost(strictness)
-
-
-def _crops_by_name(folder: Path) -> dict[str, list[Path]]:
-    by_name = defaultdict(list)
-    for path in find_images(folder):
-        by_name[_name_in(path.relative_to(folder).as_posix())].append(path)
-    return by_name
-
-
-def _name_in(label: str) -> str:
-    """Return "ada" for "ada/1.jpg" and "ada.jpg", which is also how `reidrt match` labels a gallery's crops."""
-    if not is_image(label):
-        return label
-    path = PurePosixPath(label)
-    return path.parts[0] if len(path.parts) > 1 else path.stem

@@ -26,7 +26,7 @@ from reidrt.loading import positive
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery
 from reidrt.retrieval.gallery.tags import as_label, as_number
-from reidrt.tables import track_key
+from reidrt.tables import track_keys
 
 _DEFAULT_MAX_PEOPLE = 1000
 
@@ -67,9 +67,8 @@ class Linker:
     ) -> None:
         if not isinstance(model, ReIDModel):
             raise InputError(f"A Linker needs a ReIDModel, got {type(model).__name__}.")
-        if gallery is None:
-            gallery = Gallery(model)
-        elif not isinstance(gallery, Gallery):
+        gallery = Gallery(model) if gallery is None else gallery
+        if not isinstance(gallery, Gallery):
             raise InputError(f"Expected a Gallery, got {type(gallery).__name__}. For a file, use Linker.load.")
         gallery.check_model(model, "The gallery")
         self.boxes = 0
@@ -105,19 +104,18 @@ class Linker:
             time: The frame's, in seconds, on one clock for all cameras. After a leap in it, track ids count as new.
         """
         scene = self._model.scene(frame, boxes, self._box_options)
-        keys = _track_keys(track_ids, len(scene.valid))
+        keys = track_keys(track_ids, len(scene.valid))
         name = _camera_name(camera)
         moment = None if time is None else as_number("time", time)
         tracked = [index for index, key in enumerate(keys) if key is not None]
         frame_seconds = 1 / self._options.frame_rate if self._options.frame_rate else DEFAULT_FRAME_SECONDS
         if not np.isfinite(scene.boxes[tracked]).all():
             warn("A tracked box is invalid, since it has a non-finite value. Only its track can tell who it is.")
+        corners = scene.corners[tracked]
         view = self._camera(name)
         with view.lock:
             with self._lock:
-                in_view, seconds = view.advance(
-                    moment, frame_seconds, scene.corners[tracked], [keys[index] for index in tracked]
-                )
+                in_view, seconds = view.advance(moment, frame_seconds, corners, [keys[index] for index in tracked])
             picks = np.zeros(len(keys), bool)
             picks[tracked] = seconds
             picks &= scene.valid
@@ -161,9 +159,8 @@ class Linker:
                 if self._options.is_long_enough(view.earlier_seconds + time_in_view(view.stretches)[1])
             }
             samples = self._store.samples()
-            names = names_of(
-                list(stayed.values()), samples, self._known, self._figure_distance, self._options.strictness
-            )
+            strictness = self._options.strictness
+            names = names_of(list(stayed.values()), samples, self._known, self._figure_distance, strictness)
             people = []
             for (number, view), name in zip(stayed.items(), names, strict=True):
                 person = describe(number, name, view.stretches)
@@ -220,19 +217,3 @@ class Linker:
 
 def _camera_name(camera: Any) -> Hashable:
     return None if camera is None else as_label("A camera", camera)
-
-
-def _track_keys(track_ids: Any, count: int) -> list[int | str | None]:
-    """Return each box's track id, or None. They stay Python objects, which hold 64-bit ids and text exactly."""
-    if hasattr(track_ids, "detach") or hasattr(track_ids, "__cuda_array_interface__"):
-        track_ids = as_numbers(track_ids, "the track ids")
-    values = [] if track_ids is None else np.array(track_ids, object).ravel().tolist()
-    if len(values) != count:
-        raise InputError(f"There are {count} boxes, so track_ids must be {count} whole numbers or texts.")
-    keys = list(map(track_key, values))
-    seen = set()
-    for key in keys:
-        if key is not None and key in seen:
-            raise InputError(f"Track {key} is in this frame twice. Give each box its own id.")
-        seen.add(key)
-    return keys

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from reidrt.arrays import Array
+from reidrt.footage import OutageWatch
 from reidrt.identity.review import Reviewer
 from reidrt.identity.store import Identity, PersonStore
-from reidrt.identity.tracklets import Cut, OutageWatch, Place, TrackCutter, Tracklet
+from reidrt.identity.tracklets import Cut, Place, TrackCutter, Tracklet
 
 InView: TypeAlias = dict[Hashable, tuple[int, Place]]
 """The tracks of a frame, each with its person's id and its place."""
@@ -56,9 +57,7 @@ class LiveCamera:
 
     def in_view(self) -> InView:
         recent = self._store.recent[self._name]
-        own = {
-            key: (recent[tracklet].id, tracklet.exit) for key, tracklet in self._latest.items() if tracklet in recent
-        }
+        own = {key: (recent[one].id, one.exit) for key, one in self._latest.items() if one in recent}
         return own or self._saved
 
     def advance(
@@ -113,7 +112,7 @@ class LiveCamera:
         if (has_news and self._review_credit >= 0) or is_due or has_clash:
             self._review_credit -= reviewer.review(self._name, crops)
             self._reviewed = self.time
-            owners = [recent[tracklet] for tracklet in in_view]
+            owners = [store.recent[self._name][tracklet] for tracklet in in_view]
         self._settle_old()
         store.mark_seen(owners, self._name, self.time)
         return owners

@@ -27,9 +27,7 @@ class LinkOptions:
         if self.strictness <= 0:
             raise InputError(f"strictness must be above 0, not {self.strictness:g}. The default is 1.")
         if self.frame_rate is not None and not 1e-6 <= self.frame_rate <= 1e5:
-            raise InputError(
-                f"frame_rate is in frames per second, such as 25, and {self.frame_rate:g} is no such rate."
-            )
+            raise InputError(f"frame_rate is in frames per second, such as 25. {self.frame_rate:g} is no such rate.")
 
     def is_long_enough(self, seconds: float) -> bool:
         return seconds >= self.min_seconds - 1e-6

@@ -33,14 +33,13 @@ class Parameters(NamedTuple):
     link_cost: float = 0.86  # Of any join along a link.
     firm_link: float = 5.4  # Joins above this come first, and such a link is not broken to exchange parts.
     candidates_weight: float = 0.92  # Of a join by appearance alone, per log of the people,
-    rarity_weight: float = 1.6  # and per log of newcomers per return.
-    camera_cost: float = 0.5  # In place of the latter across cameras, if that is more.
+    rarity_weight: float = 1.6  # and per log of newcomers per return, which across cameras only adds.
     live_caution: float = 1.2  # A Linker's factor on those costs, since it cannot take a merge back.
 
     # Releasing tracklets that keep two groups of one person apart.
-    min_release_gain: float = 1.3  # What the join must keep, once it has paid for each release.
-    release_cost: float = 0.23  # Per tracklet, and again per unit of what holds it in its group.
+    release_cost: float = 0.3  # Per tracklet, and again per unit of what holds it in its group.
     max_released_share: float = 0.31  # Of a group's frames.
+    exchange_link_weight: float = 0.35  # Of the links that an exchange of parts breaks or mends.
 
     # Names.
     name_evidence: float = 3.3  # What a name needs, lest its bearer is absent and someone else looks like them.

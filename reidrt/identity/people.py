@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -123,11 +123,9 @@ def describe(
         sightings.append(Sighting(camera, first_frame, last_frame, frames, seconds if has_times else None))
         pauses = np.abs(stretches["start"][1:] - stretches["end"][:-1])
         for part in np.split(stretches, np.flatnonzero(pauses > VISIT_GAP_SECONDS + 1e-6) + 1):
-            start = float(part["start"][0])
-            visit = Visit(
-                camera, start, float(part["end"][-1]), int(part["first_frame"][0]), int(part["last_frame"][-1])
-            )
-            visits.append((start, visit if has_times else replace(visit, start=None, end=None)))
+            first, last = part[0], part[-1]
+            times = (float(first["start"]), float(last["end"])) if has_times else (None, None)
+            visits.append((first["start"], Visit(camera, *times, int(first["first_frame"]), int(last["last_frame"]))))
     frames, seconds = time_in_view(by_camera)
     in_order = tuple(visit for _, visit in sorted(visits, key=lambda pair: pair[0]))
     return Person(person, name, frames, seconds if untimed.isdisjoint(by_camera) else None, in_order, tuple(sightings))

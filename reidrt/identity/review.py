@@ -87,9 +87,8 @@ class Reviewer:
         for owner, label, count in zip(owners, labels, frames, strict=True):
             votes[owner][label] += count
         keepers: dict[int, Identity] = {}
-        for identity in sorted(
-            votes, key=lambda one: (not one.id, not one.visible_seconds, -votes[one].total(), one.id)
-        ):
+        ranked = sorted(votes, key=lambda one: (not one.id, not one.visible_seconds, -votes[one].total(), one.id))
+        for identity in ranked:
             ((label, _),) = votes[identity].most_common(1)
             if keepers.setdefault(label, identity) is not identity:
                 self._store.merge(keepers[label], identity)

@@ -70,15 +70,12 @@ class Identity:
 
     def absorb(self, other: Identity) -> None:
         """Add another's crops and time. It changes no container in place, so a shallow copy of an Identity is safe."""
-        camera_seconds = {
-            camera: self.camera_seconds.get(camera, 0) + own for camera, own in other.camera_seconds.items()
-        }
         fade = _MAX_SECONDS / max(self.visible_seconds + other.visible_seconds, _MAX_SECONDS)
-        self.camera_seconds = {camera: fade * own for camera, own in (self.camera_seconds | camera_seconds).items()}
+        added = {camera: self.camera_seconds.get(camera, 0) + own for camera, own in other.camera_seconds.items()}
+        self.camera_seconds = {camera: fade * own for camera, own in (self.camera_seconds | added).items()}
         if other.embedding_sum is not None:
-            self.embedding_sum = (
-                other.embedding_sum if self.embedding_sum is None else self.embedding_sum + other.embedding_sum
-            ) * np.float32(fade)
+            earlier = 0 if self.embedding_sum is None else self.embedding_sum
+            self.embedding_sum = (earlier + other.embedding_sum) * np.float32(fade)
         self.track_count += other.track_count
         self.samples = sorted(self.samples + other.samples, key=lambda tracklet: tracklet.track)[-_MAX_SAMPLES:]
         self.earlier_frames += other.earlier_frames
@@ -190,16 +187,11 @@ class PersonStore:
     def nearest(self, queries: Array, count: int) -> list[Identity]:
         """Return everyone who is among the `count` nearest to a query. Recent tracklets stand for their owners too."""
         entries = [(identity, identity.embedding_sum) for identity in self.people]
-        entries += [
-            (owner, tracklet.embedding_sum) for recent in self.recent.values() for tracklet, owner in recent.items()
-        ]
+        entries += [(owner, own.embedding_sum) for recent in self.recent.values() for own, owner in recent.items()]
         owners = [owner for owner, embedding_sum in entries if embedding_sum is not None]
         if len(self.people) <= 2 * count or not owners:
             return list(self.people)
-        cosines = (
-            queries
-            @ unit_length(np.array([embedding_sum for _, embedding_sum in entries if embedding_sum is not None])).T
-        )
+        cosines = queries @ unit_length(np.array([own for _, own in entries if own is not None])).T
         found: dict[Identity, None] = {}
         for ranking in np.argsort(-cosines, axis=1)[:, : 8 * count].tolist():
             found |= dict.fromkeys(list(dict.fromkeys(owners[index] for index in ranking))[:count])
@@ -221,15 +213,8 @@ class PersonStore:
         for other in gone.seen_with:
             other.seen_with.remove(gone)
         gone.seen_with.clear()
-        for recent in self.recent.values():
-            for tracklet in [tracklet for tracklet, owner in recent.items() if owner is gone]:
-                if heir:
-                    recent[tracklet] = heir
-                else:
-                    del recent[tracklet]
-        for anchors in self.anchors.values():
-            for tracklet in [tracklet for tracklet, owner in anchors.values() if owner is gone]:
-                if heir:
-                    anchors[tracklet.track] = tracklet, heir
-                else:
-                    del anchors[tracklet.track]
+        for camera, recent in self.recent.items():
+            self.recent[camera] = {own: new for own, old in recent.items() if (new := heir if old is gone else old)}
+        for camera, anchors in self.anchors.items():
+            heirs = ((own, heir if old is gone else old) for own, old in anchors.values())
+            self.anchors[camera] = {own.track: (own, new) for own, new in heirs if new}

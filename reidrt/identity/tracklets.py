@@ -6,10 +6,8 @@ frame, so recorded and live footage are cut alike.
 
 import itertools
 import math
-import statistics
-from collections import deque
 from collections.abc import Container, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -33,7 +31,6 @@ _OVERLAP_IOU = 0.25
 _DUPLICATE_IOU = 0.7
 _LEAP_HEIGHTS = 0.5  # A box that moves further in a frame, plus a height per second, has leapt.
 _LONG_GAP_SECONDS = 3.0
-_OUTAGE_SECONDS = 2.0
 _VELOCITY_SECONDS = 0.4
 _EMBEDDED_SHARE = 0.3
 _MIN_CROP_INTERVAL = 0.1
@@ -103,6 +100,7 @@ class Tracklet:
 
     @property
     def spans(self) -> dict[Hashable, list[tuple[int, int]]]:
+        """The first and last frame of each stretch in view, in order, per camera."""
         return {self.camera: [(self.first_frame, self.last_frame)]}
 
     @property
@@ -119,32 +117,8 @@ class Tracklet:
 def lone_tracklet(camera: Hashable, time: float, embedding_sum: Array, visible_seconds: float) -> Tracklet:
     """Make a tracklet that stands for crops of which nothing else is known."""
     nowhere = Place(0, 0, UNKNOWN_HEIGHT)
-    return Tracklet(
-        camera,
-        next(_serials),
-        0,
-        0,
-        time,
-        time,
-        nowhere,
-        nowhere,
-        Cut.TRACK,
-        embedding_sum=embedding_sum,
-        visible_seconds=visible_seconds,
-    )
-
-
-class OutageWatch:
-    """Tells a break in a camera's frames from a low frame rate."""
-
-    def __init__(self) -> None:
-        self._steps: deque[float] = deque(maxlen=5)
-
-    def is_outage(self, step: float) -> bool:
-        """Take the seconds from one frame to the next. A clock that is put back by much counts as an outage too."""
-        usual = statistics.median_low(self._steps) if self._steps else 0
-        self._steps.append(abs(step))
-        return abs(step) > max(_OUTAGE_SECONDS, 3 * usual)
+    tracklet = Tracklet(camera, next(_serials), 0, 0, time, time, nowhere, nowhere, Cut.TRACK)
+    return replace(tracklet, embedding_sum=embedding_sum, visible_seconds=visible_seconds)
 
 
 @dataclass(slots=True)

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from reidrt.arrays import Array
+from reidrt.arrays import Array, as_numbers
 from reidrt.errors import InputError
 from reidrt.tables.columns import EXPECTED
 from reidrt.tables.table import NUMBER
@@ -60,3 +61,19 @@ def _exact_key(track: object, name: object) -> int | str | None:
         return None if track == float(_UNTRACKED) else track_key(track)
     except InputError:
         raise InputError(f"The ids in {name} are not all whole numbers or text: one is {track!r}. {EXPECTED}") from None
+
+
+def track_keys(track_ids: Any, count: int) -> list[int | str | None]:
+    """Return each box's track id, or None. They stay Python objects, which hold 64-bit ids and text exactly."""
+    if hasattr(track_ids, "detach") or hasattr(track_ids, "__cuda_array_interface__"):
+        track_ids = as_numbers(track_ids, "the track ids")
+    values = [] if track_ids is None else np.array(track_ids, object).ravel().tolist()
+    if len(values) != count:
+        raise InputError(f"There are {count} boxes, so track_ids must be {count} whole numbers or texts.")
+    keys = list(map(track_key, values))
+    seen = set()
+    for key in keys:
+        if key is not None and key in seen:
+            raise InputError(f"Track {key} is in this frame twice. Give each box its own id.")
+        seen.add(key)
+    return keys

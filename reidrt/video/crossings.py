@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from reidrt.arrays import Array
 from reidrt.video.rows import corners_of
@@ -16,8 +17,9 @@ _HIDDEN_SECONDS = 2.0, 4.0, 20.0
 _FRAME_MARGIN = 0.03
 _NEAR_HEIGHTS = 1.5
 
+_SMOOTHING_SECONDS = 0.5  # Of a running median. A box's lower edge leaps as legs are hidden and seen again.
 # Feet must get this far past a line, in box heights, so that whoever hovers on it crosses once.
-_CLEARANCE = 0.15
+_CLEARANCE = 0.08
 _END_CLEARANCE = 0.04  # Where they are first or last seen.
 _MIN_STAY_SECONDS = 0.3
 _MAX_STEP_OUT_SECONDS = 1.0
@@ -80,8 +82,10 @@ def _paths(timeline: Timeline, rows: Array) -> Iterator[_Path]:
         is_far = np.linalg.norm(np.diff(own[:, 2:4], axis=0), axis=1) > _NEAR_HEIGHTS * own[1:, 5]
         breaks = np.flatnonzero(times[1:] - ends[:-1] > np.select([may_have_left, is_far, True], _HIDDEN_SECONDS)) + 1
         columns = timeline.feet(corners), own[:, 5] / timeline.size[0], times, ends
-        for parts in zip(*(np.split(column, breaks) for column in columns), strict=True):
-            yield _Path(int(own[0, 1]), *parts)
+        reach = int(_SMOOTHING_SECONDS / 2 / np.median(ends - times))
+        for feet, *others in zip(*(np.split(column, breaks) for column in columns), strict=True):
+            windows = sliding_window_view(np.pad(feet, [(reach, reach), (0, 0)], "edge"), 2 * reach + 1, axis=0)
+            yield _Path(int(own[0, 1]), np.median(windows, axis=2), *others)
 
 
 def _crossings(path: _Path, line: Points, aspect: float) -> Iterator[tuple[Literal["in", "out"], float]]:

@@ -19,9 +19,6 @@ from reidrt.video.scene import View
 from reidrt.video.timeline import Timeline, tracklets_of
 from reidrt.video.trust import doubts_of, measures_of
 
-# These tracks also follow weak boxes, which often hold parts of two people. So a join needs twice the odds of `link`'s.
-_CAUTION = 1.1
-
 _log = logging.getLogger(__name__)
 
 
@@ -44,7 +41,7 @@ def link_timelines(
     timelines, fixtures = zip(*(_without_things(timeline, views[timeline.name]) for timeline in timelines), strict=True)
     tracklets = [tracklets_of(timeline, number << 32) for number, timeline in enumerate(timelines, 1)]
     everyone = [one for own in tracklets for one in own.values()]
-    clusters = Clusters(model, everyone, asked.options.strictness, caution=_CAUTION)
+    clusters = Clusters(model, everyone, asked.options.strictness)
     groups = clusters.groups
     group_of = {tracklet: number for number, group in enumerate(groups) for tracklet in group}
     rows = {}

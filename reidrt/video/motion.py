@@ -12,8 +12,7 @@ import cv2
 import numpy as np
 
 from reidrt.arrays import Array, Mask, Pixels
-from reidrt.footage import Video
-from reidrt.identity import OutageWatch
+from reidrt.footage import OutageWatch, Video
 from reidrt.video.observations import MOVEMENT_GRID
 
 if TYPE_CHECKING:

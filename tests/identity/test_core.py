@@ -41,9 +41,9 @@ def test_visitors_come_out_right_however_many(people, visits):
 
 
 def test_a_near_perfect_match_outweighs_any_number_of_candidates():
-    """With so few dimensions, everyone has lookalikes. All stand in one place, so motion is left out of it."""
+    """With so few dimensions, everyone has lookalikes. And each takes the last one's place at once."""
     frames = (([0, 0, 40, 100], [n // 6], [n // 6 % 500]) if n % 6 < 5 else ([], [], []) for n in range(6000))
-    found = labelled(frames, np.random.default_rng(1).normal(size=(500, 24)), 0.02, motion_link=0)
+    found = labelled(frames, np.random.default_rng(1).normal(size=(500, 24)), 0.02)
     assert len({(label, person) for _, label, person in found}) == len({label for _, label, _ in found}) == 500
 
 
@@ -148,5 +148,5 @@ def test_terraces_two_cameras_give_nine_people_and_need_each_rule(data, zoo_mirr
         return (np.bincount(labels, [own.end - own.start for own in tracklets]) > 5).sum()
 
     usual = groups()
-    for changes in ({"candidates_weight": 1e3}, {"min_release_gain": 1e9}):
+    for changes in ({"candidates_weight": 1e3}, {"max_released_share": 0}):
         assert groups(**changes) > usual, changes

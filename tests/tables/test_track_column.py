@@ -5,7 +5,7 @@ import io
 import pytest
 
 from reidrt import InputError
-from reidrt.tables import TableOptions, read_detections, write_with_ids
+from reidrt.tables.detections import TableOptions, read_detections, write_with_ids
 
 PEOPLE = [0, 1, 2] * 6
 BOXES = [f"{100 * person + row // 3},10,20,60" for row, person in enumerate(PEOPLE)]

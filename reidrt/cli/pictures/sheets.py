@@ -67,7 +67,7 @@ def _save(pixels: Pixels, path: Path) -> None:
 
 
 def _tiles(source: Source, ids: Array, people: int) -> Iterator[tuple[int, Pixels]]:
-    footage, tracks, _ = source
+    footage, tracks = source
     order = np.lexsort((tracks.frames, ids))
     wanted = np.zeros(len(ids), bool)
     for rows in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
