@@ -3,10 +3,11 @@
 pip install scipy && pip install --no-deps trackeval
 python -m benchmarks.linking clips DATA MODEL      each tracker's results on each clip, the labels, and two cameras
 python -m benchmarks.linking doorway MARKET MODEL  many visitors, made from Market-1501
-python -m benchmarks.linking names DATA MODEL      how often a name is given rightly and wrongly, by the evidence needed
+python -m benchmarks.linking names DATA MODEL      how often one crop names or excludes its person, and another
 python -m benchmarks.linking scale                 the core's time and memory on made-up vectors
 """
 
+import functools
 import itertools
 import resource
 import sys
@@ -21,11 +22,9 @@ import numpy as np
 import reidrt
 from benchmarks.doorway import doorway
 from reidrt.footage import Video
-from reidrt.identity import Clusters, read_known
+from reidrt.identity import Clusters, is_scrap, read_known
 from reidrt.identity.appearance import Appearance
 from reidrt.identity.clustering import cluster_tracklets
-from reidrt.identity.known import best_matches
-from reidrt.identity.parameters import FITTED
 from reidrt.identity.recording import open_source, read_recording
 from reidrt.identity.tracklets import TrackCutter
 from reidrt.images import overlaps
@@ -134,6 +133,12 @@ def doorways(market, path):
             measure(model, f"{at_once} at a time, camera {camera}", [video], [tracks], [truth])
 
 
+@functools.lru_cache(2)
+def frames_of(path):
+    video = Video(path)
+    return [video.frame(position) for position, _ in enumerate(video.times())]
+
+
 def photo_of(video, labels, person):
     """Return a crop of someone, from the middle of the frames in which they overlap others least."""
     own = labels[labels[:, 1] == person]
@@ -141,7 +146,7 @@ def photo_of(video, labels, person):
     clearest = own[crowding <= np.median(crowding)]
     row = clearest[len(clearest) // 2]
     left, top, right, bottom = corners(row[None])[0].clip(0).astype(int)
-    return Video(video).frame(int(row[0]) - 1)[top:bottom, left:right]
+    return frames_of(video)[int(row[0]) - 1][top:bottom, left:right]
 
 
 def names(data, path):
@@ -157,24 +162,28 @@ def names(data, path):
             sources["another camera"] = clip_files(data, f"terrace-{1 - int(clip[-1])}")[:2]
         everyone = Clusters(model, recording.tracklets, 1)
         for person in np.unique(labels[:, 1]):
-            others = Clusters(model, [own for own in recording.tracklets if person_of[own] != person], 1)
-            if sum(own.end - own.start for own in recording.tracklets if person_of[own] == person) < 1:
+            if not any(person_of[group[len(group) // 2]] == person for group in listed(everyone)):
                 continue
+            others = Clusters(model, [own for own in recording.tracklets if person_of[own] != person], 1)
             for source, footage in sources.items():
                 known = read_known(model, {"name": [photo_of(*footage, person)]})
                 for state, clusters in ("present", everyone), ("absent", others):
-                    groups = [group for group in clusters.groups if sum(own.visible_seconds for own in group) > 0.45]
-                    is_right = [person_of[group[len(group) // 2]] == person for group in groups]
-                    trials[source, state].append((clusters.evidence(groups, known), is_right))
-    show("evidence needed", [f"{source}, {state}: named rightly, wrongly, of" for source, state in trials])
-    for needed in sorted({*range(2, 12), FITTED.name_evidence}):
-        cells = []
-        for own in trials.values():
-            given = [
-                is_right[best] for evidence, is_right in own if (best := best_matches(evidence, needed)[0]) is not None
-            ]
-            cells.append(f"{sum(given)}, {len(given) - sum(given)}, {len(own)}")
-        show(needed, cells)
+                    groups = listed(clusters)
+                    given = zip(groups, clusters.names(groups, known), strict=True)
+                    matched = zip(clusters.groups, clusters.all_matches(known), strict=True)
+                    named, excluded = (
+                        {person_of[group[len(group) // 2]] for group, name in pairs if name and group in groups}
+                        for pairs in (given, matched)
+                    )
+                    outcome = person in named, bool(named - {person}), person in excluded, bool(excluded - {person})
+                    trials[source, state].append(outcome)
+    show("", ["trials", "% named", "% another named", "% excluded", "% another excluded"])
+    for (source, state), outcomes in trials.items():
+        show(f"a crop from {source}, {state}", [len(outcomes), *(100 * np.mean(outcomes, axis=0)).tolist()])
+
+
+def listed(clusters):
+    return [group for group in clusters.groups if not is_scrap(group, 1)]
 
 
 def core_on(name, people, frames):

@@ -21,7 +21,6 @@ Group: TypeAlias = list[Tracklet]
 _MIN_CLEAR_SECONDS = 0.1  # Per track.
 _MIN_TRAVEL = 0.4  # In box heights.
 _FLICKER_SECONDS = 2.0  # Per track.
-_EXCLUDING_SHARE = 0.6  # Of the evidence for a name. To miss someone who asked to be left out is the worse mistake.
 
 
 class Clusters:
@@ -73,7 +72,9 @@ class Clusters:
         names: list[str | None] = [None] * len(self.groups)
         seen = [index for index, group in enumerate(self.groups) if known and any(one.visible_seconds for one in group)]
         evidence = self.evidence([self.groups[number] for number in seen], known)
-        bar = needed_evidence(_EXCLUDING_SHARE * FITTED.name_evidence, len(seen), self._strictness)
+        # As for a name, a photo that is somewhat like several people needs more.
+        rivals = np.logaddexp.reduce(np.sort(evidence)[:, :-1], axis=1, initial=-np.inf, keepdims=True)
+        bar = needed_evidence(FITTED.excluding_evidence, len(seen), self._strictness) + rivals.clip(0) / 2
         taken: dict[str, Group] = defaultdict(list)
         for row, column in sorted(np.argwhere(evidence > bar).tolist(), key=lambda place: -evidence[tuple(place)]):
             name = list(known)[row]

@@ -26,7 +26,7 @@ Known: TypeAlias = dict[str, Pooled]
 _ELSEWHERE = object()  # The camera that took the known people's crops.
 _PHOTO_SECONDS = 0.15
 _MAX_MEASURED_NAMES = 8
-_FEW_PEOPLE = 30  # Among more, a match needs more evidence, as chance has more tries.
+_FEW_PEOPLE = 60  # Among more, a match needs more evidence, as chance has more tries.
 
 
 def read_known(

@@ -41,8 +41,9 @@ class Parameters(NamedTuple):
     max_released_share: float = 0.31  # Of a group's frames.
     exchange_link_weight: float = 0.35  # Of the links that an exchange of parts breaks or mends.
 
-    # Names.
+    # Photos. benchmarks/linking.py shows the errors that these give.
     name_evidence: float = 3.3  # What a name needs, lest its bearer is absent and someone else looks like them.
+    excluding_evidence: float = 1.2  # To miss someone who asked to be left out is the worse mistake.
 
 
 FITTED = Parameters()
