@@ -30,7 +30,7 @@ _PLAIN_DIFFERENCE = 0.25  # So far below the neutral cosine one person's views a
 _USUAL_IMPOSTOR_SPREAD = 0.17
 _STRANGERS_TO_FIGURES = 0.7
 _USUAL_PEOPLE = 10
-_TAIL_QUANTILE = 0.97
+_TAIL_PEOPLE = 0.3  # The spread is measured where each person has so many lookalikes, as those cause wrong joins.
 
 
 class Observed(Protocol):
@@ -199,8 +199,9 @@ class Appearance:
             cosines = (directions @ directions.T)[is_impostor]
             order = np.argsort(cosines)
             shares = np.cumsum(np.outer(votes, votes)[is_impostor][order])
-            median, high = cosines[order[np.searchsorted(shares / shares[-1], [0.5, _TAIL_QUANTILE])]]
-            spread = (high - median) / statistics.NormalDist().inv_cdf(_TAIL_QUANTILE)
+            quantile = 1 - _TAIL_PEOPLE / max(votes.sum(), _USUAL_PEOPLE)
+            median, high = cosines[order[np.searchsorted(shares / shares[-1], [0.5, quantile])]]
+            spread = (high - median) / statistics.NormalDist().inv_cdf(quantile)
             self._impostor_spread = _shrunk(spread, float(votes.sum()), _USUAL_IMPOSTOR_SPREAD, _USUAL_PEOPLE)
 
 

@@ -12,13 +12,14 @@ from reidrt.identity.clustering import cluster_tracklets
 from reidrt.identity.known import Known, evidence_for, names_of, needed_evidence
 from reidrt.identity.options import figure_distance
 from reidrt.identity.parameters import FITTED
-from reidrt.identity.tracklets import Tracklet
+from reidrt.identity.tracklets import Cut, Tracklet
 from reidrt.model import ReIDModel
 from reidrt.retrieval import Gallery
 
 Group: TypeAlias = list[Tracklet]
 
 _MIN_CLEAR_SECONDS = 0.1  # Per track.
+_MAX_PIECE_SECONDS = 1.2
 _MIN_TRAVEL = 0.4  # In box heights.
 _FLICKER_SECONDS = 2.0  # Per track.
 
@@ -102,12 +103,15 @@ class Clusters:
 def is_scrap(group: Group, min_seconds: float) -> bool:
     """Tell whether a group has boxes for too short a time, or only hidden ones that go nowhere.
 
-    Such boxes lie outside the frame, on a part of someone, or between two people.
+    Such boxes lie outside the frame, on a part of someone, or between two people. Mere pieces of others' tracks need
+    twice the time.
     """
     tracks = _tracks_of(group)
     seconds = sum(own.visible_seconds for own in group)
     is_hidden = seconds < min(min_seconds, _MIN_CLEAR_SECONDS) * len(tracks) and not any(map(_travels, tracks))
-    return not seconds or is_hidden or sum(own.end - own.start for own in group) < min_seconds - 1e-6
+    has_a_track = any(track[0].cut_before is track[-1].cut_after is Cut.TRACK for track in tracks)
+    needed = min_seconds if has_a_track else max(min_seconds, min(2 * min_seconds, _MAX_PIECE_SECONDS))
+    return not seconds or is_hidden or sum(own.end - own.start for own in group) < needed - 1e-6
 
 
 def is_furniture(group: Group) -> bool:

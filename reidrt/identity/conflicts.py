@@ -85,6 +85,8 @@ def exchange_parts(groups: Groups, first: int, second: int) -> bool:
     A tracklet cannot change sides alone if it shares frames with the other group. So a part is a Kempe chain: all the
     members that must change sides together.
     """
+    appearance = groups.appearance
+    fitted = appearance.parameters
     parts = _parts(groups, first, second)
     count = max(parts.values()) + 1
     sums = np.zeros((count, 2, groups.sums.shape[1]), np.float32)
@@ -93,10 +95,11 @@ def exchange_parts(groups: Groups, first: int, second: int) -> bool:
         sums[part, int(groups.labels[member] == second)] += groups.member_sums[member]
         for other, strength in groups.links[member].items():
             if parts.get(other, -1) > part:
-                held = strength if groups.labels[other] == groups.labels[member] else -strength
+                # Only a tracker that has earned trust gives links above the plain one.
+                held = strength * (1 if strength > fitted.plain_link else fitted.exchange_link_weight)
+                held *= 1 if groups.labels[other] == groups.labels[member] else -1
                 link_changes[[part, parts[other]]] += held, -held
-    appearance = groups.appearance
-    switch_costs = appearance.parameters.exchange_link_weight * np.cumsum(link_changes)
+    switch_costs = np.cumsum(link_changes)
     own = appearance.features(sums)
     is_swapped = np.zeros(count, bool)
     for _ in range(_EXCHANGE_ROUNDS):

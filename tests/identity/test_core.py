@@ -1,13 +1,15 @@
 """The core on made-up vectors, and with trained weights on real clips."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import reidrt
-from reidrt.identity import clustering
+from reidrt.identity import clustering, clusters, linking
 from reidrt.identity.appearance import Appearance, unit_length
 from reidrt.identity.clustering import cluster_tracklets
-from reidrt.identity.clusters import Clusters, is_furniture
+from reidrt.identity.clusters import is_furniture
 from reidrt.identity.parameters import FITTED
 from reidrt.identity.tracklets import TrackCutter
 from tests.support.scores import idf1
@@ -92,6 +94,46 @@ def test_a_track_yields_to_crops_that_plainly_differ():
     assert len({(label, person) for _, label, person in found}) == len({label for _, label, _ in found}) == 6
 
 
+def passers(people, steps, height=100, tracks=1):
+    """People pass one by one. The tracker gives each so many ids."""
+    for person in people:
+        for step in range(steps):
+            box = np.multiply([0.03 * step, 0, 0.03 * step + 0.4, 1], height)
+            yield box, [person * tracks + step * tracks // steps], [person]
+        yield from [([], [], [])] * 30
+
+
+def looks_of_kinds(kinds, difference):
+    """Sixty people, each of whom is like one of some kinds."""
+    random = np.random.default_rng(1)
+    return (random.normal(size=(kinds, 64)) + 1)[np.arange(60) % kinds] + difference * random.normal(size=(60, 64))
+
+
+RULES = {
+    "motion": (lambda: passers(range(20), 8, tracks=2), (60, 0), 1.5, 20, {"motion_link": 0}),
+    "sharpness": (lambda: passers(range(20), 20, height=10), (6, 0.45), 0.3, 20, {"blurred_height": 0}),
+    "the spread of strangers": (lambda: passers(range(60), 20), (6, 0.68), 0.3, 60, {"spread_power": 0}),
+    "steadiness": (lambda: passers(range(7), 90), (6, 0.68), 0.1, 7, {"steady_cosine": 1}),
+    "the rarity of returns": (lambda: passers(range(60), 20), (6, 0.68), 0.3, 60, {"rarity_weight": 0}),
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_the_count_needs_each_rule(rule):
+    frames, kinds, noise, people, without = RULES[rule]
+    looks = looks_of_kinds(*kinds)
+    counts = [len({label for _, label, _ in labelled(frames(), looks, noise, **own)}) for own in ({}, without)]
+    assert counts[0] == people != counts[1]
+
+
+def test_a_brief_piece_of_anothers_track_is_a_scrap_and_a_brief_track_is_none():
+    cutter = TrackCutter(None)
+    cut = (cutter.advance(n, n / 10, np.array([[9 * n, 0, 9 * n + 40, 100]]), [min(n // 17, 1)])[0] for n in range(24))
+    _, piece, whole = dict.fromkeys(tracklet for own in cut for tracklet in own)
+    piece.visible_seconds = whole.visible_seconds = 0.6
+    assert clusters.is_scrap([piece], 0.5) and not clusters.is_scrap([whole], 0.5)
+
+
 def test_a_fixed_thing_that_is_boxed_now_and_then_is_furniture_and_a_passer_is_none():
     def group(step):
         cutter = TrackCutter(None)
@@ -130,23 +172,37 @@ def test_a_real_trackers_ids_get_better(data, zoo_mirror, clip, least):
     assert linked_idf1(data, "omz_0288", clip, "bytetrack") >= least > alone + 2
 
 
+def change(monkeypatch, **changes):
+    monkeypatch.setattr(clusters, "Appearance", partial(Appearance, parameters=FITTED._replace(**changes)))
+
+
+def test_a_weak_model_overrules_a_perfect_tracker_unless_that_is_trusted(data, monkeypatch):
+    change(monkeypatch, trust_weight=0)
+    assert linked_idf1(data, data / "checkpoints/osnet_x0_25_msmt17.pt", "kitti-17", "gt") < 97
+
+
 @pytest.mark.slow
 def test_terraces_two_cameras_give_nine_people_and_need_each_rule(data, zoo_mirror, monkeypatch):
-    made = []
-    build = Clusters.__init__
-    monkeypatch.setattr(Clusters, "__init__", lambda self, *given: made.append(given) or build(self, *given))
+    recordings = {}
+    read = linking.read_recording
+    monkeypatch.setattr(
+        linking,
+        "read_recording",
+        lambda *given: recordings.get(given[1]) or recordings.setdefault(given[1], read(*given)),
+    )
     tracks = {camera: clip_rows(data, f"terrace-{camera}", "bytetrack") for camera in (0, 1)}
     footage = {camera: (data / f"clips/terrace-{camera}/video.mp4", rows) for camera, rows in tracks.items()}
-    result = reidrt.link("omz_0288", footage)
-    rows = np.vstack([np.c_[own[:, 0] + 5000 * n, result.ids[n], own[:, 2:]] for n, own in tracks.items()])
     truth = np.vstack([clip_rows(data, f"terrace-{n}", "gt")[:, :6] + np.eye(6)[0] * 5000 * n for n in tracks])
-    assert 9 <= len(result.people) <= 12 and idf1(rows, truth) >= 78
 
-    def groups(**changes):
-        tracklets = made[0][1]
-        labels = cluster_tracklets(tracklets, Appearance(tracklets, 256, 0.6, FITTED._replace(**changes)), 1)
-        return (np.bincount(labels, [own.end - own.start for own in tracklets]) > 5).sum()
+    def linked(**changes):
+        change(monkeypatch, **changes)
+        result = reidrt.link("omz_0288", footage, check_fit=False)
+        rows = np.vstack([np.c_[own[:, 0] + 5000 * n, result.ids[n], own[:, 2:]] for n, own in tracks.items()])
+        return len(result.people), idf1(rows, truth)
 
-    usual = groups()
-    for changes in ({"candidates_weight": 1e3}, {"max_released_share": 0}):
-        assert groups(**changes) > usual, changes
+    people, score = linked()
+    assert 9 <= people <= 12 and score >= 80
+    for off in ({"candidates_weight": 1e3}, {"max_released_share": 0}, {"viewpoint_penalty": 0}):
+        assert linked(**off)[1] < score - 1, off
+    monkeypatch.setattr(clustering, "exchange_parts", lambda *_: False)
+    assert linked()[1] < score - 1
