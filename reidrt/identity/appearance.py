@@ -74,13 +74,11 @@ class Features(NamedTuple):
         directions: Centred embeddings of unit length.
         reliabilities: The expected cosine of each to its person's true mean. It is 0 without a crop.
         sharpness: From 0 to 1. Very small crops look alike, and unlike larger ones, however many there are.
-        viewpoints: Where the cameras that saw each lie in embedding space.
     """
 
     directions: Array
     reliabilities: Array
     sharpness: Array
-    viewpoints: Array
 
     def at(self, index: Array | slice | int) -> Features:
         return Features(*(values[index] for values in self))
@@ -102,7 +100,6 @@ class Appearance:
         self._width = width
         self._columns: dict[Hashable, int] = {}
         self._centres = np.zeros((1, width + 1), np.float32)  # One per camera, and a last for all other cameras.
-        self._viewpoints = np.zeros((1, 1), np.float32)
         self._impostor_spread = _USUAL_IMPOSTOR_SPREAD
         self._steadiness = 0.0
         if tracks := _sampled_pieces(tracklets):
@@ -111,18 +108,16 @@ class Appearance:
     def sums(self, observed: Sequence[Observed]) -> Array:
         """Return a vector for each, such that a group's vector is the sum of its members'.
 
-        It holds the centred embedding with its one further dimension, and then the viewpoint, the sharpness and 1,
-        each times the visible time.
+        It holds the centred embedding with its one further dimension, the sharpness and 1, each times the visible time.
         """
         seconds = np.zeros((len(observed), len(self._centres)), np.float32)
-        sums = np.zeros((len(observed), self._width + self._viewpoints.shape[1] + 3), np.float32)
+        sums = np.zeros((len(observed), self._width + 3), np.float32)
         for index, one in enumerate(observed):
             if one.embedding_sum is not None:
                 sums[index, : self._width] = one.embedding_sum
                 for camera, visible_seconds in one.camera_seconds.items():
                     seconds[index, self._columns.get(camera, -1)] += visible_seconds
-        sums[:, : self._width + 1] -= seconds @ self._centres
-        sums[:, self._width + 1 : -2] = seconds @ self._viewpoints
+        sums[:, :-2] -= seconds @ self._centres
         sums[:, -1] = seconds.sum(axis=1)
         heights = np.array([one.height for one in observed])
         sums[:, -2] = sums[:, -1] / (1 + (self.parameters.blurred_height / heights) ** 3)
@@ -130,16 +125,12 @@ class Appearance:
 
     def features(self, sums: Array) -> Features:
         seconds = np.maximum(sums[..., -1], 0)
-        means = sums[..., self._width + 1 : -1] / (seconds[..., None] + 1e-6)
-        directions = unit_length(sums[..., : self._width + 1])
-        return Features(directions, self._reliability(seconds), means[..., -1], means[..., :-1])
+        return Features(unit_length(sums[..., :-2]), self._reliability(seconds), sums[..., -2] / (seconds + 1e-6))
 
     def evidence(self, first: Features, second: Features) -> Array:
         """Return the log-likelihood ratio of "one person" to "two people", pair by pair."""
         cosines = np.einsum("...i,...i->...", first.directions, second.directions)
         fitted = self.parameters
-        if len(self._columns) > 1:
-            cosines -= fitted.viewpoint_penalty * ((first.viewpoints - second.viewpoints) ** 2).sum(axis=-1)
         expected = first.reliabilities * second.reliabilities
         spread = self._impostor_spread / _USUAL_IMPOSTOR_SPREAD
         neutral = (fitted.neutral_cosine - fitted.neutral_fall * (1 - expected)) * spread**fitted.spread_shift
@@ -178,8 +169,6 @@ class Appearance:
         for column in range(len(self._columns)) if len(self._columns) > 1 else ():
             own = camera_votes * (cameras == column)
             centres[column] += own @ (means - centre) / (own.sum() + _USUAL_PEOPLE)
-        left, singular, _ = np.linalg.svd(centres - centre, full_matrices=False)
-        self._viewpoints = (left * singular / math.sqrt(impostor_distance)).astype(np.float32)
         # The mean of a few people is partly each of them, and a lone person's is all of them. One further dimension,
         # the same for everyone, gives back what centring takes from them.
         offset = math.sqrt(impostor_distance * float((means**2).sum(axis=1).mean()) / looks)

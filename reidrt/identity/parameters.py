@@ -16,7 +16,6 @@ class Parameters(NamedTuple):
     spread_power: float = 1.3  # Where strangers' cosines spread more, the evidence falls by this power,
     spread_shift: float = 0.35  # and the neutral cosine rises by this one.
     same_look_share: float = 0.5  # Tracks nearer than this share of strangers' distance have one vote in the mean.
-    viewpoint_penalty: float = 1.1  # Off the cosine, per squared distance between two cameras' means.
 
     # Links by the tracker: where nothing happened, where boxes overlap, and over a gap.
     plain_link: float = 6.8

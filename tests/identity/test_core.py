@@ -202,7 +202,7 @@ def test_terraces_two_cameras_give_nine_people_and_need_each_rule(data, zoo_mirr
 
     people, score = linked()
     assert 9 <= people <= 12 and score >= 80
-    for off in ({"candidates_weight": 1e3}, {"max_released_share": 0}, {"viewpoint_penalty": 0}):
+    for off in ({"candidates_weight": 1e3}, {"max_released_share": 0}):
         assert linked(**off)[1] < score - 1, off
     monkeypatch.setattr(clustering, "exchange_parts", lambda *_: False)
     assert linked()[1] < score - 1
