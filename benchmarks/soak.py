@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import reidrt
-from reidrt.cli.timing import drawn_scene
+from reidrt.cli.bench import drawn_scene
 
 THREADS, LOADS, WARM_SHARE = 8, 200, 0.2
 

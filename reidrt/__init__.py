@@ -25,17 +25,7 @@ if TYPE_CHECKING:
     from reidrt.video import PeopleResult, find_people
 else:
     # Those that import least come first.
-    _MODULES = (
-        "images",
-        "model",
-        "detection",
-        "retrieval",
-        "integrations",
-        "identity",
-        "verification",
-        "video",
-        "exporting",
-    )
+    _MODULES = "model", "detection", "retrieval", "integrations", "identity", "verification", "video", "exporting"
 
     def __getattr__(name: str) -> object:
         """Import the rest of the public names at their first use, which shortens a tracker's start."""
@@ -49,35 +39,8 @@ else:
         return sorted({*globals(), *__all__})
 
 
-__all__ = [
-    "BackendUnavailableError",
-    "CalibrationReport",
-    "Detector",
-    "EvaluationReport",
-    "ExportReport",
-    "FeatureExtractor",
-    "Gallery",
-    "InputError",
-    "LinkResult",
-    "Linker",
-    "Matches",
-    "ModelError",
-    "ModelInfo",
-    "ParityError",
-    "PeopleResult",
-    "Preprocess",
-    "ReIDError",
-    "ReIDModel",
-    "ReIDWarning",
-    "StreamEmbedder",
-    "VerifyReport",
-    "__version__",
-    "calibrate",
-    "distances",
-    "evaluate",
-    "export",
-    "find_people",
-    "link",
-    "open_detector",
-    "verify",
-]
+__all__ = ["FeatureExtractor", "ModelInfo", "Preprocess", "ReIDModel", "StreamEmbedder", "__version__"]
+__all__ += ["Detector", "LinkResult", "Linker", "PeopleResult", "find_people", "link", "open_detector"]
+__all__ += ["CalibrationReport", "EvaluationReport", "Gallery", "Matches", "calibrate", "distances", "evaluate"]
+__all__ += ["ExportReport", "VerifyReport", "export", "verify"]
+__all__ += ["BackendUnavailableError", "InputError", "ModelError", "ParityError", "ReIDError", "ReIDWarning"]

@@ -23,8 +23,7 @@ class HashedFiles:
     name: str
     path: Path
     digests: tuple[str, ...]
-    side_files: tuple[str, ...] = ()
-    """Relative to the main file's folder."""
+    side_files: tuple[str, ...] = ()  # Relative to the main file's folder.
 
     @classmethod
     def of(cls, name: str, path: Path) -> HashedFiles:

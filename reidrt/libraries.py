@@ -83,16 +83,14 @@ def _onnx_runtime_may_abort() -> bool:
     return is_at_risk or is_jetson() or bool(sys.modules.get("tensorrt") or importlib.util.find_spec("tensorrt"))
 
 
-ONNX_RUNTIME = Library(
-    "ONNX Runtime",
-    "onnx",
-    ("onnxruntime",),
-    "A Jetson runs models with backend='tensorrt'. For its CPU: pip install onnxruntime.",
-    _onnx_runtime_may_abort,
-)
+_ON_JETSON = "A Jetson runs models with backend='tensorrt'. For its CPU: pip install onnxruntime."
+ONNX_RUNTIME = Library("ONNX Runtime", "onnx", ("onnxruntime",), _ON_JETSON, _onnx_runtime_may_abort)
 ONNX_QUANTISER = Library("ONNX Runtime's quantiser", "quantize", ("onnxruntime.quantization",))
 OPENVINO_QUANTISER = Library("NNCF", "quantize", ("nncf",))
 LITERT_QUANTISER = Library("LiteRT's quantiser", "quantize", ("litert_quantizer.quantizer",))
+TRACKERS = Library("Roboflow's trackers package", "video", ("trackers",))
+SUPERVISION = Library("Roboflow's supervision package", "video", ("supervision",))
+JINJA = Library("Jinja", "video", ("jinja2",))
 
 
 @functools.cache
@@ -113,3 +111,9 @@ def installed_version(distribution: str) -> str | None:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
         return None
+
+
+def require_video_extra() -> None:
+    """Raise BackendUnavailableError now, and not after an hour of detecting."""
+    for library in (TRACKERS, SUPERVISION, JINJA):
+        library.require_installed()

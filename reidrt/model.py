@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from reidrt.arrays import Embeddings, Mask
 from reidrt.errors import check_choice
-from reidrt.images import COLORS, BoxOptions, Preprocess, Scene, as_crop, draw, scenes_of, windows
+from reidrt.images import COLORS, BoxOptions, Crop, Preprocess, Scene, as_crop, draw, scenes_of, windows
 from reidrt.loading import Options
 from reidrt.loading.reid import ModelInfo, load
 from reidrt.parity import Fingerprint
@@ -218,9 +218,8 @@ class ReIDModel:
 
         Returns a list with one array per frame, or with `return_valid` that list and a list of masks.
         """
-        scenes = scenes_of(
-            frames, boxes_per_frame, BoxOptions(box_format, color, on_invalid), masks, self.loaded.is_tall
-        )
+        options = BoxOptions(box_format, color, on_invalid)
+        scenes = scenes_of(frames, boxes_per_frame, options, masks, self.loaded.is_tall)
         embeddings = self.loaded.embed_scenes(scenes, normalize)
         return (embeddings, [scene.valid for scene in scenes]) if return_valid else embeddings
 
@@ -284,12 +283,10 @@ class ReIDModel:
         return self.loaded.embed_files(paths)
 
     def _embed_window(self, window: list[Any], first: int, color: str, normalize: bool) -> Embeddings:
-        return self.loaded.embed_crops(
-            lambda index: as_crop(window[index], color, f"Crop {first + index}"),
-            len(window),
-            normalize,
-            lambda index: f"crop {first + index}",
-        )
+        def fetch(index: int) -> Crop:
+            return as_crop(window[index], color, f"Crop {first + index}")
+
+        return self.loaded.embed_crops(fetch, len(window), normalize, lambda index: f"crop {first + index}")
 
 
 class TrackerView:

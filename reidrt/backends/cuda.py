@@ -21,9 +21,8 @@ from reidrt.backends.interface import Device
 from reidrt.errors import BackendUnavailableError, reason
 from reidrt.libraries import Library
 
-_BINDINGS = Library(
-    "cuda-bindings", "tensorrt", ("cuda.bindings.driver",), "In a clone, run: pip install -r requirements-jetson.txt."
-)
+_ON_JETSON = "In a clone, run: pip install -r requirements-jetson.txt."
+_BINDINGS = Library("cuda-bindings", "tensorrt", ("cuda.bindings.driver",), _ON_JETSON)
 _NO_GPU = "Check `nvidia-smi`, CUDA_VISIBLE_DEVICES, and in a container `--gpus all`."
 _REMEDIES = {
     "CUDA_ERROR_OUT_OF_MEMORY": "Free some GPU memory, or lower `max_batch`.",

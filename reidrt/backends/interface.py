@@ -62,13 +62,10 @@ class Conversion:
 class Backend(ABC):
     """One runtime. It holds no network, and may raise anything: its callers name the file and the remedy."""
 
-    name: ClassVar[str]
-    """What `backend=` and the registry call it."""
+    name: ClassVar[str]  # What `backend=` and the registry call it.
     reads: ClassVar[tuple[FormatName, ...]] = ()
-    converts: ClassVar[tuple[FormatName, ...]] = ()
-    """The formats that it runs only through `conversion`."""
-    devices: ClassVar[tuple[str, ...]] = ("cpu",)
-    """The kinds of device that it can be asked for."""
+    converts: ClassVar[tuple[FormatName, ...]] = ()  # The formats that it runs only through `conversion`.
+    devices: ClassVar[tuple[str, ...]] = ("cpu",)  # The kinds of device that it can be asked for.
     leads: ClassVar[bool] = False
     """Whether it is the fastest on a CPU for each network that it can convert. A checkpoint then tries it unasked."""
     isolates_crops: ClassVar[bool] = False
@@ -140,22 +137,14 @@ class Format(ABC):
     """A kind of model file: how to know one, read what it holds, and write one."""
 
     name: FormatName
-    suffixes: tuple[str, ...]
-    """In lower case, the usual one first."""
-    signature: bytes
-    """A pattern for the first bytes."""
-    advice: str
-    """Completes "it holds ...", for a file with this signature under another suffix."""
-    needs_runtime = True
-    """Whether only its own runtime can describe or write one."""
-    default_device = "cpu"
-    """Where an export or a reference runs unless the user says otherwise."""
-    is_slow_to_write = False
-    """Whether a second file, in FP32, would cost too much just to be timed against."""
-    bounds_dynamic_batch = False
-    """Whether a dynamic batch needs an upper limit."""
-    translates_to_onnx = False
-    """Whether it has `as_onnx`, which lets every back end for ONNX run it."""
+    suffixes: tuple[str, ...]  # In lower case, the usual one first.
+    signature: bytes  # A pattern for the first bytes.
+    advice: str  # Completes "it holds ...", for a file with this signature under another suffix.
+    needs_runtime = True  # Whether only its own runtime can describe or write one.
+    default_device = "cpu"  # Where an export or a reference runs unless the user says otherwise.
+    is_slow_to_write = False  # Whether a second file, in FP32, would cost too much just to be timed against.
+    bounds_dynamic_batch = False  # Whether a dynamic batch needs an upper limit.
+    translates_to_onnx = False  # Whether it has `as_onnx`, which lets every back end for ONNX run it.
     quantiser: Library
 
     def side_files(self, source: HashedFiles) -> tuple[str, ...]:

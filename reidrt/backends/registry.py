@@ -66,7 +66,7 @@ def needs_translation(file_format: Format, wanted: str | None, device: str, *, n
     return any(backend not in readers for backend in backends_for("onnx", device))
 
 
-def best_reader(file_format: FormatName, device: str) -> tuple[Backend | None, list[str]]:
+def best_reader(file_format: FormatName, device: str = "cpu") -> tuple[Backend | None, list[str]]:
     """Find the best reader of a format that can run here, and say why each better one cannot."""
     obstacles = []
     for backend in readers_of(file_format):

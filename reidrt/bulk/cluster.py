@@ -38,9 +38,8 @@ class Cluster:
             self.settings["device"] = "cpu"
         self._needs = {"num_cpus": options.threads or 1, "num_gpus": int(on_gpu)}
         offered = ray.cluster_resources()
-        sizes = [
-            (node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["Alive"]
-        ]
+        resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        sizes = [(own.get("CPU", 0), own.get("GPU", 0)) for own in resources]
         self._actors = sum(int(min(cpus // self._needs["num_cpus"], gpus if on_gpu else cpus)) for cpus, gpus in sizes)
         if not self._actors:
             raise BackendUnavailableError(
@@ -49,9 +48,8 @@ class Cluster:
             )
         # Also a trial: Ray would start an actor that cannot load its model again and again.
         with _as_our_errors():
-            self.fingerprint, notices = _unwrapped(
-                ray.get(ray.remote(**self._needs)(_trial).remote(self._source, self.settings))
-            )
+            trial = ray.remote(**self._needs)(_trial).remote(self._source, self.settings)
+            self.fingerprint, notices = _unwrapped(ray.get(trial))
         for notice in notices:
             warn(notice)
 

@@ -77,9 +77,8 @@ def open_journal(target: Path, key: str, fingerprint: Fingerprint) -> Iterator[J
 
     folder = target.with_name(target.name + ".partial")
     folder.mkdir(parents=True, exist_ok=True)
-    if strangers := [
-        path.name for path in folder.iterdir() if path.name not in (*_FILES, "lock") and path.suffix != ".partial"
-    ]:
+    others = (path for path in folder.iterdir() if path.name not in (*_FILES, "lock"))
+    if strangers := [path.name for path in others if path.suffix != ".partial"]:
         raise InputError(f"{folder} is needed for work in progress, and holds {strangers[0]}. Move it away.")
     lock = FileLock(folder / "lock")
     finished = False
@@ -101,7 +100,6 @@ def open_journal(target: Path, key: str, fingerprint: Fingerprint) -> Iterator[J
 def _same_job(path: Path, key: str, fingerprint: Fingerprint) -> bool:
     with suppress(OSError, ValueError, LookupError, TypeError):
         job = json.loads(path.read_bytes())
-        return bool(
-            job["key"] == key and Fingerprint.from_json(job["fingerprint"]).likeness(fingerprint) >= MIN_RESUME_COSINE
-        )
+        likeness = Fingerprint.from_json(job["fingerprint"]).likeness(fingerprint)
+        return bool(job["key"] == key and likeness >= MIN_RESUME_COSINE)
     return False

@@ -64,9 +64,8 @@ def _npz(file: BinaryIO, plan: Plan, journal: Journal, fingerprint: Fingerprint)
     }
     with zipfile.ZipFile(file, "w") as archive:
         for name, (dtype, shape, read) in layout.items():
-            npz.write_array(
-                archive, name, dtype, (plan.count, *shape), (read(rows)[name] for rows in blocks(plan.count))
-            )
+            values = (read(rows)[name] for rows in blocks(plan.count))
+            npz.write_array(archive, name, dtype, (plan.count, *shape), values)
         npz.write_json(archive, "header", _header(fingerprint))
 
 

@@ -36,10 +36,8 @@ class Graph:
     def __init__(self, size: tuple[int, int] = (256, 128)) -> None:
         self.input = Features(INPUT, 3, size)
         self.expected: dict[str, tuple[int, ...]] = {}
-        self.unused: list[str] = []
-        """The starts of the names of tensors that may be there, and take no part."""
-        self.size_fault: str | None = None
-        """Why the network cannot be built for this input size, and the remedy."""
+        self.unused: list[str] = []  # The starts of the names of tensors that may be there, and take no part.
+        self.size_fault: str | None = None  # Why the network cannot be built for this input size, and the remedy.
         self._nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
         self._constants: dict[str, Compute] = {}
 
@@ -95,16 +93,10 @@ class Graph:
     ) -> Features:
         """Add a convolution, with the batch norm `norm` folded into it."""
         padding = dilation * (kernel // 2) if padded else 0
-        y = self.op(
-            "Conv",
-            x,
-            *self._affine(name, (channels, x.channels // groups, kernel, kernel), bias, norm),
-            kernel_shape=[kernel] * 2,
-            strides=[stride] * 2,
-            pads=[padding] * 4,
-            group=groups,
-            **({"dilations": [dilation] * 2} if dilation > 1 else {}),
-        )
+        weights = self._affine(name, (channels, x.channels // groups, kernel, kernel), bias, norm)
+        window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [padding] * 4}
+        window |= {"dilations": [dilation] * 2} if dilation > 1 else {}
+        y = self.op("Conv", x, *weights, group=groups, **window)
         return Features(y.name, channels, _slid(x.size, dilation * (kernel - 1) + 1, stride, 2 * padding))
 
     def dense(self, x: Features, name: str, channels: int, *, norm: str | None = None) -> Features:
@@ -199,12 +191,9 @@ class Graph:
         ]
         source = helper.make_tensor_value_info(INPUT, onnx.TensorProto.FLOAT, ["batch", 3, *self.input.size])
         result = helper.make_tensor_value_info(OUTPUT, onnx.TensorProto.FLOAT, ["batch", output.channels])
-        model = helper.make_model(
-            helper.make_graph(nodes, name, [source], [result]),
-            producer_name="reidrt",
-            ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid("", _OPSET)],
-        )
+        graph = helper.make_graph(nodes, name, [source], [result])
+        opsets = [helper.make_opsetid("", _OPSET)]
+        model = helper.make_model(graph, producer_name="reidrt", ir_version=_IR_VERSION, opset_imports=opsets)
         # Protobuf merges messages that follow each other. With one for each tensor, the weights are in memory once.
         content = bytearray(model.SerializeToString())
         for key, compute in self._constants.items():

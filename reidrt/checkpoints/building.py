@@ -121,9 +121,8 @@ def _family_evidence(fit: Fit, weights: Mapping[str, Array]) -> Evidence:
         return Evidence(preprocessing, f"it is a {family.title} checkpoint, which stores its mean and deviation")
     if family.preprocess:
         return Evidence(family.preprocess, f"it is what {family.title}'s authors test with")
-    return Evidence(
-        PRESETS["torchreid"], f"it is a {family.title} checkpoint, and those are trained that way", "default"
-    )
+    why = f"it is a {family.title} checkpoint, and those are trained that way"
+    return Evidence(PRESETS["torchreid"], why, "default")
 
 
 def _size_bytes(tensor: Tensor | Array) -> int:

@@ -7,11 +7,9 @@ from reidrt.checkpoints.builder import Features, Graph
 from reidrt.images import Preprocess
 from reidrt.specs import DEFAULT_SIZE
 
-Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
-"""A checkpoint's tensors, by name."""
+Shapes: TypeAlias = Mapping[str, tuple[int, ...]]  # A checkpoint's tensors, by name.
 
-Words: TypeAlias = Mapping[str, str]
-"""How each choice was made, by its name."""
+Words: TypeAlias = Mapping[str, str]  # How each choice was made, by its name.
 
 
 class Choice(NamedTuple):

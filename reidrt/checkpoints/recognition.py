@@ -25,8 +25,7 @@ class Fit(NamedTuple):
     family: Family
     prefix: str
     architecture: Architecture
-    spoken: tuple[str, ...]
-    """The words that the user put after its name."""
+    spoken: tuple[str, ...]  # The words that the user put after its name.
     graph: Graph
     output: Features
     missing: list[str]
@@ -127,16 +126,7 @@ def _fit(
     def is_training_state(key: str) -> bool:
         return not key.startswith(prefix) and bool(_TRAINING_STATE.match(key))
 
-    return Fit(
-        family,
-        prefix,
-        architecture,
-        tuple(spoken.values()),
-        graph,
-        output,
-        missing=[key for key in expected if key not in shapes],
-        extra=[key for key in shapes if key not in expected and not is_unused(key) and not is_training_state(key)],
-        misshapen=[
-            f"{key} is {shapes[key]}, not {shape}" for key, shape in expected.items() if shapes.get(key, shape) != shape
-        ],
-    )
+    missing = [key for key in expected if key not in shapes]
+    extra = [key for key in shapes if key not in expected and not is_unused(key) and not is_training_state(key)]
+    misshapen = [f"{key} is {shapes[key]}, not {own}" for key, own in expected.items() if shapes.get(key, own) != own]
+    return Fit(family, prefix, architecture, tuple(spoken.values()), graph, output, missing, extra, misshapen)

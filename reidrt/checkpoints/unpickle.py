@@ -12,18 +12,9 @@ import pickletools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-STORAGE_TYPES = {
-    "FloatStorage": "f4",
-    "HalfStorage": "f2",
-    "BFloat16Storage": "bf16",
-    "DoubleStorage": "f8",
-    "LongStorage": "i8",
-    "IntStorage": "i4",
-    "ShortStorage": "i2",
-    "CharStorage": "i1",
-    "ByteStorage": "u1",
-    "BoolStorage": "b1",
-}
+_TYPES = {"Float": "f4", "Half": "f2", "BFloat16": "bf16", "Double": "f8"}
+_TYPES |= {"Long": "i8", "Int": "i4", "Short": "i2", "Char": "i1", "Byte": "u1", "Bool": "b1"}
+STORAGE_TYPES = {f"{name}Storage": dtype for name, dtype in _TYPES.items()}
 
 _NESTING = ("TUPLE", "FROZENSET", "REDUCE", "OBJ", "INST", "NEWOBJ")
 _IN_PLACE = ("APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD")
@@ -81,9 +72,8 @@ class Record:
 
 
 def tensor(storage: Storage, offset: int, shape: Sequence[int], strides: Sequence[int], *_: object) -> Tensor:
-    if not isinstance(storage, Storage) or any(
-        type(size) is not int or size < 0 for size in (offset, *shape, *strides)
-    ):
+    sizes = offset, *shape, *strides
+    if not isinstance(storage, Storage) or any(type(size) is not int or size < 0 for size in sizes):
         raise pickle.UnpicklingError("a tensor has an impossible shape")
     return Tensor(storage, offset, tuple(shape), tuple(strides))
 
@@ -95,10 +85,8 @@ def _parameter(values: object, *_: object) -> object:
 _BUILDERS: dict[str, Callable[..., object]] = {
     "collections.OrderedDict": _Dict,
     "collections.defaultdict": lambda *_: _Dict(),
-    "torch._utils._rebuild_tensor": tensor,
-    "torch._utils._rebuild_tensor_v2": tensor,
-    "torch._utils._rebuild_parameter": _parameter,
-    "torch._utils._rebuild_parameter_with_state": _parameter,
+    **dict.fromkeys(("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2"), tensor),
+    **dict.fromkeys(("torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state"), _parameter),
 }
 
 

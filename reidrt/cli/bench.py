@@ -1,5 +1,6 @@
 """`reidrt bench`: latency and throughput by runtime and crowd size, with parity."""
 
+import itertools
 import platform
 import time
 from collections import defaultdict
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from statistics import geometric_mean
 from typing import Annotated, Any
 
+import cv2
 import numpy as np
 import typer
 
@@ -16,27 +18,78 @@ from reidrt.backends import backend_named, backends_for, readers_of
 from reidrt.backends.native.library import has_amx
 from reidrt.cli import options
 from reidrt.cli.console import print_message, progress, show, show_json, table
-from reidrt.cli.timing import Timing, crowd_sizes, drawn_scene
 from reidrt.errors import BackendUnavailableError, ModelError, ParityError, ReIDError
+from reidrt.images import figures
 from reidrt.loading import locate
 from reidrt.model import ReIDModel
 from reidrt.parity import MIN_COSINE, cosines, is_tie
 from reidrt.scheduling import usable_cores
 from reidrt.specs import FormatName
 
+_CROWD = 32
+
 _FRAMES_PER_TURN = 4
 _AMX_ADVICE = (
     "This processor has AMX, on which OpenVINO in bf16 can run a large network several times as fast. "
     "To time that, install the 'openvino' extra, and leave out --backend and --precision."
 )
+_SETTINGS = "backend_version", "backend", "device", "precision", "threads"
+
+
+def drawn_scene() -> tuple[Pixels, Array]:
+    """Draw a 1080p BGR frame of figures in many sizes, and return it with their boxes."""
+    frame = np.full((1080, 1920, 3), 128, np.uint8)
+    boxes = []
+    for number in range(_CROWD):
+        left = 60 + number % 8 * 230
+        top = 5 + number // 8 * 268
+        height = 110 + number * 53 % 150
+        width = height * 2 // 5
+        figure = figures.draw(number % len(figures.NAMES), number // len(figures.NAMES) % figures.VIEWS)
+        frame[top : top + height, left : left + width] = cv2.resize(figure.pixels, (width, height))[:, :, ::-1]
+        boxes.append((left, top, left + width, top + height))
+    return frame, np.array(boxes, np.float32)
+
+
+def crowd_sizes(frames: int) -> dict[str, list[int]]:
+    """List how many boxes each frame of each workload has. The varying one visits 1 to 32 out of order."""
+    steady = {str(size): [size] * frames for size in (1, 8, _CROWD)}
+    return steady | {"varying": [(frame * 13 + 4) % _CROWD + 1 for frame in range(frames)]}
+
+
+@dataclass
+class Timing:
+    """One model's calls on one workload."""
+
+    latencies: list[float] = field(default_factory=list)
+    crops: int = 0
+    preparing: float = 0.0
+    running: float = 0.0
+
+    def measure(self, model: ReIDModel, frame: Pixels, boxes: Array) -> None:
+        before = model.loaded.scheduler.seconds()
+        start = time.perf_counter()
+        model.embed_boxes(frame, boxes)
+        self.latencies.append(time.perf_counter() - start)
+        after = model.loaded.scheduler.seconds()
+        self.crops += len(boxes)
+        self.preparing += after[0] - before[0]
+        self.running += after[1] - before[1]
+
+    def summary(self) -> dict[str, float]:
+        return {
+            "p50_ms": 1000 * float(np.percentile(self.latencies, 50)),
+            "p95_ms": 1000 * float(np.percentile(self.latencies, 95)),
+            "crops_per_second": self.crops / sum(self.latencies),
+            "preprocess_share": self.preparing / (self.preparing + self.running),
+        }
 
 
 @dataclass
 class _Contender:
     model: ReIDModel
     load_seconds: float
-    suggestion: bool = False
-    """A lower precision that nobody asked for. Its failing parity is no error."""
+    suggestion: bool = False  # A lower precision that nobody asked for. Its failing parity is no error.
     timings: dict[str, Timing] = field(default_factory=lambda: defaultdict(Timing))
 
 
@@ -112,9 +165,7 @@ def _runtimes(file_format: FormatName, device: str) -> list[str]:
 def _time(contenders: list[_Contender], frame: Pixels, boxes: Array, frames: int) -> None:
     """Time the contenders in short turns, so that a noisy moment hits them all alike."""
     workloads = crowd_sizes(frames)
-    turns = [
-        (start, name, one) for start in range(0, frames, _FRAMES_PER_TURN) for name in workloads for one in contenders
-    ]
+    turns = list(itertools.product(range(0, frames, _FRAMES_PER_TURN), workloads, contenders))
     for start, name, contender in progress(turns, "Timing"):
         contender.model.embed_boxes(frame, boxes[:1])  # Untimed: the last turn's model has filled the caches.
         for size in workloads[name][start : start + _FRAMES_PER_TURN]:
@@ -130,20 +181,11 @@ def _results(group: list[_Contender], frame: Pixels, boxes: Array) -> list[dict[
         info = contender.model.info
         worst = float(cosines(contender.model.embed_boxes(frame, boxes), expected).min())
         needed = min(MIN_COSINE[kind] for kind in (info.precision, info.stored_precision, reference.info.precision))
-        results.append(
-            {
-                "model": info.source,
-                "backend": info.backend,
-                "backend_version": info.backend_version,
-                "device": info.device,
-                "precision": info.precision,
-                "threads": info.threads,
-                "load_seconds": contender.load_seconds,
-                "suggestion": contender.suggestion,
-                "parity": {"against": reference.info.backend, "worst_cosine": worst, "ok": worst >= needed},
-                "workloads": [{"boxes": name, **timing.summary()} for name, timing in contender.timings.items()],
-            }
-        )
+        result: dict[str, Any] = {"model": info.source} | {key: getattr(info, key) for key in _SETTINGS}
+        result |= {"load_seconds": contender.load_seconds, "suggestion": contender.suggestion}
+        result["parity"] = {"against": reference.info.backend, "worst_cosine": worst, "ok": worst >= needed}
+        result["workloads"] = [{"boxes": name, **timing.summary()} for name, timing in contender.timings.items()]
+        results.append(result)
     passing = [result for result in results if result["parity"]["ok"]]
     fastest = min(passing, key=_typical_ms, default=None)
     for result, contender in zip(results, group, strict=True):
@@ -155,11 +197,8 @@ def _results(group: list[_Contender], frame: Pixels, boxes: Array) -> list[dict[
 
 
 def _turn_seconds(contender: _Contender) -> list[float]:
-    return [
-        sum(timing.latencies[start : start + _FRAMES_PER_TURN])
-        for timing in contender.timings.values()
-        for start in range(0, len(timing.latencies), _FRAMES_PER_TURN)
-    ]
+    latencies = [timing.latencies for timing in contender.timings.values()]
+    return [sum(own[at : at + _FRAMES_PER_TURN]) for own in latencies for at in range(0, len(own), _FRAMES_PER_TURN)]
 
 
 def _typical_ms(result: dict[str, Any]) -> float:
@@ -170,30 +209,19 @@ def _show(results: list[dict[str, Any]]) -> None:
     for model in dict.fromkeys(result["model"] for result in results):
         runs = [result for result in results if result["model"] == model]
         show(model)
-        setups = [
-            [
-                *(run[key] for key in ("backend", "device", "precision")),
-                str(run["threads"]),
-                f"{run['load_seconds']:.2f}",
-                f"{run['parity']['worst_cosine']:.6f} {'ok' if run['parity']['ok'] else 'FAILED'}",
-            ]
-            for run in runs
-        ]
+        setups = []
+        for run in runs:
+            parity = f"{run['parity']['worst_cosine']:.6f} {'ok' if run['parity']['ok'] else 'FAILED'}"
+            setups.append([*(str(run[key]) for key in _SETTINGS[1:]), f"{run['load_seconds']:.2f}", parity])
         show(table(["runtime", "device", "precision", "threads", "load s", "parity"], setups, labels=3))
         show(f"Parity is the worst cosine to {runs[0]['backend']}'s embeddings for one box at a time.")
         show("")
-        speeds = [
-            [
-                work["boxes"],
-                run["backend"] + (f" {run['precision']}" if run["suggestion"] else ""),
-                *(f"{work[key]:.1f}" for key in ("p50_ms", "p95_ms")),
-                f"{work['crops_per_second']:.0f}",
-                f"{work['preprocess_share']:.1%}",
-            ]
-            for position in range(len(runs[0]["workloads"]))
-            for run in runs
-            for work in [run["workloads"][position]]
-        ]
+        speeds = []
+        for works in zip(*(run["workloads"] for run in runs), strict=True):
+            for run, work in zip(runs, works, strict=True):
+                runtime = run["backend"] + (f" {run['precision']}" if run["suggestion"] else "")
+                times = f"{work['p50_ms']:.1f}", f"{work['p95_ms']:.1f}", f"{work['crops_per_second']:.0f}"
+                speeds.append([work["boxes"], runtime, *times, f"{work['preprocess_share']:.1%}"])
         show(table(["boxes", "runtime", "p50 ms", "p95 ms", "crops/s", "preprocessing"], speeds, labels=2))
         if has_amx() and not any(run["precision"] == "bf16" for run in runs):
             show(_AMX_ADVICE)

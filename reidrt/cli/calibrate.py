@@ -56,9 +56,9 @@ def calibrate(
         if find_preprocess:
             _show_preprocessing(report, embedder.info.preprocess)
     if picture:
-        from reidrt.cli.pictures import scores as pictures
+        from reidrt.cli import plots
 
-        pictures.save_calibration(guard.checked(picture), report, source.resolve().name)
+        plots.save_calibration(guard.checked(picture), report, source.resolve().name)
 
 
 def _show(report: calibration.CalibrationReport) -> None:
@@ -68,14 +68,9 @@ def _show(report: calibration.CalibrationReport) -> None:
         strict = f"{report.strict_threshold:g} for {wanted}, with {report.strict_false_non_match_rate:.1%} missed"
     origin = "the labels" if report.labelled else "the boxes' positions"
     show(f"Threshold {report.threshold:g} (cosine distance) for {report.model}")
-    show_fields(
-        {
-            "false matches": f"{report.false_match_rate:.1%} of {report.different_pairs} pairs of different people",
-            "missed": f"{report.false_non_match_rate:.1%} of {report.same_pairs} pairs of the same person",
-            "pairs from": origin,
-            "strict": strict,
-        }
-    )
+    false_matches = f"{report.false_match_rate:.1%} of {report.different_pairs} pairs of different people"
+    missed = f"{report.false_non_match_rate:.1%} of {report.same_pairs} pairs of the same person"
+    show_fields({"false matches": false_matches, "missed": missed, "pairs from": origin, "strict": strict})
     show(
         f"Up to a distance of {report.threshold:g}, take two crops for the same person. Here that misses "
         f"{report.false_non_match_rate:.1%} of true pairs, and accepts {report.false_match_rate:.1%} of false ones."

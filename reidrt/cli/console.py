@@ -66,16 +66,10 @@ def counting(description: str, unit: str = "crops") -> Iterator[Callable[[int, i
     console = Console(stderr=True)
     due = 0.0
     is_under_way = False
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TextColumn(unit),
-        TimeRemainingColumn(),
-    )
-    with Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    ) as bar:
+    title = TextColumn("{task.description}", markup=False)
+    columns = title, BarColumn(), MofNCompleteColumn(), TextColumn(unit), TimeRemainingColumn()
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+    with bar:
         task = bar.add_task(printable(description), total=None)
 
         def update(done: int, total: int) -> None:
@@ -85,9 +79,8 @@ def counting(description: str, unit: str = "crops") -> Iterator[Callable[[int, i
             bar.update(task, completed=done, total=total)
             if not console.is_terminal and (time.monotonic() >= due or (is_under_way and done == total)):
                 left = bar.tasks[0].time_remaining if done < total else None
-                print_message(
-                    f"{description}: {done} of {total} {unit}" + (f", {timedelta(seconds=left)} left" if left else "")
-                )
+                remaining = f", {timedelta(seconds=left)} left" if left else ""
+                print_message(f"{description}: {done} of {total} {unit}{remaining}")
                 due = time.monotonic() + _LINE_SECONDS
                 is_under_way = done < total
 
@@ -112,6 +105,5 @@ def counting_stages(unit: str) -> Iterator[Callable[[str, int, int], None]]:
 def progress(items: Sequence[_T], description: str) -> Iterable[_T]:
     """Show a bar that redraws only between items, so that it takes no time from what is being measured."""
     console = Console(stderr=True)
-    return track(
-        items, description, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
-    )
+    is_hidden = not console.is_terminal
+    return track(items, description, console=console, transient=True, auto_refresh=False, disable=is_hidden)

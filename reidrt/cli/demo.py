@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import asdict
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -42,7 +42,7 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Show the distances between pictures of the same person and of different people."""
-    from reidrt.cli.pictures import distances as pictures
+    from reidrt.cli import plots
 
     guard = outputs.Guard([(picture, outputs.PICTURE)], [model, images], overwrite=overwrite)
     samples = _drawn() if images is None else _from_folder(images)
@@ -58,21 +58,14 @@ def demo(
     listed = ZOO.get(info.source)
     caveat = _NOT_REID if isinstance(listed, HubFile) and listed.is_general_purpose else ""
     notes = [Path(info.source).name, *filter(None, summary)]
-    pictures.save_distances(guard.checked(picture), matrix, crops, people, title, notes, caveat)
+    plots.save_distances(guard.checked(picture), matrix, crops, people, title, notes, caveat)
 
     if as_json:
-        show_json(
-            {
-                "model": asdict(info),
-                "drawn": images is None,
-                "labels": labels,
-                "people": people,
-                "distances": matrix.tolist(),
-                "same_person_mean": float(np.mean(same)) if same else None,
-                "different_people_mean": float(np.mean(different)) if different else None,
-                "picture": str(picture),
-            }
-        )
+        fields: dict[str, object] = {"model": asdict(info), "drawn": images is None, "labels": labels, "people": people}
+        fields |= {"distances": matrix.tolist(), "picture": str(picture)}
+        for name, pairs in ("same_person_mean", same), ("different_people_mean", different):
+            fields[name] = float(np.mean(pairs)) if pairs else None
+        show_json(fields)
     else:
         show(f"{info.source}: {info.backend}, {info.device}, {info.precision}, preprocessing {info.preprocess}")
         show(title + (". * marks the same person." if same else "."))
@@ -86,11 +79,8 @@ def demo(
 
 
 def _drawn() -> list[_Sample]:
-    return [
-        _Sample(f"{name}, view {view + 1}", name, figures.draw(index, view).pixels)
-        for index, name in enumerate(figures.NAMES[:4])
-        for view in range(2)
-    ]
+    views = product(enumerate(figures.NAMES[:4]), range(2))
+    return [_Sample(f"{name}, view {view + 1}", name, figures.draw(n, view).pixels) for (n, name), view in views]
 
 
 def _from_folder(folder: Path) -> list[_Sample]:
@@ -148,7 +138,5 @@ def _cells(samples: list[_Sample], matrix: Embeddings) -> list[list[str | Text]]
         same = samples[row].person and samples[row].person == samples[column].person
         return Text(f"{matrix[row, column]:.2f}*", "bold green") if same else f"{matrix[row, column]:.2f} "
 
-    return [
-        [f"{row + 1:>2} {sample.label}", *(cell(row, column) for column in range(len(samples)))]
-        for row, sample in enumerate(samples)
-    ]
+    rows = range(len(samples))
+    return [[f"{row + 1:>2} {samples[row].label}", *(cell(row, column) for column in rows)] for row in rows]

@@ -29,10 +29,8 @@ _RIVALS = (
     ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless"),
     ("tensorrt-cu12-libs", "tensorrt-cu13-libs"),
 )
-_OTHER_PACKAGES = (
-    *("numpy", "av", "onnx", "openvino", "ai-edge-litert", "tflite-runtime", "cuda-bindings"),
-    *("tensorrt", "tensorrt-rtx", "tensorrt-lean"),
-)
+_RUNTIMES = "openvino", "ai-edge-litert", "tflite-runtime", "tensorrt", "tensorrt-rtx", "tensorrt-lean"
+_OTHER_PACKAGES = "numpy", "av", "onnx", *_RUNTIMES, "cuda-bindings"
 
 _Finding = tuple[str | None, list[Device]]
 
@@ -58,17 +56,10 @@ def doctor(
             name: _state(obstacle) | {"devices": {d.name: _state(d.obstacle) | {"product": d.product} for d in devices}}
             for name, (obstacle, devices) in findings.items()
         }
-        show_json(
-            {
-                "system": system,
-                "packages": packages,
-                "conflicts": conflicts,
-                "backends": backends,
-                "video": _state(video),
-                "instruction_sets": {name: _state(obstacle) for name, obstacle in instruction_sets.items()},
-                "cache": used._asdict() | {"folder": str(used.folder)},
-            }
-        )
+        sets = {name: _state(obstacle) for name, obstacle in instruction_sets.items()}
+        software = {"system": system, "packages": packages, "conflicts": conflicts}
+        abilities = {"backends": backends, "video": _state(video), "instruction_sets": sets}
+        show_json(software | abilities | {"cache": used._asdict() | {"folder": str(used.folder)}})
         return
     show("System")
     show_fields(system | packages)
@@ -87,10 +78,8 @@ def doctor(
     places = dict.fromkeys(device.name for _, devices in findings.values() for device in devices if not device.obstacle)
     packages_verdict = "Mend the conflict above first." if conflicts else "No packages conflict."
     video_verdict = " Videos cannot be read: see above." if video else ""
-    show(
-        f"{len(usable)} of the {len(findings)} back ends can run here, on: {', '.join(places)}. "
-        f"{packages_verdict}{video_verdict}"
-    )
+    count = f"{len(usable)} of the {len(findings)} back ends"
+    show(f"{count} can run here, on: {', '.join(places)}. {packages_verdict}{video_verdict}")
 
 
 def _state(obstacle: str | None) -> dict[str, object]:

@@ -38,6 +38,6 @@ def evaluate(
         print_message(f"Embedding took {report.embedding_seconds:.1f} s and scoring {report.scoring_seconds:.1f} s.")
         show(f"The first match is the right person for {report.rank1:.1f}% of the queries.")
     if picture:
-        from reidrt.cli.pictures import scores as pictures
+        from reidrt.cli import plots
 
-        pictures.save_evaluation(guard.checked(picture), report, dataset.resolve().name)
+        plots.save_evaluation(guard.checked(picture), report, dataset.resolve().name)

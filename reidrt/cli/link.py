@@ -75,7 +75,7 @@ def link(
     if save_gallery:
         result.gallery.save(guard.checked(save_gallery))
     if sheets:
-        from reidrt.cli.pictures.sheets import save_sheets
+        from reidrt.cli.sheets import save_sheets
 
         save_sheets(sheets, sources, result)
     if as_json:

@@ -49,18 +49,11 @@ def match(
         known.save(save_gallery if is_resaving else guard.checked(save_gallery))
         print_message(f"Saved the gallery as {save_gallery}")
     found = known.search(rows, k=min(top, len(known)), valid=valid)
-    results = [
-        {
-            "query": path.relative_to(query_root).as_posix(),
-            "valid": bool(valid[row]),
-            "matches": [
-                {"rank": rank, "label": label, "distance": float(distance)}
-                for rank, (label, distance) in enumerate(zip(found.labels[row], found.distances[row], strict=True), 1)
-                if label is not None
-            ],
-        }
-        for row, path in enumerate(queries)
-    ]
+    results: list[dict[str, Any]] = []
+    for path, is_valid, labels, distances in zip(queries, valid.tolist(), found.labels, found.distances, strict=True):
+        ranked = enumerate(zip(labels, distances.tolist(), strict=True), 1)
+        matches = [{"rank": n, "label": label, "distance": far} for n, (label, far) in ranked if label is not None]
+        results.append({"query": path.relative_to(query_root).as_posix(), "valid": is_valid, "matches": matches})
     if as_json:
         show_json({"model": embedder.info.source, "gallery": str(gallery), "results": results})
     else:
@@ -70,11 +63,10 @@ def match(
             "`reidrt calibrate` finds the distance that means the same person."
         )
     if picture:
-        from reidrt.cli.pictures import matches as pictures
+        from reidrt.cli import plots
 
-        pictures.save_matches(
-            guard.checked(picture), [result for result in results if result["valid"]], query_root, gallery_root
-        )
+        readable = [result for result in results if result["valid"]]
+        plots.save_matches(guard.checked(picture), readable, query_root, gallery_root)
 
 
 def _embed(model: ReIDModel, paths: list[Path], what: str) -> tuple[Embeddings, Mask]:

@@ -27,12 +27,8 @@ BoxFormat = Annotated[str | None, typer.Option(help="Where a header does not say
 FirstFrame = Annotated[int | None, typer.Option(min=0, metavar="N", help="What the file calls the first frame.")]
 CountFrames = Annotated[bool, typer.Option("--count-frames", help="Count frames in order, whatever their names.")]
 MinSeconds = Annotated[float, typer.Option(metavar="S", help="Whoever is in view for less is not counted.")]
-Strictness = Annotated[
-    float, typer.Option(metavar="X", help="Raise it if strangers become one person. Lower it if one becomes two.")
-]
-Known = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="People to name: a folder of photos per name, or a gallery.")
-]
+Strictness = Annotated[float, typer.Option(metavar="X", help="Raise it if strangers merge. Lower it if people double.")]
+Known = Annotated[Path | None, typer.Option(metavar="DIR", help="People to name: photos by name, or a gallery.")]
 FrameRate = Annotated[float | None, typer.Option(metavar="FPS", help="Frames per second, for footage without times.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, or 'local'.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output whatever it holds.")]
@@ -67,21 +63,12 @@ def _settings(
     sides = re.fullmatch(r"\s*(\d+)\s*[xX, ]\s*(\d+)\s*", input_size or "")
     if input_size is not None and not sides:
         raise InputError(f"--input-size takes HEIGHTxWIDTH, such as 256x128, not {input_size!r}.")
-    return {
-        "device": device,
-        "backend": backend,
-        "precision": precision,
-        "preprocess": _preprocessing(
-            preprocess, Adjustment(color, _three("--mean", mean), _three("--std", std), letterbox)
-        ),
-        "flatten": flatten,
-        "input_size": sides and (int(sides[1]), int(sides[2])),
-        "threads": threads,
-        "architecture": architecture,
-        "output": output,
-        "cuda_graphs": cuda_graphs,
-        "allow_host_code": allow_host_code,
-    }
+    changes = Adjustment(color, _three("--mean", mean), _three("--std", std), letterbox)
+    size = sides and (int(sides[1]), int(sides[2]))
+    pixels = {"preprocess": _preprocessing(preprocess, changes), "input_size": size}
+    network = {"architecture": architecture, "output": output, "flatten": flatten}
+    runtime = {"device": device, "backend": backend, "precision": precision, "threads": threads}
+    return pixels | network | runtime | {"cuda_graphs": cuda_graphs, "allow_host_code": allow_host_code}
 
 
 def _three(flag: str, text: str | None) -> tuple[float, ...] | None:

@@ -19,8 +19,7 @@ from reidrt.retrieval import npz
 from reidrt.retrieval.gallery.file import FORMAT as GALLERY_FORMAT
 from reidrt.tables import is_tracks_file
 
-PICTURE_MAKER = "reidrt"
-"""What our pictures name as their software."""
+PICTURE_MAKER = "reidrt"  # What our pictures name as their software.
 
 _RECORD = ".reidrt-results"
 

@@ -16,11 +16,11 @@ from reidrt.cli.ray_session import cluster_at
 from reidrt.errors import InputError, listing
 from reidrt.footage import DRAWN_SUFFIX, open_cameras
 from reidrt.identity import LinkOptions, Person
+from reidrt.libraries import require_video_extra
 from reidrt.model import ReIDModel
 from reidrt.video import PeopleResult, find_people
 from reidrt.video.api import MIN_SECONDS, detector_beside
 from reidrt.video.drawing import draw_video
-from reidrt.video.extra import require_extra
 from reidrt.video.photos import Search
 from reidrt.video.pictures import take_pictures
 from reidrt.video.report import write_report
@@ -79,7 +79,7 @@ def people(
 
     A later run reads only the files that are new, and one that was stopped goes on where it was.
     """
-    require_extra()
+    require_video_extra()
     footage = open_cameras(videos, start, LinkOptions(frame_rate=frame_rate).frame_rate)
     files = [segment.path for camera in footage.cameras for segment in camera.segments]
     suffixes = [_ROWS_SUFFIX, DRAWN_SUFFIX] if draw else [_ROWS_SUFFIX]
@@ -179,17 +179,11 @@ def _show_people(result: PeopleResult) -> None:
         show(doubt)
     longest = sorted(result.people, key=lambda person: -(person.seconds or 0))[:_MAX_LISTED]
     wanted = {person.id for person in longest}
-    lines = [
-        [
-            _title(person),
-            ", ".join(sighting.camera for sighting in person.sightings),
-            result.clock.text(span_of(person.visits[0])[0]),
-            f"{person.seconds:.1f}",
-            str(len(person.visits)),
-        ]
-        for person in result.people
-        if person.id in wanted or person.name
-    ]
+    lines = []
+    for person in (person for person in result.people if person.id in wanted or person.name):
+        cameras = ", ".join(sighting.camera for sighting in person.sightings)
+        first_seen = result.clock.text(span_of(person.visits[0])[0])
+        lines.append([_title(person), cameras, first_seen, f"{person.seconds:.1f}", str(len(person.visits))])
     if lines:
         show(table(["person", "cameras", "first seen", "seconds", "visits"], lines, labels=3))
     if len(lines) < count:
@@ -215,14 +209,11 @@ def _show_search(search: Search, result: PeopleResult) -> None:
     else:
         show(f"Nobody matches {search.photo} clearly. That person may not be in the videos.")
     for rank, (person, evidence) in enumerate(search.candidates[:_MAX_CANDIDATES], 1):
-        visits = [
-            f"{visit.camera} {' to '.join(map(result.clock.text, span_of(visit)))}"
-            for visit in person.visits[:_MAX_VISITS]
-        ]
+        shown = person.visits[:_MAX_VISITS]
+        visits = [f"{visit.camera} {' to '.join(map(result.clock.text, span_of(visit)))}" for visit in shown]
         more = f" and {len(person.visits) - _MAX_VISITS} more" if len(person.visits) > _MAX_VISITS else ""
-        show(
-            f"  {rank}. Person {_title(person)}, {'alike' if evidence > 0 else 'not alike'}: {', '.join(visits)}{more}"
-        )
+        likeness = "alike" if evidence > 0 else "not alike"
+        show(f"  {rank}. Person {_title(person)}, {likeness}: {', '.join(visits)}{more}")
 
 
 def _search_as_json(search: Search) -> dict[str, object]:

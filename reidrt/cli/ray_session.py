@@ -1,5 +1,6 @@
 """Connecting to Ray, which takes over the whole process and so belongs to the command line."""
 
+import importlib
 import logging
 import os
 import sys
@@ -8,7 +9,6 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any
 
 from reidrt.bulk.cluster import Cluster
-from reidrt.bulk.ray_shim import without_api_server
 from reidrt.errors import BackendUnavailableError, ReIDError, reason
 from reidrt.libraries import Library
 from reidrt.scheduling import usable_cores
@@ -38,11 +38,7 @@ def _connect(ray: Any, address: str) -> None:
     try:
         with ExitStack() as stack:
             if address == "local":
-                settings |= {
-                    "include_dashboard": False,
-                    "num_cpus": usable_cores(),
-                    "object_store_memory": _ROWS_IN_FLIGHT,
-                }
+                settings.update(include_dashboard=False, num_cpus=usable_cores(), object_store_memory=_ROWS_IN_FLIGHT)
                 stack.enter_context(without_api_server())
             ray.init(address, **settings)
     except ReIDError:
@@ -51,3 +47,25 @@ def _connect(ray: Any, address: str) -> None:
         raise BackendUnavailableError(
             f"Cannot use Ray at {address!r}: {reason(error)}. Pass a running cluster's address, or 'local'."
         ) from error
+
+
+@contextmanager
+def without_api_server() -> Iterator[None]:
+    """Keep an instance that is started in this block from launching its API server.
+
+    Even with the dashboard and usage reports off, that process asks the cloud's metadata addresses where it runs.
+    No setting stops that, and a job has no use for it. A Ray in which it cannot be stopped is refused.
+    """
+    try:
+        node = importlib.import_module("ray._private.node").Node
+        original = node.start_api_server
+    except (ImportError, AttributeError) as error:
+        raise BackendUnavailableError(
+            f"This version of Ray cannot be kept from looking up cloud metadata ({reason(error)}). "
+            "Start it yourself with `ray start --head`, and pass --ray auto."
+        ) from error
+    node.start_api_server = lambda *arguments, **settings: None
+    try:
+        yield
+    finally:
+        node.start_api_server = original

@@ -12,8 +12,7 @@ from reidrt.arrays import Array
 from reidrt.datasets.folders import find_images, is_image, market_name
 from reidrt.errors import InputError, listing, reason
 
-NOBODY = -1
-"""The person in a distractor: a wrong match for every query."""
+NOBODY = -1  # The person in a distractor: a wrong match for every query.
 
 _QUERIES = ("query", "image_query", "queries", "probe")
 _GALLERIES = ("bounding_box_test", "gallery", "image_test")
@@ -53,9 +52,8 @@ def read_dataset(folder: Path) -> Dataset:
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
     below = {name: path for name, path in entries.items() if os.path.isdir(path)}  # noqa: PTH112
-    queries, gallery = (
-        next((below[name] for name in names if name in below), None) for names in (_QUERIES, _GALLERIES)
-    )
+    queries = next((below[name] for name in _QUERIES if name in below), None)
+    gallery = next((below[name] for name in _GALLERIES if name in below), None)
     if "list_query.txt" in entries and "list_gallery.txt" in entries:
         return _msmt17(folder, below, [entries["list_query.txt"], entries["list_gallery.txt"]])
     if queries and gallery:

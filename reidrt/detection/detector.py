@@ -15,10 +15,8 @@ from numpy.typing import ArrayLike
 from reidrt import zoo
 from reidrt.arrays import Array, Pixels
 from reidrt.backends import needs_translation
-from reidrt.detection.boxes import MIN_SCORE, checked_boxes
-from reidrt.detection.detection_output import DetectionOutput
-from reidrt.detection.family import Family, Size
-from reidrt.detection.ssd import Ssd
+from reidrt.detection.family import MIN_SCORE, Family, Size, checked_boxes
+from reidrt.detection.ssd import DetectionOutput, Ssd
 from reidrt.detection.task import DetectionTask
 from reidrt.detection.ultralytics import Ultralytics
 from reidrt.errors import InputError, ModelError, ReIDError, as_model_error, listing

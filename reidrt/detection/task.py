@@ -23,18 +23,11 @@ class DetectionTask:
 
     def network(self, file: ModelFile, options: Options) -> Network:
         description = file.description
-        return Network(
-            files=file.files,
-            format=file.format.name,
-            input=description.inputs[0],
-            outputs=description.outputs,
-            output_indices=tuple(range(len(description.outputs))),
-            layout=input_layout(file.name, description),
-            size=self.size,
-            batch=description.batch,
-            precision=description.precision,
-            gives_vectors=False,
-        )
+        outputs = description.outputs
+        layout = input_layout(file.name, description)
+        ports = description.inputs[0], outputs, tuple(range(len(outputs)))
+        limits = self.size, description.batch, description.precision
+        return Network(file.files, file.format.name, *ports, layout, *limits, gives_vectors=False)
 
     def preprocessing(self, file: ModelFile, options: Options, network: Network) -> ChosenPreprocessing:
         return ChosenPreprocessing(self.family.preprocess, "file", "it is its family's")
@@ -43,10 +36,8 @@ class DetectionTask:
         """Return scenes of the drawn figures: some of them large, and for a proof also all of them small."""
         figures = first_views()
         scenes = [(figures[:4], 32), (figures, 200)][: 1 + for_proof]
-        return [
-            Crop(np.pad(np.hstack([one.pixels for one in some]), [(margin,), (0,), (0,)], "edge"), some[0].color)
-            for some, margin in scenes
-        ]
+        rows = [(np.hstack([one.pixels for one in some]), margin) for some, margin in scenes]
+        return [Crop(np.pad(row, [(margin,), (0,), (0,)], "edge"), figures[0].color) for row, margin in rows]
 
     def results(self, outputs: list[Array]) -> Array:
         """Return each image's best scores, and its mean box by score. Neither depends on the order of near ties."""

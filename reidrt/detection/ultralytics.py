@@ -11,8 +11,7 @@ import cv2
 import numpy as np
 
 from reidrt.arrays import Array, Pixels
-from reidrt.detection.boxes import nms
-from reidrt.detection.family import Family, Run, Size
+from reidrt.detection.family import Family, Run, Size, nms
 from reidrt.errors import InputError, ModelError, listing
 from reidrt.images import PRESETS
 

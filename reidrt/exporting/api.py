@@ -1,6 +1,7 @@
 """`reidrt.export`, and the checks on its arguments that come before any work."""
 
 import os
+from dataclasses import replace
 from typing import Any, cast
 
 from reidrt.datasets import sample_crops
@@ -63,14 +64,9 @@ def export(
     """
     check_choice("precision", precision, ("fp32", "fp16", "int8"))
     Options(device=device)
-    options = Options(  # The source is the reference, so it runs on the CPU.
-        device="cpu",
-        preprocess=preprocess,
-        input_size=input_size,
-        architecture=architecture,
-        output=output,
-        flatten=flatten,
-    )
+    # The source is the reference, so it runs on the CPU.
+    options = Options(device="cpu", architecture=architecture, output=output, flatten=flatten)
+    options = replace(options, preprocess=preprocess, input_size=input_size)
     host = None if accepts is None else as_preprocess(accepts)
     size = None if isinstance(batch, str) and batch == "dynamic" else positive("batch, unless it is 'dynamic',", batch)
     if size and size > _MAX_BATCH:

@@ -8,27 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from reidrt import onnx_graphs
 from reidrt.arrays import Embeddings
 from reidrt.backends import ExportJob, best_reader
 from reidrt.errors import InputError, ModelError, ParityError, as_model_error, warn
-from reidrt.exporting.measures import measure_speed, size_note
 from reidrt.exporting.pytorch import TorchSource, is_torch_source
-from reidrt.exporting.report import ExportReport
+from reidrt.exporting.report import ExportReport, measure_speed, size_note
 from reidrt.exporting.target import Target
 from reidrt.files import check_spares, writing
 from reidrt.images import Crop, Preprocess, first_views, preprocess_batch
 from reidrt.loading import LoadedNetwork, Located, ModelFile, Options, describe, locate, prepare
 from reidrt.loading.reid import REID, own_preprocessing
-from reidrt.onnx_graphs import (
-    cut_at,
-    fp16_overflow,
-    in_batches,
-    load_onnx,
-    plan_int8,
-    standard_graph,
-    with_batch,
-    with_input_for,
-)
+from reidrt.onnx_graphs import in_batches, load_onnx, plan_int8, standard_graph, with_batch, with_input_for
 from reidrt.parity import coarser, compare
 from reidrt.specs import DEFAULT_SIZE, Metadata, Precision
 from reidrt.verification import baseline, with_batches
@@ -90,21 +81,15 @@ class Export:
             model, repairs = with_batch(standard, images, self._batch, network)
             plan = None
             if calibrating:
-                plan = plan_int8(
-                    standard,
-                    preprocess_batch(calibrating, preprocessing, network.size),
-                    images,
-                    self._name,
-                    self._batch or 1,
-                )
+                calibration = preprocess_batch(calibrating, preprocessing, network.size)
+                plan = plan_int8(standard, calibration, images, self._name, self._batch or 1)
             if checking and self._precision == "fp16":
                 batches = in_batches(preprocess_batch(checking, preprocessing, network.size), network.batch.minimum)
-                if fault := fp16_overflow(standard, batches):
+                if fault := onnx_graphs.fp16_overflow(standard, batches):
                     raise self._refusal(f"it would give non-finite output wherever it runs in FP16: {fault}")
             _log.info("Writing %s in %s", self._target.path, self._precision)
-            metadata = Metadata(
-                preprocessing, network.size, self._file.architecture, self._source.preprocessing.assumed
-            )
+            is_assumed = self._source.preprocessing.assumed
+            metadata = Metadata(preprocessing, network.size, self._file.architecture, is_assumed)
             half = self._precision == "fp16"
             job = ExportJob(self._name, model, images, metadata, half, plan, self._target.device, self._max_batch)
             with writing(self._target.path):
@@ -173,7 +158,7 @@ class Export:
             options = replace(options, output=output)
         if isinstance(output, str) and output not in (port.name for port in file.description.outputs):
             with as_model_error(f"Cannot cut {file.name} at '{output}'", "Choose another `output`."):
-                model = cut_at(load_onnx(file.path), output, file.name)
+                model = onnx_graphs.cut_at(load_onnx(file.path), output, file.name)
             path = self._folder / "cut.onnx"
             path.write_bytes(model.SerializeToString())
             # The module cannot give a tensor from its inside, so the graph becomes the reference.
@@ -183,9 +168,8 @@ class Export:
             file = replace(file, description=replace(file.description, evidence=self._file.description.evidence))
         # A checkpoint's graph itself is the reference. Naming its reader spares a warning if that is a slow one.
         reader, _ = best_reader("onnx", "cpu")
-        return prepare(
-            replace(file, names_runtime=True), replace(options, backend=reader.name if reader else None), REID
-        )
+        options = replace(options, backend=reader.name if reader else None)
+        return prepare(replace(file, names_runtime=True), options, REID)
 
     def _expected(self, crops: Sequence[Crop]) -> tuple[Embeddings, bool]:
         """Return the source's rows, and whether it sees everyone alike."""
@@ -207,9 +191,7 @@ class Export:
     def _in_own_runtime(self) -> LoadedNetwork | None:
         """Open a translated source as it is, if its runtime is installed. The check then covers the translation too."""
         file = self._source.file
-        reader = (
-            None if file.kind == "checkpoint" or file.kind == file.format.name else best_reader(file.kind, "cpu")[0]
-        )
+        reader = None if file.kind == "checkpoint" or file.kind == file.format.name else best_reader(file.kind)[0]
         if reader is None:
             return None
         options = replace(self._source.options, backend=reader.name, preprocess=self._source.preprocessing.preprocess)
@@ -250,7 +232,5 @@ class Export:
         return prepare(replace(file, metadata=file.metadata and replace(file.metadata, assumed=False)), options, REID)
 
     def _refusal(self, problem: str) -> ParityError:
-        return ParityError(
-            f"{self._target.path} was not written, because it does not match {self._name}: {problem}. "
-            f"{_REMEDIES[self._precision]}"
-        )
+        fault = f"it does not match {self._name}: {problem}"
+        return ParityError(f"{self._target.path} was not written, because {fault}. {_REMEDIES[self._precision]}")

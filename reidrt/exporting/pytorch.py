@@ -66,9 +66,7 @@ class TorchSource:
         """Have PyTorch export the module with a dynamic batch."""
         # A sample batch of 1 would let the tracer mistake the batch for a constant.
         sample = self._torch.from_numpy(np.random.default_rng(0).random((2, 3, *size), np.float32))
-        failing = as_model_error(
-            f"PyTorch cannot export {self.name}", "Check `input_size`, and the module's operators."
-        )
+        failing = as_model_error(f"PyTorch cannot export {self.name}", "Check `input_size`, and its operators.")
         with failing, self._torch.no_grad():
             self.output_names = _output_names(self._module(sample[:1]))
             names = {"input_names": ["images"], "output_names": self.output_names}
@@ -78,22 +76,15 @@ class TorchSource:
                 if isinstance(self._module, self._torch.jit.ScriptModule):
                     raise
                 shapes = ({0: self._torch.export.Dim("batch")},)
-                self._torch.onnx.export(
-                    self._module, (sample,), path, dynamo=True, dynamic_shapes=shapes, verbose=False, **names
-                )
+                export = self._torch.onnx.export
+                export(self._module, (sample,), path, dynamo=True, dynamic_shapes=shapes, verbose=False, **names)
 
     def _trace(self, sample: Any, path: Path, names: dict[str, list[str]]) -> None:
         """Export by tracing. Unknown operators are let through and refused here, or PyTorch would print the graph."""
-        self._torch.onnx.export(
-            self._module,
-            (sample,),
-            path,
-            dynamo=False,
-            opset_version=17,
-            dynamic_axes={"images": {0: "batch"}},
-            operator_export_type=self._torch.onnx.OperatorExportTypes.ONNX_FALLTHROUGH,
-            **names,
-        )
+        tools = self._torch.onnx
+        settings = {"dynamo": False, "opset_version": 17, "dynamic_axes": {"images": {0: "batch"}}, **names}
+        lenient = tools.OperatorExportTypes.ONNX_FALLTHROUGH
+        tools.export(self._module, (sample,), path, operator_export_type=lenient, **settings)
         nodes = onnx.load(path, load_external_data=False).graph.node
         if unknown := sorted({f"{node.domain}::{node.op_type}" for node in nodes if node.domain}):
             raise ValueError(f"it has no ONNX form for {', '.join(unknown)}")
@@ -121,7 +112,6 @@ def _output_names(result: Any) -> list[str]:
 def _tensors(result: Any) -> list[Any]:
     """Return a module's outputs in the order in which the exporters flatten them."""
     if isinstance(result, (dict, list, tuple)):
-        return [
-            tensor for part in (result.values() if isinstance(result, dict) else result) for tensor in _tensors(part)
-        ]
+        parts = result.values() if isinstance(result, dict) else result
+        return [tensor for part in parts for tensor in _tensors(part)]
     return [] if result is None else [result]

@@ -51,11 +51,9 @@ def open_cameras(videos: Videos, start: Start | Sequence[Start] | None, frame_ra
             raise InputError(f"{files[0].segment.fault}. Check the file.")
         if not (starts or _is_timed(files)):
             check_order(name, files)
-    notes = [
-        f"The names of {name}'s files give no times, so each is taken to start as the one before ends."
-        for name, files in groups.items()
-        if len(files) > 1 and not _is_timed(files)
-    ]
+    untimed = (name for name, files in groups.items() if len(files) > 1 and not _is_timed(files))
+    assumption = "so each is taken to start as the one before ends"
+    notes = [f"The names of {name}'s files give no times, {assumption}." for name in untimed]
     starts = starts or _named_starts(groups, notes)
     if len({(moment.date() == NO_DAY, moment.tzinfo is None) for moment in starts}) > 1:
         raise InputError("The start times are not alike. Give --start with a date or none, and so for a time zone.")

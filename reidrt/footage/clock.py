@@ -10,8 +10,7 @@ from reidrt.errors import InputError
 
 Start: TypeAlias = str | datetime.datetime | datetime.time
 
-NO_DAY = datetime.date(1900, 1, 1)
-"""The date of a time that has none."""
+NO_DAY = datetime.date(1900, 1, 1)  # The date of a time that has none.
 _OUTAGE_SECONDS = 2.0
 
 
@@ -30,11 +29,9 @@ class Clock:
         start = self.start or datetime.datetime.combine(NO_DAY, datetime.time())
         elapsed = datetime.timedelta(seconds=seconds)
         # Within one zone, Python adds to the time on the wall, and ignores a change of the clocks.
-        return (
-            (start.astimezone(datetime.timezone.utc) + elapsed).astimezone(start.tzinfo)
-            if start.tzinfo
-            else start + elapsed
-        )
+        if start.tzinfo:
+            return (start.astimezone(datetime.timezone.utc) + elapsed).astimezone(start.tzinfo)
+        return start + elapsed
 
     def text(self, seconds: float, *, precise: bool = False) -> str:
         """Write a time in the footage as a clock time, or else as hours, minutes and seconds into it."""

@@ -95,11 +95,7 @@ def check_column_order(tracks: Detections) -> None:
 
     as_given = steps(ids, frames)
     swapped = steps(frames, ids)
-    if (
-        len(as_given) >= _MIN_PAIRS
-        and len(swapped) > len(as_given)
-        and np.median(as_given) > 5 * np.median(swapped) + 5
-    ):
+    if len(swapped) > len(as_given) >= _MIN_PAIRS and np.median(as_given) > 5 * np.median(swapped) + 5:
         raise InputError(
             f"In {tracks.name}, the first column seems to be the person and the second the frame. Swap them, or put "
             f"a header above them that names frame, id, left, top, width and height. {_ANYWAY}"
@@ -118,9 +114,8 @@ def _moving_pairs(tracks: Detections) -> Array:
         starts = np.arange(max(len(rows) - lag, 0))
         goes_on = tracks.ids[rows[starts]] == tracks.ids[rows[starts + lag]]
         is_soon = tracks.frames[rows[starts + lag]] - tracks.frames[rows[starts]] <= 2 * _LAGS[-1]
-        has_moved = (
-            np.linalg.norm(centres[starts + lag] - centres[starts], axis=1) >= _MOVE_WIDTHS * sizes[rows[starts], 0]
-        )
+        moves = np.linalg.norm(centres[starts + lag] - centres[starts], axis=1)
+        has_moved = moves >= _MOVE_WIDTHS * sizes[rows[starts], 0]
         later[starts] = np.where(goes_on & is_soon & has_moved, rows[starts + lag], later[starts])
     pairs = np.column_stack([rows, later])[later >= 0]
     starts = tracks.frames[pairs[:, 0]]
@@ -145,28 +140,20 @@ def _other_sizes(given: _Placement, tracks: Detections, size: tuple[int, int]) -
     scales = {(scale, scale) for scale in (*_SCALES, *(width / side for side in sides))}
     scales |= {(width / side, height / side) for side in sides[:4]}
     for across, down in sorted(scales):
-        if (
-            max(abs(across - 1), abs(down - 1)) > 0.1
-            and (reach * (across, down) < 1.2 * np.array([width, height])).all()
-        ):
-            yield _Placement(
-                given.positions,
-                given.boxes * (across, down, across, down),
-                f"They seem to be from a resized copy of about {width / across:.0f} x {height / down:.0f}, where this "
-                f"is {width} x {height}. Scale them to this frame size.",
-            )
+        stays_inside = (reach * (across, down) < 1.2 * np.array([width, height])).all()
+        if stays_inside and max(abs(across - 1), abs(down - 1)) > 0.1:
+            copy = f"a resized copy of about {width / across:.0f} x {height / down:.0f}"
+            diagnosis = f"They seem to be from {copy}, where this is {width} x {height}. Scale them to this frame size."
+            yield _Placement(given.positions, given.boxes * (across, down, across, down), diagnosis)
 
 
 def _other_strides(given: _Placement, tracks: Detections, length: int) -> Iterator[_Placement]:
     most = min(round(length / (int(tracks.frames.max()) - tracks.first_frame + 1)), _MAX_STRIDE)
     for stride in sorted({2, 3, 4, 5, most - 1, most} & set(range(2, most + 1))):
         for offset in (0, stride - 1):
-            yield _Placement(
-                given.positions * stride + offset,
-                given.boxes,
-                f"The tracker seems to have run with a stride of {stride}, and to have numbered the frames that it "
-                "saw 1, 2, 3. Give each row its true frame number.",
-            )
+            cause = f"run with a stride of {stride}, and to have numbered the frames that it saw 1, 2, 3"
+            diagnosis = f"The tracker seems to have {cause}. Give each row its true frame number."
+            yield _Placement(given.positions * stride + offset, given.boxes, diagnosis)
 
 
 def _fits(footage: Video | FrameFolder, placements: list[_Placement]) -> list[_Fit | None]:
@@ -176,13 +163,8 @@ def _fits(footage: Video | FrameFolder, placements: list[_Placement]) -> list[_F
         for (pair, moment), position in np.ndenumerate(placement.positions):
             wanted[int(position)].append((number, pair, moment))
     # By reading, pair, moment and box.
-    shape = (
-        len(placements),
-        max((len(placement.boxes) for placement in placements), default=0),
-        2,
-        2,
-        3 * np.prod(_THUMBNAIL),
-    )
+    pairs = max((len(placement.boxes) for placement in placements), default=0)
+    shape = len(placements), pairs, 2, 2, 3 * np.prod(_THUMBNAIL)
     thumbnails = np.full(shape, np.nan, np.float32)
     for position in sorted(wanted):
         with suppress(InputError, KeyError):  # A frame that is not there, or is damaged.

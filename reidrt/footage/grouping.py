@@ -21,8 +21,7 @@ from reidrt.footage.segments import Segment, open_segment
 PathLike: TypeAlias = str | os.PathLike[str]
 Videos: TypeAlias = PathLike | Sequence[PathLike] | Mapping[str, PathLike | Sequence[PathLike]]
 
-DRAWN_SUFFIX = ".people.mp4"
-"""Ends the names of the videos that `people` draws, which are no footage."""
+DRAWN_SUFFIX = ".people.mp4"  # Ends the names of the videos that `people` draws, which are no footage.
 
 _SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".flv"),
@@ -128,13 +127,11 @@ def _in_order(files: list[File]) -> list[File]:
 
 def _mostly_overlap(files: list[File]) -> bool:
     """Tell whether files in order of time are too often on top of each other to be one camera's."""
-    overlapping = sum(
-        earlier.segment.seconds - seconds_between(earlier.name.start, later.name.start)
-        > min(earlier.segment.seconds, later.segment.seconds) / 2
-        > 0
-        for earlier, later in itertools.pairwise(files)
-        if earlier.name.start and later.name.start
-    )
+    overlapping = 0
+    for earlier, later in itertools.pairwise(files):
+        if earlier.name.start and later.name.start:
+            shared = earlier.segment.seconds - seconds_between(earlier.name.start, later.name.start)
+            overlapping += shared > min(earlier.segment.seconds, later.segment.seconds) / 2 > 0
     return overlapping > _OVERLAPPING_SHARE * (len(files) - 1)
 
 

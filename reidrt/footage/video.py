@@ -175,9 +175,8 @@ class Video:
         index = bisect.bisect(self.key_frames, position, key=lambda key: key[0])
         key_position, stamp = self.key_frames[index - 1] if index else (0, 0)
         if key_position > max(self._position, 0):
-            self._decoder = itertools.dropwhile(
-                lambda item: item[0] is None or (item[0].pts or 0) < stamp, self._timed_frames(stamp)
-            )
+            frames = self._timed_frames(stamp)
+            self._decoder = itertools.dropwhile(lambda item: item[0] is None or (item[0].pts or 0) < stamp, frames)
             self._position = key_position - 1
             self._advance_to(key_position)
             if self._position < key_position or self.decoded(key_position).pts != stamp:

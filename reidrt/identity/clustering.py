@@ -189,8 +189,9 @@ class _Joiner:
         strengths = np.array([groups.neighbours[first][second] for first, second in pairs]) + 1e-12
         by_links = strengths + np.log(-np.expm1(-strengths)) - self._fitted.link_cost
         odds = groups.evidence(firsts, seconds) + np.logaddexp(by_links, -costs)
+        rated = zip(odds.tolist(), pairs, strict=True)
         return [
-            (-value, first, second, groups.versions[first], groups.versions[second])
-            for value, (first, second) in zip(odds.tolist(), pairs, strict=True)
+            (-value, *pair, groups.versions[pair[0]], groups.versions[pair[1]])
+            for value, pair in rated
             if value > floor
         ]

@@ -91,12 +91,9 @@ class Clusters:
         if groups:
             lasts = [max(group, key=lambda tracklet: tracklet.end) for group in groups]
             cameras: list[Any] = [last.camera for last in lasts]
-            gallery.add(
-                range(1, len(groups) + 1),
-                np.array([Pooled.of(group).embedding_sum for group in groups]),
-                camera=[camera if camera is None or type(camera) is int else str(camera) for camera in cameras],
-                time=[last.end for last in lasts],
-            )
+            names = [camera if camera is None or type(camera) is int else str(camera) for camera in cameras]
+            sums = np.array([Pooled.of(group).embedding_sum for group in groups])
+            gallery.add(range(1, len(groups) + 1), sums, camera=names, time=[last.end for last in lasts])
         return gallery
 
 

@@ -38,9 +38,8 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
     for movable in choices:
         if not movable or any(member in leaving for _, _, member in movable):
             continue
-        hold, (start, end, member) = min(
-            (likeness[span[2]] + _linked(groups, span[2], first, second, leaving), span) for span in movable
-        )
+        holds = (likeness[span[2]] + _linked(groups, span[2], first, second, leaving) for span in movable)
+        hold, (start, end, member) = min(zip(holds, movable, strict=True))
         spare_frames[groups.labels[member]] -= end - start + 1
         gain -= fitted.release_cost * (1 + max(hold, 0))
         if min(gain, *spare_frames.values()) < 0:
@@ -72,11 +71,8 @@ def _likeness(groups: Groups, members: list[int], first: int, second: int) -> di
 
 def _linked(groups: Groups, member: int, first: int, second: int, leaving: set[int]) -> float:
     """Return the log-odds, by its links, that a member belongs with two groups rather than with those who leave."""
-    return sum(
-        -strength if other in leaving else strength
-        for other, strength in groups.links[member].items()
-        if groups.labels[other] in (first, second)
-    )
+    links = (link for link in groups.links[member].items() if groups.labels[link[0]] in (first, second))
+    return sum(-strength if other in leaving else strength for other, strength in links)
 
 
 def exchange_parts(groups: Groups, first: int, second: int) -> bool:

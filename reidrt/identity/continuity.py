@@ -39,12 +39,8 @@ def continuity_links(tracklets: Sequence[Tracklet], trust: float, fitted: Parame
 
     Each camera's tracklets must be in the order of their first frames.
     """
-    strengths = {
-        Cut.LENGTH: fitted.plain_link,
-        Cut.OVERLAP: fitted.overlap_link + trust,
-        Cut.GAP: fitted.gap_link,
-        Cut.LONG_GAP: fitted.gap_link / 2 + trust,
-    }
+    strengths = {Cut.LENGTH: fitted.plain_link, Cut.OVERLAP: fitted.overlap_link + trust}
+    strengths |= {Cut.GAP: fitted.gap_link, Cut.LONG_GAP: fitted.gap_link / 2 + trust}
     links: Links = {}
     latest: dict[int, int] = {}
     by_camera = defaultdict(list)

@@ -10,8 +10,7 @@ from reidrt.arrays import Array
 from reidrt.identity.appearance import Appearance, Features, Observed
 from reidrt.identity.continuity import Links
 
-Span: TypeAlias = tuple[int, int, int]
-"""A first frame, a last frame, and the member that was in view in them."""
+Span: TypeAlias = tuple[int, int, int]  # A first frame, a last frame, and the member that was in view in them.
 
 
 class Member(Observed, Protocol):

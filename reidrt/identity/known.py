@@ -55,10 +55,8 @@ def read_known(
                 raise InputError(f"The known person {name!r} has no crops. Give each name at least one.")
     else:
         raise InputError(f"known must be crops by name, a folder or a gallery, not {type(source).__name__}.")
-    return {
-        name: known_person(np.sum(embeddings, axis=0) * _PHOTO_SECONDS, len(embeddings) * _PHOTO_SECONDS)
-        for name, embeddings in by_name.items()
-    }
+    weighted = {name: _PHOTO_SECONDS * np.array(embeddings) for name, embeddings in by_name.items()}
+    return {name: known_person(own.sum(axis=0), len(own) * _PHOTO_SECONDS) for name, own in weighted.items()}
 
 
 def known_person(embedding_sum: Array, visible_seconds: float) -> Pooled:

@@ -83,10 +83,9 @@ class Linker:
         session = saved.read_session(gallery)
         saved.read_people(gallery, self._store)
         self._store.mark_seen([], None, 0)
-        self._cameras = {
-            name: LiveCamera(name, self._store, *clock, session.in_view.get(name))
-            for name, clock in session.clocks.items()
-        }
+        self._cameras: dict[Hashable, LiveCamera] = {}
+        for name, clock in session.clocks.items():
+            self._cameras[name] = LiveCamera(name, self._store, *clock, session.in_view.get(name))
         self._figure_distance = figure_distance(model)
         self._reviewer = Reviewer(self._store, model.embedding_dim, self._figure_distance, self._options.strictness)
         self._lock = threading.RLock()
@@ -180,11 +179,8 @@ class Linker:
         Unless `overwrite` is True, it replaces only a file that it has read or written, and nobody else has since.
         """
         with self._lock:
-            options = asdict(self._options) | {
-                "max_people": self._store.capacity,
-                "box_format": self._box_options.box_format,
-                "color": self._box_options.color,
-            }
+            options = asdict(self._options) | {"max_people": self._store.capacity}
+            options |= {"box_format": self._box_options.box_format, "color": self._box_options.color}
             clocks = {name: (view.frame, view.time) for name, view in self._cameras.items()}
             in_view = {name: view.in_view() for name, view in self._cameras.items()}
             gallery = saved.as_gallery(self._model, self._store, saved.Session(options, self._known, clocks, in_view))

@@ -122,10 +122,8 @@ def link_sources(
         for camera, recording in recordings.items()
     }
     untimed = frozenset(camera for camera, recording in recordings.items() if not recording.has_times)
-    people = tuple(
-        describe(id_of[group[0]], name, _stretches(group), untimed)
-        for group, name in zip(stayed, clusters.names(stayed, known), strict=True)
-    )
+    named = zip(stayed, clusters.names(stayed, known), strict=True)
+    people = tuple(describe(id_of[group[0]], name, _stretches(group), untimed) for group, name in named)
     embedded = sum(recording.embedded for recording in recordings.values())
     return LinkResult(ids, people, sum(map(len, ids.values())), embedded, clusters.gallery(stayed))
 

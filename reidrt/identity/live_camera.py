@@ -12,8 +12,7 @@ from reidrt.identity.review import Reviewer
 from reidrt.identity.store import Identity, PersonStore
 from reidrt.identity.tracklets import Cut, Place, TrackCutter, Tracklet
 
-InView: TypeAlias = dict[Hashable, tuple[int, Place]]
-"""The tracks of a frame, each with its person's id and its place."""
+InView: TypeAlias = dict[Hashable, tuple[int, Place]]  # The tracks of a frame, each with its person's id and its place.
 
 _RECENT_SECONDS = 4.0  # For how long a tracklet's owner may change.
 _REVIEW_SECONDS = 0.5
@@ -102,9 +101,9 @@ class LiveCamera:
 
         # A review costs in proportion to its members. The credit keeps that in proportion to the boxes in a crowd.
         self._review_credit = min(self._review_credit + _REVIEWED_MEMBERS_PER_BOX * len(in_view), 0)
-        has_news = any(tracklet.cut_before in (Cut.TRACK, Cut.LONG_GAP) for tracklet in new) or any(
-            tracklet.cut_before is not Cut.LENGTH and tracklet.visible_seconds >= _TELLING_SECONDS
-            for tracklet in embedded
+        has_news = any(own.cut_before in (Cut.TRACK, Cut.LONG_GAP) for own in new)
+        has_news |= any(
+            own.cut_before is not Cut.LENGTH and own.visible_seconds >= _TELLING_SECONDS for own in embedded
         )
         has_changed = any(tracklet.end > min(self._reviewed, self.time) for tracklet in recent)
         is_due = has_changed and abs(self.time - self._reviewed) >= _REVIEW_SECONDS - 1e-6

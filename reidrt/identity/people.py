@@ -10,8 +10,7 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.identity.tracklets import Tracklet
 
-VISIT_GAP_SECONDS = 2.0
-"""A visit ends when a camera has not seen the person for longer than this."""
+VISIT_GAP_SECONDS = 2.0  # A visit ends when a camera has not seen the person for longer than this.
 
 STRETCH = np.dtype([("first_frame", "i8"), ("last_frame", "i8"), ("frames", "i8"), ("start", "f8"), ("end", "f8")])
 """A stretch of time in which a camera saw a person in every frame. The fields are a Tracklet's."""
@@ -75,9 +74,8 @@ def joined(*parts: Array) -> Array:
     """Put one camera's stretches in order, and make one of those that touch or overlap."""
     stretches = np.sort(np.concatenate(parts), order="first_frame")
     stops = np.maximum.accumulate(stretches["first_frame"] + stretches["frames"])
-    goes_on = (stretches["first_frame"][1:] < stops[:-1]) | (
-        (stretches["first_frame"][1:] == stops[:-1]) & (np.abs(stretches["start"][1:] - stretches["end"][:-1]) < 1e-6)
-    )
+    is_seamless = np.abs(stretches["start"][1:] - stretches["end"][:-1]) < 1e-6
+    goes_on = stretches["first_frame"][1:] < stops[:-1] + is_seamless
     firsts = np.flatnonzero(np.append(len(stretches) > 0, ~goes_on))
     result = stretches[firsts]
     if len(result):
@@ -124,8 +122,9 @@ def describe(
         pauses = np.abs(stretches["start"][1:] - stretches["end"][:-1])
         for part in np.split(stretches, np.flatnonzero(pauses > VISIT_GAP_SECONDS + 1e-6) + 1):
             first, last = part[0], part[-1]
-            times = (float(first["start"]), float(last["end"])) if has_times else (None, None)
-            visits.append((first["start"], Visit(camera, *times, int(first["first_frame"]), int(last["last_frame"]))))
+            start, end = (float(first["start"]), float(last["end"])) if has_times else (None, None)
+            visit = Visit(camera, start, end, int(first["first_frame"]), int(last["last_frame"]))
+            visits.append((first["start"], visit))
     frames, seconds = time_in_view(by_camera)
     in_order = tuple(visit for _, visit in sorted(visits, key=lambda pair: pair[0]))
     return Person(person, name, frames, seconds if untimed.isdisjoint(by_camera) else None, in_order, tuple(sightings))

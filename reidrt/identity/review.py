@@ -40,10 +40,8 @@ class Reviewer:
         views = store.with_recent(self._candidates(camera), [other for other in store.recent if other != camera])
         people = [identity for identity, view in views.items() if view.stretches or view.embedding_sum is not None]
         others = [identity for identity in store.people if identity not in views]
-        census = Census(
-            sum(min(identity.visible_seconds / FULL_SECONDS, 1) for identity in others),
-            sum(identity.track_count for identity in others),
-        )
+        whole = sum(min(identity.visible_seconds / FULL_SECONDS, 1) for identity in others)
+        census = Census(whole, sum(identity.track_count for identity in others))
         members: list[Tracklet | Identity] = [*tracklets, *(views[identity] for identity in people)]
         links = self._links(camera, tracklets, people)
         labels = cluster_live(members, links, self._appearance, self._strictness, census)
@@ -104,10 +102,9 @@ class Reviewer:
                 unclaimed[label].append(tracklet)
         for own in unclaimed.values():
             owner = recent[own[0]]
-            is_owner_elsewhere = any(
-                rival is owner and other.first_frame <= own[-1].last_frame and own[0].first_frame <= other.last_frame
-                for other, rival in placed.items()
-            )
+            others_of_owner = (other for other, rival in placed.items() if rival is owner)
+            first, last = own[0].first_frame, own[-1].last_frame
+            is_owner_elsewhere = any(one.first_frame <= last and first <= one.last_frame for one in others_of_owner)
             # A few poor crops are no reason for a new id, which would only flicker.
             if is_owner_elsewhere or sum(tracklet.visible_seconds for tracklet in own) >= _MIN_NEWCOMER_SECONDS:
                 owner = self._store.enrol(camera, own[-1].end)

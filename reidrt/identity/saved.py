@@ -65,10 +65,7 @@ def read_session(gallery: Gallery) -> Session:
         return Session({}, {}, {}, {})
     if state["version"] != _VERSION:
         raise InputError(f"The Linker was saved in version {state['version']}, not {_VERSION}. Update reidrt.")
-    known = {
-        name: known_person(np.array(embedding_sum, np.float32), float(visible_seconds))
-        for name, embedding_sum, visible_seconds in state["known"]
-    }
+    known = {name: known_person(np.array(own, np.float32), float(seconds)) for name, own, seconds in state["known"]}
     clocks = {camera: (int(frames), float(time)) for camera, frames, time in state["clocks"]}
     in_view = {
         camera: {track: (int(person), Place(*map(float, place))) for track, (person, place) in own}

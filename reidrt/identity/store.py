@@ -80,9 +80,8 @@ class Identity:
         self.samples = sorted(self.samples + other.samples, key=lambda tracklet: tracklet.track)[-_MAX_SAMPLES:]
         self.earlier_frames += other.earlier_frames
         self.earlier_seconds += other.earlier_seconds
-        self.stretches = self.stretches | {
-            camera: joined(self.stretches.get(camera, own[:0]), own) for camera, own in other.stretches.items()
-        }
+        merged = {camera: joined(self.stretches.get(camera, own[:0]), own) for camera, own in other.stretches.items()}
+        self.stretches = self.stretches | merged
         if any(len(own) > _MAX_STRETCHES for own in self.stretches.values()):
             self._drop_old_stretches()
 

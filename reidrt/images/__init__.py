@@ -5,7 +5,7 @@ from reidrt.images.boxes import MAX_COMPARED, check_units, continuations, overla
 from reidrt.images.crops import Crop, as_crop, as_frame, is_turned, read_image, windows
 from reidrt.images.figures import draw, drawn_crops, first_views
 from reidrt.images.frames import COLORS, MAX_PIXELS
-from reidrt.images.preprocess import IMAGENET_MEAN, IMAGENET_STD, PRESETS, Adjustment, Preprocess, as_preprocess
+from reidrt.images.preprocess import FILTERS, IMAGENET_MEAN, IMAGENET_STD, PRESETS
+from reidrt.images.preprocess import Adjustment, Preprocess, as_preprocess
 from reidrt.images.preprocessor import Layout, Preprocessor, preprocess_batch
-from reidrt.images.resizing import FILTERS
 from reidrt.images.scene import BoxOptions, Scene, scenes_of

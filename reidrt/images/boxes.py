@@ -7,8 +7,7 @@ from reidrt.errors import InputError
 
 BOX_FORMATS = ("xyxy", "ltwh", "cxcywh", "xyxyn", "cxcywha")
 MAX_BOXES = 100_000
-MAX_COMPARED = 2000
-"""The most boxes of one frame to compare pair by pair."""
+MAX_COMPARED = 2000  # The most boxes of one frame to compare pair by pair.
 
 # Detectors let boxes overhang the frame, so fractions of it run somewhat past 0..1.
 _FRACTION_RANGE = (-0.5, 1.5)

@@ -1,6 +1,7 @@
 """Crops and frames in every accepted form: arrays, image files and PIL images."""
 
 import copy
+import io
 import os
 import re
 import sys
@@ -17,8 +18,7 @@ import numpy as np
 from reidrt.arrays import Pixels, as_numbers
 from reidrt.errors import InputError, reason
 from reidrt.files import user_path
-from reidrt.images.frames import CHANNEL_COUNTS, as_pixels, check_pixel_count
-from reidrt.images.headers import looks_whole
+from reidrt.images.frames import CHANNEL_COUNTS, MAX_PIXELS, as_pixels, check_pixel_count
 
 BLANK = {"rgb": (124, 116, 104), "bgr": (104, 116, 124)}
 """ImageNet's mean colour, for letterboxes, as in boxmot, and for masked backgrounds."""
@@ -28,6 +28,11 @@ _WINDOW = 256
 # PIL decodes on first use, which is not thread-safe when one image is listed twice.
 _pil_lock = threading.Lock()
 _EXIF_ORIENTATION = 0x0112  # 1 is upright, and 2 to 8 are mirrored or turned.
+
+_END = b"\xff\xd9"
+_ZEROED = bytes(128)
+_HUFFMAN_TABLES = b"\xff\xc4"
+_PROGRESSIVE = b"\xff\xc2"
 
 
 class Crop(NamedTuple):
@@ -153,3 +158,46 @@ def _from_pil(image: Any, what: str) -> object:
         return np.asarray(image if image.mode[0] in "IF" else image.convert("RGBA" if image.mode == "P" else "RGB"))
     except (OSError, ValueError, SyntaxError) as error:
         raise InputError(f"Cannot decode {what}: {reason(error)}. Pass an open, undamaged image.") from error
+
+
+def looks_whole(content: bytes, what: str) -> bool:
+    """Tell whether an image file has a header, an end, and no damage that shows.
+
+    OpenCV allocates whatever size a file declares, and fills the rest of a JPEG that was cut off with grey.
+    One that declares too many pixels is refused here.
+    """
+    from PIL import Image
+
+    file = io.BytesIO(content)
+    try:
+        header = Image.open(file)
+    except Image.DecompressionBombError:
+        raise InputError(f"{what} declares more pixels than the limit of {MAX_PIXELS:,}. Scale it down.") from None
+    except Exception:  # Its parsers share no narrower base class.
+        return False
+    check_pixel_count(header.height, header.width, what)
+    if header.format != "JPEG":
+        return True
+    scan = file.tell()
+    return content.find(_END, scan) >= 0 and not _has_zeroed_block(content, scan)
+
+
+def _has_zeroed_block(content: bytes, scan: int) -> bool:
+    """Tell whether a JPEG's pixels hold a long run of zeros that no encoder wrote, as a failing disk leaves it.
+
+    Zeros are each Huffman table's first code. An encoder repeats that only in a flat area, and only if in each table
+    of AC coefficients it stands for "end of block". Progressive scans hold raw bits too, so they are not judged.
+    """
+    if content.find(_ZEROED, scan, content.find(_END, scan)) < 0 or content.find(_PROGRESSIVE, 0, scan) >= 0:
+        return False
+    first_ac_symbols = []
+    position = 2
+    while position < scan:
+        end = position + 2 + int.from_bytes(content[position + 2 : position + 4], "big")
+        table = position + 4
+        while content.startswith(_HUFFMAN_TABLES, position) and table + 17 < end:
+            if content[table] >> 4:
+                first_ac_symbols.append(content[table + 17])
+            table += 17 + sum(content[table + 1 : table + 17])
+        position = end
+    return not first_ac_symbols or any(first_ac_symbols)  # With no tables, the standard ones hold.

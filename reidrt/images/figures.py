@@ -100,7 +100,5 @@ def draw(index: int, view: int = 0) -> Crop:
 def drawn_crops() -> list[Crop]:
     """Return every view of every figure, in differing sizes, so that resizing is part of what is compared."""
     views = [draw(index, view) for view in range(VIEWS) for index in range(len(NAMES))]
-    return [
-        Crop(np.asarray(cv2.resize(crop.pixels, (50 + 7 * number, 130 + 13 * number))), crop.color)
-        for number, crop in enumerate(views)
-    ]
+    sizes = ((50 + 7 * number, 130 + 13 * number) for number in range(len(views)))
+    return [Crop(np.asarray(cv2.resize(crop.pixels, next(sizes))), crop.color) for crop in views]

@@ -6,9 +6,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
+import numpy as np
+
+from reidrt.arrays import Array, Pixels
 from reidrt.errors import InputError, check_choice
 from reidrt.images.frames import COLORS
-from reidrt.images.resizing import FILTERS
+
+_OPENCV = {"linear": cv2.INTER_LINEAR, "cubic": cv2.INTER_CUBIC, "area": cv2.INTER_AREA, "nearest": cv2.INTER_NEAREST}
+_PILLOW = {"pillow-linear": "BILINEAR", "pillow-cubic": "BICUBIC"}
+FILTERS = (*_OPENCV, *_PILLOW)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,13 +82,10 @@ class Adjustment:
         """Change the preprocessing. Under another channel order, its means and deviations stay with their colours."""
         color = self.color or preprocessing.color
         step = 1 if color == preprocessing.color else -1
-        return replace(
-            preprocessing,
-            color=color,
-            mean=self.mean or preprocessing.mean[::step],
-            std=self.std or preprocessing.std[::step],
-            letterbox=self.letterbox or preprocessing.letterbox,
-        )
+        mean = self.mean or preprocessing.mean[::step]
+        std = self.std or preprocessing.std[::step]
+        letterbox = self.letterbox or preprocessing.letterbox
+        return replace(preprocessing, color=color, mean=mean, std=std, letterbox=letterbox)
 
 
 def _three_numbers(name: str, values: Sequence[float]) -> tuple[float, ...]:
@@ -113,3 +117,12 @@ def as_preprocess(preprocessing: str | Preprocess) -> Preprocess:
         return preprocessing
     check_choice("preprocess preset", preprocessing, PRESETS)
     return PRESETS[preprocessing]
+
+
+def resize(pixels: Pixels, height: int, width: int, method: str, scratch: Pixels | None = None) -> Array:
+    """Resize with a named filter. `scratch` has the new size, and may be used for the result."""
+    if method in _OPENCV:
+        return cv2.resize(pixels, (width, height), scratch, interpolation=_OPENCV[method])
+    from PIL import Image
+
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling[_PILLOW[method]]))

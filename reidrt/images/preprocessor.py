@@ -11,8 +11,7 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.errors import InputError
 from reidrt.images.crops import BLANK, Crop
-from reidrt.images.preprocess import Preprocess
-from reidrt.images.resizing import resize
+from reidrt.images.preprocess import Preprocess, resize
 
 Layout: TypeAlias = Literal["nchw", "nhwc"]
 
@@ -78,12 +77,9 @@ class Preprocessor:
         rows, columns = (max(1, int(side * scale)) for side in crop.pixels.shape[:2])
         top = (height - rows) // 2
         left = (width - columns) // 2
-        return cv2.copyMakeBorder(
-            resize(crop.pixels, rows, columns, method),
-            *(top, height - rows - top, left, width - columns - left),
-            cv2.BORDER_CONSTANT,
-            value=BLANK[crop.color],
-        )
+        margins = top, height - rows - top, left, width - columns - left
+        pixels = resize(crop.pixels, rows, columns, method)
+        return cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_CONSTANT, value=BLANK[crop.color])
 
 
 def preprocess_batch(crops: Sequence[Crop], preprocessing: Preprocess, size: tuple[int, int]) -> Array:

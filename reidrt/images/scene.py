@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from reidrt.arrays import Mask, as_numbers
 from reidrt.errors import InputError, check_choice, listing, warn
 from reidrt.images import oriented
 from reidrt.images.boxes import BOX_FORMATS, as_boxes, locate
 from reidrt.images.crops import BLANK, Crop, as_frame, kept_apart
 from reidrt.images.frames import COLORS
-from reidrt.images.masks import cut_masks
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,29 @@ def scenes_of(
     masks = [None] * len(frames) if masks is None else list(masks)
     if len(masks) != len(frames):
         raise InputError(f"There are {len(frames)} frames and {len(masks)} sets of masks. Pass one set per frame.")
-    return [
-        Scene(frames[number], boxes, options, masks=masks[number], tall=tall, number=number)
-        for number, boxes in enumerate(boxes_per_frame)
-    ]
+    triples = enumerate(zip(frames, boxes_per_frame, masks, strict=True))
+    return [Scene(frame, boxes, options, masks=own, tall=tall, number=n) for n, (frame, boxes, own) in triples]
+
+
+def cut_masks(masks: Any, corners: list[list[int]], valid: Mask, frame: tuple[int, int]) -> list[Mask]:
+    """Cut each mask to its box. Whole numbers count above 0, and floats above 0.5. None keeps a whole box."""
+    if not isinstance(masks, (list, tuple)):
+        masks = as_numbers(masks, "the masks", "buif")
+        masks = masks[None] if masks.ndim == 2 and masks.size else np.atleast_1d(masks)
+    if len(masks) != len(corners):
+        raise InputError(f"There are {len(corners)} boxes and {len(masks)} masks. Pass one mask per box.")
+    cut = []
+    for index, (left, top, right, bottom) in enumerate(corners):
+        if masks[index] is None or not valid[index]:
+            cut.append(np.ones((1, 1), bool))
+            continue
+        mask = as_numbers(masks[index], f"mask {index}", "buif")
+        if mask.shape == frame:
+            mask = mask[top:bottom, left:right]
+        elif mask.shape != (bottom - top, right - left):
+            raise InputError(
+                f"Mask {index} has shape {mask.shape}, which is neither the frame's {frame} nor its box's "
+                f"{(bottom - top, right - left)}. Resize it to the frame; in Ultralytics, use retina_masks=True."
+            )
+        cut.append(mask > (0.5 if mask.dtype.kind == "f" else 0))
+    return cut

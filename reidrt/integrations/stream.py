@@ -104,15 +104,13 @@ class StreamEmbedder:
         for look, (left, top, right, bottom) in zip(looks, scene.corners[places].tolist(), strict=True):
             down = (bottom - top) // 6
             across = (right - left) // 4
-            sample = scene.pixels[
-                top + down : bottom - down : down // 6 + 1, left + across : right - across : across // 6 + 1
-            ]
+            middle = scene.pixels[top + down : bottom - down, left + across : right - across]
+            sample = middle[:: down // 6 + 1, :: across // 6 + 1]
             look[:] = cv2.resize(sample, _PATCHES, interpolation=cv2.INTER_AREA)
         crowded = (overlaps(boxes, boxes) > 0).sum(axis=1) > 1 if count <= MAX_COMPARED else np.ones(count, bool)
         embeddings = np.empty((count, self.embedding_dim), np.float32)
-        return _Seen(
-            boxes, np.zeros((count, 2)), np.zeros(count, int), embeddings, looks, boxes[:, 2:] - boxes[:, :2], crowded
-        )
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        return _Seen(boxes, np.zeros((count, 2)), np.zeros(count, int), embeddings, looks, sizes, crowded)
 
     def _inherit(self, now: _Seen, last: _Seen) -> None:
         """Carry the last frame's rows over to the boxes that need no new one."""

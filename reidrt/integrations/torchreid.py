@@ -51,9 +51,8 @@ class FeatureExtractor:
             preprocessing = Preprocess(mean=mean, std=std)
         is_checkpoint = kind_of(os.fspath(model_path)) == "checkpoint"
         architecture = model_name if is_checkpoint and model_name.startswith("resnet") else None
-        self.model = ReIDModel(
-            model_path, device=str(device), preprocess=preprocessing, input_size=image_size, architecture=architecture
-        )
+        settings: dict[str, Any] = {"preprocess": preprocessing, "input_size": image_size, "architecture": architecture}
+        self.model = ReIDModel(model_path, device=str(device), **settings)
         if verbose:
             _log.info("%r", self.model)
 

@@ -2,7 +2,6 @@
 
 from reidrt.loading.candidates import first_that_works, prepare
 from reidrt.loading.identify import FileKind, identify, kind_of
-from reidrt.loading.network import ChosenPreprocessing, LoadedNetwork, Task
+from reidrt.loading.network import ChosenPreprocessing, LoadedNetwork, Running, Task, serving_batch, start
 from reidrt.loading.options import Options, positive
 from reidrt.loading.sources import Located, ModelFile, describe, locate
-from reidrt.loading.starting import Running, serving_batch, start

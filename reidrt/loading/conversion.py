@@ -33,18 +33,12 @@ def convert(source: LoadedNetwork, conversion: Conversion, *, optional: bool = F
         ParityError: One that is not optional gave other results.
     """
     network = source.network
-    key = (
-        source.backend.name,
-        conversion.purpose,
-        conversion.key,
-        network.to_json(),
-        asdict(source.preprocessing.preprocess),
-    )
+    preprocess = asdict(source.preprocessing.preprocess)
+    key = source.backend.name, conversion.purpose, conversion.key, network.to_json(), preprocess
 
     def make(path: Path) -> tuple[bytes, dict[str, Any]]:
-        _log.info(
-            "Preparing %s for %s, and checking the result. It is kept for next time.", network.name, source.backend.name
-        )
+        message = "Preparing %s for %s, and checking the result. It is kept for next time."
+        _log.info(message, network.name, source.backend.name)
         try:
             return _converted_and_proved(source, network.at(path), conversion)
         except NotConvertibleError as error:

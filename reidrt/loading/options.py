@@ -55,9 +55,8 @@ class Options:
 
     def for_backend(self) -> BackendOptions:
         precision = cast("Precision | None", self.precision)
-        return BackendOptions(
-            self.device, precision, self.input_size, self.max_batch, self.cuda_graphs, self.allow_host_code
-        )
+        tensorrt = self.cuda_graphs, self.allow_host_code
+        return BackendOptions(self.device, precision, self.input_size, self.max_batch, *tensorrt)
 
 
 def _check_device(device: object) -> None:

@@ -14,13 +14,7 @@ from reidrt.errors import InputError, ModelError, as_model_error, warn
 from reidrt.files import HashedFiles, digest, user_path
 from reidrt.loading.identify import FileKind, identify, kind_of
 from reidrt.loading.options import Options
-from reidrt.specs import (
-    Description,
-    Metadata,
-    Precision,
-    parse_metadata,
-    with_boxmot_side_file,
-)
+from reidrt.specs import Description, Metadata, Precision, parse_metadata, with_boxmot_side_file
 
 _log = logging.getLogger(__name__)
 
@@ -66,8 +60,7 @@ class ModelFile:
     architecture: str | None
     checkpoint: BuiltCheckpoint | None = None
     names_runtime: bool = True
-    stored_precision: Precision | None = None
-    """That of `origin`, where it has been translated."""
+    stored_precision: Precision | None = None  # That of `origin`, where it has been translated.
 
     @property
     def name(self) -> str:
@@ -109,9 +102,8 @@ def describe(located: Located, options: Options, *, as_onnx: bool = False) -> Mo
     """
     name = located.name
     file_format = located.format
-    translates = (as_onnx and file_format.translates_to_onnx) or needs_translation(
-        file_format, options.backend, options.device, names_runtime=located.names_runtime
-    )
+    translates = as_onnx and file_format.translates_to_onnx
+    translates |= needs_translation(file_format, options.backend, options.device, names_runtime=located.names_runtime)
     stored_precision = None
     if file_format.needs_runtime and not translates:
         choose_backend(name, file_format.name, options.backend, options.device)
@@ -123,7 +115,7 @@ def describe(located: Located, options: Options, *, as_onnx: bool = False) -> Mo
         if located.kind == "checkpoint":
             built = checkpoint_as_onnx(origin, architecture, options.input_size)
             found = ModelFile(
-                origin, "checkpoint", built.files, file_format, built.description, None, built.architecture
+                origin, located.kind, built.files, file_format, built.description, None, built.architecture
             )
             return replace(found, checkpoint=built, names_runtime=False)
         origin = _with_side_files(origin, located)

@@ -34,12 +34,9 @@ _log = logging.getLogger(__name__)
 class Int8Plan:
     """Iterating over a plan gives its calibration batches."""
 
-    layers: tuple[str, ...]
-    """The names of the Conv and MatMul nodes to quantise."""
-    share: float
-    """Their share of the weights of all convolutions, and of a transformer's matrix products."""
-    images: Array
-    """The calibration crops, preprocessed, as NCHW."""
+    layers: tuple[str, ...]  # The names of the Conv and MatMul nodes to quantise.
+    share: float  # Their share of the weights of all convolutions, and of a transformer's matrix products.
+    images: Array  # The calibration crops, preprocessed, as NCHW.
     batch: int
 
     def parts(self) -> Iterator[list[Array]]:
@@ -126,10 +123,8 @@ def _with_one_rounded(model: onnx.ModelProto, layer: str, end: str, peaks: dict[
             weight = numpy_helper.to_array(next(t for t in graph.initializer if t.name == node.input[1]))
             input_axes = (0,) if node.op_type == "MatMul" else tuple(range(1, weight.ndim))
             step = np.abs(weight).max(axis=input_axes, keepdims=True).clip(1e-30) / 127
-            node.input[:2] = (
-                rounded(node.input[0], peaks[node.input[0]]),
-                editor.constant(np.rint(weight / step) * step),
-            )
+            node.input[0] = rounded(node.input[0], peaks[node.input[0]])
+            node.input[1] = editor.constant(np.rint(weight / step) * step)
         editor.nodes.append(node)
         if node.output[0] == end:
             node.output[0] = editor.name("exact")

@@ -9,18 +9,9 @@ import onnx
 from onnx import version_converter
 
 from reidrt.errors import ModelError, listing
-from reidrt.images import Layout
-from reidrt.onnx_graphs.editing import (
-    Editor,
-    computed_tensors,
-    fixed_batch,
-    inputs_of,
-    load_onnx,
-    replace_items,
-    tidy,
-    value_info,
-    with_only_outputs,
-)
+from reidrt.images import Layout, Preprocess
+from reidrt.onnx_graphs import editing
+from reidrt.onnx_graphs.editing import Editor, computed_tensors, replace_items, value_info, with_only_outputs
 from reidrt.onnx_graphs.precision import to_fp32
 from reidrt.onnx_graphs.running import with_outputs
 from reidrt.specs import BatchRule, Network, TensorSpec
@@ -45,7 +36,7 @@ def standard_graph(network: Network) -> onnx.ModelProto:
 
     It has the network's input size and chosen outputs, and its smallest batch, which the self-check takes as right.
     """
-    model = load_onnx(network.path)
+    model = editing.load_onnx(network.path)
     model = modernised(with_only_outputs(model, *(model.graph.output[index] for index in network.output_indices)))
     _strip_notes(model)
     graph = model.graph
@@ -66,25 +57,19 @@ def standard_graph(network: Network) -> onnx.ModelProto:
 
 def standard_network(source: Network, model: onnx.ModelProto, layout: Layout = "nchw") -> Network:
     """Describe the file that a standard graph of `source` is written to."""
-    size = fixed_batch(model) or None
+    size = editing.fixed_batch(model) or None
     shape = (size, 3, *source.size) if layout == "nchw" else (size, *source.size, 3)
     sides = [[side.dim_value for side in value.type.tensor_type.shape.dim[1:]] for value in model.graph.output]
-    return replace(
-        source,
-        input=TensorSpec(source.input.name, shape, "float32"),
-        outputs=tuple(
-            TensorSpec(port.name, (size, *own), "float32") for port, own in zip(source.outputs, sides, strict=True)
-        ),
-        output_indices=tuple(range(len(sides))),
-        layout=layout,
-        batch=BatchRule(size or 1, size),
-    )
+    images = TensorSpec(source.input.name, shape, "float32")
+    outputs = tuple(TensorSpec(port.name, (size, *sides[n]), "float32") for n, port in enumerate(source.outputs))
+    standard = replace(source, input=images, outputs=outputs, output_indices=tuple(range(len(sides))))
+    return replace(standard, layout=layout, batch=BatchRule(size or 1, size))
 
 
 def modernised(model: onnx.ModelProto) -> onnx.ModelProto:
     if any(entry.domain in ("", "ai.onnx") and entry.version < _OLDEST_OPSET for entry in model.opset_import):
         with suppress(RuntimeError):  # Then the graph goes on as it is, and the later proofs judge the outcome.
-            return tidy(version_converter.convert_version(model, _OLDEST_OPSET))
+            return editing.tidy(version_converter.convert_version(model, _OLDEST_OPSET))
     return model
 
 
@@ -107,11 +92,8 @@ def rename_tensor(graph: onnx.GraphProto, old: str, new: str) -> None:
 def _only_moved_then_cast(graph: onnx.GraphProto, name: str) -> bool:
     """Tell whether a tensor's type makes no difference, so that it can be float32 as it stands."""
     moves = ("Transpose", "Identity", "Gather", "Slice", "Reshape")
-    return all(
-        node.op_type in ("Cast", "Shape") or (node.op_type in moves and _only_moved_then_cast(graph, node.output[0]))
-        for node in graph.node
-        if name in inputs_of(node)
-    )
+    readers = (node for node in graph.node if name in editing.inputs_of(node) and node.op_type not in ("Cast", "Shape"))
+    return all(node.op_type in moves and _only_moved_then_cast(graph, node.output[0]) for node in readers)
 
 
 def _adapt_input(graph: onnx.GraphProto, network: Network) -> None:
@@ -145,3 +127,22 @@ def _adapt_output(graph: onnx.GraphProto, result: TensorSpec, width: int | None)
         x = editor.op("Reshape", x, editor.constant(np.array([-1, width], np.int64)))
     graph.node.extend(editor.nodes)
     rename_tensor(graph, x, result.name)
+
+
+def with_input_for(model: onnx.ModelProto, fed: Preprocess, wanted: Preprocess) -> onnx.ModelProto:
+    """Put in front of a standard graph what turns the colour order and scaling of `fed` into those of `wanted`."""
+    result = editing.clone(model)
+    graph = result.graph
+    editor = Editor(graph)
+    source = x = graph.input[0].name
+    order = np.array([0, 1, 2] if fed.color == wanted.color else [2, 1, 0], np.int64)
+    gains = np.array(fed.std)[order] / wanted.std
+    offsets = (np.array(fed.mean)[order] - wanted.mean) / wanted.std
+    if fed.color != wanted.color:
+        x = editor.op("Gather", x, editor.constant(order), axis=1)
+    for kind, values, idle in (("Mul", gains, 1), ("Add", offsets, 0)):
+        if (values != idle).any():
+            x = editor.op(kind, x, editor.constant(values.astype(np.float32).reshape(1, 3, 1, 1)))
+    rename_tensor(graph, source, x)
+    replace_items(graph.node, [*editor.nodes, *graph.node])
+    return result

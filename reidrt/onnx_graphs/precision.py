@@ -12,24 +12,10 @@ FLOAT = onnx.TensorProto.FLOAT
 HALF = onnx.TensorProto.FLOAT16
 _HALF_LIMIT = float(np.finfo(np.float16).max)
 
-_SQUARING = {
-    "Pow",
-    "ReduceL2",
-    "ReduceSumSquare",
-    *(f"{kind}Normalization" for kind in ("Instance", "Layer", "Group", "Lp")),
-}
-_FOLLOWING = {
-    "ReduceMean",
-    "ReduceSum",
-    "GlobalAveragePool",
-    "Sqrt",
-    "Reciprocal",
-    "Add",
-    "Mul",
-    "Clip",
-    "Max",
-    "Expand",
-}
+_NORMS = {f"{kind}Normalization" for kind in ("Instance", "Layer", "Group", "Lp")}
+_SQUARING = {"Pow", "ReduceL2", "ReduceSumSquare", *_NORMS}
+_SUMS = {"ReduceMean", "ReduceSum", "GlobalAveragePool"}
+_FOLLOWING = {*_SUMS, "Sqrt", "Reciprocal", "Add", "Mul", "Clip", "Max", "Expand"}
 
 
 def to_fp32(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -100,9 +86,8 @@ def _fp32_results(graph: onnx.GraphProto) -> set[str]:
             before = makers.get(node.input[0])
             if before and before.op_type in ("Sub", "Clip"):  # Taking off the mean, or GeM's lower bound.
                 kept.add(before.output[0])
-                kept.update(
-                    n for n in before.input[1:] if n in live and n in makers and makers[n].op_type == "ReduceMean"
-                )
+                computed = (name for name in before.input[1:] if name in live and name in makers)
+                kept.update(name for name in computed if makers[name].op_type == "ReduceMean")
         elif node.op_type == "Div" and node.input[1] in kept:
             kept.add(node.output[0])
         elif node.op_type in _FOLLOWING and operands and operands <= kept:

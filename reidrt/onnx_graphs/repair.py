@@ -15,18 +15,8 @@ from onnx import helper, numpy_helper
 
 from reidrt.arrays import Array
 from reidrt.errors import reason
-from reidrt.onnx_graphs.editing import (
-    Editor,
-    attributes_of,
-    clone,
-    fixed_batch,
-    inputs_of,
-    node_title,
-    pixel_dependent,
-    pruned,
-    replace_items,
-    value_info,
-)
+from reidrt.onnx_graphs import editing
+from reidrt.onnx_graphs.editing import Editor, attributes_of, inputs_of, node_title, value_info
 from reidrt.onnx_graphs.running import Feeds, cycled, reference_session
 from reidrt.parity import MAX_REPAIR_ERROR
 
@@ -58,13 +48,13 @@ class Repair:
     """Rewrites a copy of `model` to take any batch size. `single` says that its file only ever took one crop."""
 
     def __init__(self, model: onnx.ModelProto, images: Array, *, single: bool) -> None:
-        model = clone(model)
+        model = editing.clone(model)
         self._single = single
         self._model = model
         self._editor = Editor(model.graph)
         source = model.graph.input[0]
         self._source: str = source.name
-        self._size = fixed_batch(model)
+        self._size = editing.fixed_batch(model)
         self._trial = 2 if self._size == 3 else 3
         constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
         # Image 0 is first in the old batch and last in the new one.
@@ -77,7 +67,7 @@ class Repair:
         graph = self._model.graph
         editor = self._editor
         repairs = []
-        live = pixel_dependent(graph)
+        live = editing.pixel_dependent(graph)
         last_use = {name: node.name for node in graph.node for name in inputs_of(node)}
         for node in graph.node:
             self._execute(node, self._old)
@@ -105,8 +95,8 @@ class Repair:
             for name in live.intersection(reads) - {self._source}:
                 if last_use[name] == node.name:
                     del self._old[name], self._new[name]
-        replace_items(graph.node, editor.nodes)
-        return pruned(self._model), repairs
+        editing.replace_items(graph.node, editor.nodes)
+        return editing.pruned(self._model), repairs
 
     def _execute(self, node: onnx.NodeProto, values: Feeds) -> None:
         feeds = {name: values[name] for name in inputs_of(node) if name in values}
@@ -242,7 +232,7 @@ class Repair:
         if opset >= 18 or node.op_type == "ReduceSum":
             node.input[1:] = [self._constant(axes)]
         else:
-            replace_items(node.attribute, [helper.make_attribute("axes", axes)])
+            editing.replace_items(node.attribute, [helper.make_attribute("axes", axes)])
         return True
 
     def _concat(self, node: onnx.NodeProto) -> bool:

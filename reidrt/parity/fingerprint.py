@@ -9,7 +9,7 @@ import numpy as np
 
 from reidrt.arrays import Embeddings
 from reidrt.images import figures
-from reidrt.parity.similarity import are_usable, cosines
+from reidrt.parity.comparison import are_usable, cosines
 from reidrt.parity.tolerances import MIN_FINGERPRINT_COSINE, MIN_QUANTISED_FINGERPRINT_COSINE
 
 
@@ -38,21 +38,13 @@ class Fingerprint:
         return MIN_QUANTISED_FINGERPRINT_COSINE if self.quantised or other.quantised else MIN_FINGERPRINT_COSINE
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "figures": figures.VERSION,
-            "model": self.model,
-            "quantised": self.quantised,
-            "rows": self.embeddings.tolist(),
-            "resizing": self.resizing,
-        }
+        model = {"model": self.model, "quantised": self.quantised}
+        return {"figures": figures.VERSION, **model, "rows": self.embeddings.tolist(), "resizing": self.resizing}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Fingerprint:
         embeddings = np.array(fields["rows"], np.float32)
-        if (
-            fields["figures"] != figures.VERSION
-            or embeddings.shape[:-1] != (len(figures.NAMES),)
-            or not are_usable(embeddings)
-        ):
+        is_of_figures = fields["figures"] == figures.VERSION and embeddings.shape[:-1] == (len(figures.NAMES),)
+        if not (is_of_figures and are_usable(embeddings)):
             raise ValueError("its fingerprint is unusable")
         return cls(str(fields["model"]), bool(fields["quantised"]), embeddings, fields.get("resizing"))

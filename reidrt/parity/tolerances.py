@@ -6,14 +6,8 @@ An engine that does not tell its precision is held to FP16's limits, since that 
 from reidrt.specs import Precision
 
 # One network in two forms, crop for crop.
-MIN_COSINE: dict[Precision, float] = {
-    "fp32": 0.9999,
-    "int16": 0.9999,
-    "fp16": 0.999,
-    "unknown": 0.999,
-    "bf16": 0.99,
-    "int8": 0.9,
-}
+MIN_COSINE: dict[Precision, float] = {"fp32": 0.9999, "int16": 0.9999}
+MIN_COSINE |= {"fp16": 0.999, "unknown": 0.999, "bf16": 0.99, "int8": 0.9}
 MIN_MEAN_COSINE = 0.97
 MAX_FP32_ERROR = 0.005  # Of a row's length.
 

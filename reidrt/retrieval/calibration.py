@@ -19,8 +19,7 @@ from reidrt.footage import Footage, open_footage
 from reidrt.images import BoxOptions, Crop, Preprocess, Scene, read_image
 from reidrt.model import ReIDModel
 from reidrt.retrieval.embedding import embed_footage
-from reidrt.retrieval.evaluation import Progress, embed_all, opened
-from reidrt.retrieval.metrics import Histogram
+from reidrt.retrieval.evaluation import Histogram, Progress, embed_all, opened
 from reidrt.retrieval.pairs import SHORTEST_GAP, Pairs, find_pairs
 from reidrt.retrieval.preprocessing import MAX_CROPS, PreprocessScore, Ranking, Sample, rank_preprocessing
 from reidrt.tables import Detections, TableOptions, as_detections
@@ -178,9 +177,8 @@ def _from_footage(model: ReIDModel, path: Path, detections: Detections, progress
     place[np.concatenate([wanted for _, wanted in frames])] = np.arange(len(rows))
     cosines = rows @ rows.T
     kept = [places[valid[places].all(axis=1)] for places in (place[pairs.same], place[pairs.different])]
-    _require(
-        len(kept[0]), len(kept[1]), pairs.people, "Most boxes lie outside the frame. Check that they belong to it."
-    )
+    remedy = "Most boxes lie outside the frame. Check that they belong to it."
+    _require(len(kept[0]), len(kept[1]), pairs.people, remedy)
     same, different = ((1 - cosines[first, second]).clip(0, 2) for first, second in (places.T for places in kept))
     usable = np.zeros(len(needed), bool)
     usable[needed] = valid[place[needed]]
@@ -222,9 +220,8 @@ def _from_labels(model: ReIDModel, path: Path, progress: Progress | None) -> _Me
     across = np.triu(alike & (cameras[:, None] != cameras), 1)
     same = across if across.any() else np.triu(alike, 1)
     different = np.triu(~alike, 1)
-    _require(
-        int(same.sum()), int(different.sum()), len(set(people[same.any(axis=1)])), "Add more pictures of each person."
-    )
+    repeated = len(set(people[same.any(axis=1)]))
+    _require(int(same.sum()), int(different.sum()), repeated, "Add more pictures of each person.")
     rows = embed_all(model, [dataset.paths[index] for index in picks], True, progress)
     found = (1 - rows @ rows.T).clip(0, 2)
 

@@ -71,9 +71,7 @@ def rank_preprocessing(model: ReIDModel, sample: Sample, progress: Progress | No
         if all(cosines(embeddings, other).mean() < MIN_SAME_PREPROCESSING_COSINE for other in found.values()):
             found[preprocessing] = unit_vectors(embeddings)
     weights = _resampled_weights(sample.people)
-    separations = {
-        preprocessing: _separations(embeddings, sample, weights) for preprocessing, embeddings in found.items()
-    }
+    separations = {kind: _separations(embeddings, sample, weights) for kind, embeddings in found.items()}
     ranked = sorted(separations, key=lambda preprocessing: -separations[preprocessing][0])
     scores = tuple(PreprocessScore(preprocessing, float(separations[preprocessing][0])) for preprocessing in ranked)
     if len(scores) < 2 or scores[0].separation <= 0:
@@ -86,13 +84,10 @@ def rank_preprocessing(model: ReIDModel, sample: Sample, progress: Progress | No
 
     margin, is_clear = lead_over(ranked[1])
     as_rgb = Adjustment(color="rgb").applied_to
-    other_scaling = next(
-        (preprocessing for preprocessing in ranked if as_rgb(preprocessing) != as_rgb(ranked[0])), ranked[1]
-    )
+    other_scaling = next((kind for kind in ranked if as_rgb(kind) != as_rgb(ranked[0])), ranked[1])
     scaling_margin, scaling_is_clear = lead_over(other_scaling)
-    return Ranking(
-        scores, margin, ranked[0] if is_clear else None, ranked[0] if scaling_is_clear else None, scaling_margin
-    )
+    best = ranked[0]
+    return Ranking(scores, margin, best if is_clear else None, best if scaling_is_clear else None, scaling_margin)
 
 
 def _resampled_weights(people: Array) -> Array:

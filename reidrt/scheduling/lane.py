@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TypeAlias
@@ -23,9 +24,8 @@ class Lane:
 
     def __init__(self, network: Network, preprocessing: Preprocess, runners: dict[BatchRule, Runner]) -> None:
         self._network = network
-        self._preprocessor = Preprocessor(
-            preprocessing, network.size, network.layout, network.input.dtype, network.input.quantisation
-        )
+        port = network.input
+        self._preprocessor = Preprocessor(preprocessing, network.size, network.layout, port.dtype, port.quantisation)
         self._slots = [(batch.minimum, runner, self._buffer(runner, batch)) for batch, runner in runners.items()]
         self.preparing_seconds = 0.0
         self.running_seconds = 0.0
@@ -55,10 +55,8 @@ class Lane:
             ports = self._network.outputs
             results = [_as_floats(output[: len(chunk)], port) for output, port in zip(outputs, ports, strict=True)]
         except Exception:  # The message is put together only now, since this runs for every chunk.
-            with as_model_error(
-                f"{self._network.name} failed on a batch of shape {images.shape}",
-                "Check `input_size`, try another backend, or export the model again.",
-            ):
+            remedy = "Check `input_size`, try another backend, or export the model again."
+            with as_model_error(f"{self._network.name} failed on a batch of shape {images.shape}", remedy):
                 raise
         self.preparing_seconds += prepared - start
         self.running_seconds += time.perf_counter() - prepared
@@ -114,3 +112,22 @@ def open_lanes(make_runners: MakeRunners, placement: Placement, request: RunnerR
     for lane in lanes:
         owned.callback(lane.close)
     return lanes
+
+
+class SingleLane:
+    """Runs images as a Scheduler does, in whole batches, one after the other."""
+
+    def __init__(self, make_runners: MakeRunners, placement: Placement, request: RunnerRequest) -> None:
+        self.sizes = [rule.maximum or rule.minimum for rule in batch_rules(placement, request.batch)]
+        with ExitStack() as owned:
+            (self._lane,) = open_lanes(make_runners, placement, request, owned)
+            # A run may select a GPU for its thread, which must not be the host's.
+            self._map = owned.enter_context(ThreadPoolExecutor(1)).map if placement.accelerated else map
+            self.close = owned.pop_all().close
+
+    def run(self, fetch: Fetch, count: int) -> list[Array]:
+        """Return each output for images 0 to `count` - 1."""
+        size = self.sizes[-1]
+        chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        results = self._map(lambda chunk: self._lane.run(fetch, chunk), chunks)
+        return [np.concatenate(parts) for parts in zip(*results, strict=True)]

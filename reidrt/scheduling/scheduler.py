@@ -18,6 +18,7 @@ import time
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from queue import SimpleQueue
 
 import numpy as np
@@ -107,10 +108,8 @@ class Scheduler:
         self._closed = False
         self._process = os.getpid()
         self._queue: SimpleQueue[_Job | None] = SimpleQueue()
-        threads = [
-            threading.Thread(target=_serve, args=(lane, self._queue), name="reidrt-lane", daemon=True)
-            for lane in self._lanes[:lanes]
-        ]
+        make_thread = partial(threading.Thread, target=_serve, name="reidrt-lane", daemon=True)
+        threads = [make_thread(args=(lane, self._queue)) for lane in self._lanes[:lanes]]
         self._to_stop = [(threads, held)]  # Whoever takes this out stops them.
         for thread in threads:
             thread.start()
@@ -188,9 +187,8 @@ class Scheduler:
 
     def seconds(self) -> tuple[float, float]:
         """Return the time that all cores have spent so far in preparing crops, and in the network."""
-        widths = [(lane, 1) for lane in self._lanes] + [
-            (lane, min(self.lanes, _MAX_THREADS_PER_CROP)) for lane in self._wide
-        ]
+        widths = [(lane, 1) for lane in self._lanes]
+        widths += [(lane, min(self.lanes, _MAX_THREADS_PER_CROP)) for lane in self._wide]
         return sum(lane.preparing_seconds for lane, _ in widths), sum(lane.running_seconds * n for lane, n in widths)
 
     def close(self) -> None:
@@ -198,9 +196,8 @@ class Scheduler:
         if self._process != os.getpid():
             _inherited.append(self)
             return
-        self._is_exiting = (
-            threading.current_thread() is threading.main_thread() and not threading.main_thread().is_alive()
-        )
+        main = threading.main_thread()
+        self._is_exiting = threading.current_thread() is main and not main.is_alive()
         self._closed = True
         # A daemon thread that is still inside a runtime when Python ends aborts the process.
         deadline = time.monotonic() + _MAX_EXIT_SECONDS

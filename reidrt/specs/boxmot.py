@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from reidrt.errors import ModelError, as_model_error
 from reidrt.images import PRESETS
-from reidrt.specs.description import Description, Evidence
-from reidrt.specs.records import MAX_SIDE
+from reidrt.specs.description import MAX_SIDE, Description, Evidence
 
 _LETTERBOXES = {"resize": False, "resize_pad": True}
 

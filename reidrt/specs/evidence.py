@@ -9,9 +9,8 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.errors import reason
 from reidrt.images import IMAGENET_MEAN, IMAGENET_STD, PRESETS, Preprocess
-from reidrt.specs.description import Description, Evidence
+from reidrt.specs.description import Description, Evidence, TensorSpec
 from reidrt.specs.front import InputScaling, probe_front, probe_shape, quantised_range
-from reidrt.specs.records import TensorSpec
 from reidrt.specs.structure import Node, before_classifier, cuts_of_front, is_osnet
 
 ULTRALYTICS = Evidence(PRESETS["unit"], "Ultralytics made it, and their models take RGB in 0..1")
@@ -46,9 +45,8 @@ def with_graph_evidence(
     evidence = stated(scaling) or (scaling_evidence(scaling, port) if scaling else None)
     is_plain = scaling is not None and not scaling.rescales and scaling.order == (0, 1, 2)
     if evidence is None and is_plain and is_osnet(nodes):
-        evidence = Evidence(
-            PRESETS["torchreid"], "its layers are those of torchreid's OSNet", "default", assumes_scaling=True
-        )
+        why = "its layers are those of torchreid's OSNet"
+        evidence = Evidence(PRESETS["torchreid"], why, "default", assumes_scaling=True)
     befores = {name: before_classifier(nodes, key, name) for key, name in outputs.items()}
     return replace(
         description,
@@ -93,9 +91,8 @@ def scaling_evidence(scaling: InputScaling, port: TensorSpec) -> Evidence | None
         return None
     if scaling.reverses:
         preprocessing = Preprocess(color="bgr", mean=IMAGENET_MEAN[::-1], std=IMAGENET_STD[::-1])
-        return Evidence(
-            preprocessing, "the graph reverses the channels itself; ImageNet values are assumed", assumes_scaling=True
-        )
+        why = "the graph reverses the channels itself; ImageNet values are assumed"
+        return Evidence(preprocessing, why, assumes_scaling=True)
     if scaling.input_range and np.allclose(scaling.input_range, (-2.12, 2.64), atol=0.1):
         return Evidence(PRESETS["torchreid"], "the input is quantised for ImageNet's normalisation; RGB is assumed")
     return None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.specs.records import TensorSpec
+from reidrt.specs.description import TensorSpec
 
 # Probes stay in the middle of a range, where no sensible clip or quantiser cuts them off.
 _CORNERS = np.array([*itertools.product((0.25, 0.75), repeat=3), (0.4, 0.5, 0.6), (0.6, 0.35, 0.45)])

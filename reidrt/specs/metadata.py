@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from reidrt.errors import ModelError, reason
 from reidrt.images import Preprocess
-from reidrt.specs.records import MAX_SIDE
+from reidrt.specs.description import MAX_SIDE
 
 METADATA_KEY = "reidrt"
 VERSION = 1
@@ -16,8 +16,7 @@ class Metadata:
     preprocess: Preprocess
     input_size: tuple[int, int]
     architecture: str | None = None
-    assumed: bool | None = False
-    """Whether the preprocessing was only assumed. None if the record does not say."""
+    assumed: bool | None = False  # Whether the preprocessing was only assumed. None if the record does not say.
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **asdict(self)})
@@ -31,17 +30,14 @@ def parse_metadata(text: str, name: str) -> Metadata | None:
         record = json.loads(text)
         if record["version"] > VERSION:
             raise ModelError(f"{name} holds reidrt metadata of version {record['version']}. Upgrade reidrt to read it.")
-        preprocessing = {
-            field: record["preprocess"][field] for field in ("color", "mean", "std", "resize", "letterbox")
-        }
+        preprocessing = {key: record["preprocess"][key] for key in ("color", "mean", "std", "resize", "letterbox")}
         height, width = record["input_size"]
         if not all(type(side) is int and 0 < side <= MAX_SIDE for side in (height, width)):
             raise ValueError("its input size is impossible")
         architecture = record.get("architecture")
         assumed = bool(record["assumed"]) if "assumed" in record else None
-        return Metadata(
-            Preprocess(**preprocessing), (height, width), str(architecture) if architecture else None, assumed
-        )
+        architecture = str(architecture) if architecture else None
+        return Metadata(Preprocess(**preprocessing), (height, width), architecture, assumed)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise ModelError(
             f"The reidrt metadata in {name} is damaged: {reason(error)}. Export the model again."

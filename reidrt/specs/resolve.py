@@ -3,8 +3,7 @@
 from reidrt.errors import InputError, ModelError, listing, warn
 from reidrt.files import HashedFiles
 from reidrt.images import MAX_PIXELS, Layout
-from reidrt.specs.description import Description
-from reidrt.specs.records import MAX_SIDE, FormatName, Network
+from reidrt.specs.description import MAX_SIDE, Description, FormatName, Network
 
 DEFAULT_SIZE = (256, 128)
 
@@ -46,18 +45,8 @@ def resolve_network(
             f"{name} takes {description.batch.minimum} crop(s) of {size[0]} x {size[1]} at once, above the limits of "
             f"{MAX_SIDE} per side and {MAX_PIXELS:,} pixels per batch. Export it with a smaller input."
         )
-    return Network(
-        files=files,
-        format=file_format,
-        input=source,
-        outputs=(result,),
-        output_indices=(index,),
-        layout=layout,
-        size=size,
-        batch=description.batch,
-        precision=description.precision,
-        flatten=flatten,
-    )
+    batch = description.batch
+    return Network(files, file_format, source, (result,), (index,), layout, size, batch, description.precision, flatten)
 
 
 def _warn_of_class_scores(name: str, output: str, description: Description) -> None:

@@ -46,9 +46,8 @@ def cuts_of_front(nodes: Sequence[Node], source: Hashable, result: Hashable) -> 
 
 def is_osnet(nodes: Sequence[Node]) -> bool:
     """Tell whether the convolutions are OSNet's, which is torchreid's own network."""
-    convolutions = [
-        node.weights for node in nodes if node.kind == "conv" and math.prod(node.weights) > _MAX_FRONT_WEIGHTS
-    ]
+    learned = (node for node in nodes if math.prod(node.weights) > _MAX_FRONT_WEIGHTS)
+    convolutions = [node.weights for node in learned if node.kind == "conv"]
     depthwise = sum(weights[1:] == (1, 3, 3) for weights in convolutions)
     others = [weights[1:] for weights in convolutions if weights[1:] != (1, 3, 3) and weights[2:] != (1, 1)]
     return depthwise in _OSNET_DEPTHWISE_LAYERS and others == [(3, 7, 7)]

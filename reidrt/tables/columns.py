@@ -42,8 +42,7 @@ class Columns(NamedTuple):
     score: int | None = 6
     classes: int | None = None
     labels: int | None = None
-    names: tuple[str, ...] = ()
-    """The header's names, in lower case and without punctuation."""
+    names: tuple[str, ...] = ()  # The header's names, in lower case and without punctuation.
 
     @property
     def has_header(self) -> bool:
@@ -137,9 +136,8 @@ def _header(table: Table) -> list[str] | None:
                 return fields
             names = list(map(_plain, fields))
             known = sum(bool(_KNOWN.fullmatch(name)) for name in names)
-            has_a_name_each = (
-                separator == table.separator and sum(map(bool, names)) >= table.width - 1 > 0 and line[0] != "#"
-            )
+            has_enough_names = sum(map(bool, names)) >= table.width - 1 > 0
+            has_a_name_each = separator == table.separator and has_enough_names and line[0] != "#"
             likeness = known + has_a_name_each if known >= 3 or has_a_name_each else 0
             if likeness > most:
                 best = names

@@ -21,8 +21,7 @@ from reidrt.images import check_units
 from reidrt.tables.classes import EVERY_CLASS, as_class, names_people, people_by_class, people_by_position
 from reidrt.tables.columns import EXPECTED, Columns, find_columns, has_header
 from reidrt.tables.table import DECIMAL_COMMAS, NUMBER, Table, parse_table, read_text
-from reidrt.tables.track_column import find_track_column, is_row_key
-from reidrt.tables.track_ids import number_tracks, track_key_in, track_numbers_in
+from reidrt.tables.track_ids import find_track_column, is_row_key, number_tracks, track_key_in, track_numbers_in
 
 _LAST_FRAME = 2**31 - 1
 _MIN_PIXELS = 2
@@ -227,9 +226,8 @@ def _values(fields: list[str], columns: Columns, where: str) -> list[float]:
 
 def _is_yolo(fields: list[str]) -> bool:
     """Tell whether a row is a class and then four fractions."""
-    return fields[1].startswith("0.") and all(
-        re.fullmatch(r"0\.[0-9]*[1-9][0-9]*|1(\.0*)?", one) for one in fields[1:5]
-    )
+    fraction = re.compile(r"0\.[0-9]*[1-9][0-9]*|1(\.0*)?")
+    return fields[1].startswith("0.") and all(map(fraction.fullmatch, fields[1:5]))
 
 
 def _number(field: str, where: str) -> float:
@@ -272,9 +270,8 @@ def _checked(values: Array, box_format: str, options: TableOptions, name: str) -
             f"Give its columns a header, or pass another --box-format. {EXPECTED}"
         )
     no_ids = np.full(len(frames), -1, np.int64)
-    return Detections(
-        frames, boxes, values[:, 5], no_ids, _first_frame(frames, options, name), options, name, box_format
-    )
+    first_frame = _first_frame(frames, options, name)
+    return Detections(frames, boxes, values[:, 5], no_ids, first_frame, options, name, box_format)
 
 
 def to_corners(boxes: Array, box_format: str) -> Array:

@@ -47,9 +47,8 @@ def split(line: str, separator: str) -> list[str]:
     if separator == " ":
         return line.split()
     is_quoted = '"' in line
-    fields = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if is_quoted else line.split(separator)
-    )
+    reader = csv.reader([line], delimiter=separator, skipinitialspace=True)
+    fields = next(reader) if is_quoted else line.split(separator)
     return [field.strip() for field in fields]
 
 

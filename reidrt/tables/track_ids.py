@@ -1,19 +1,23 @@
-"""Track ids as trackers give them."""
+"""Track ids as trackers give them, and finding their column by its values where a table's `id` is only a key."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from reidrt.arrays import Array, as_numbers
-from reidrt.errors import InputError
-from reidrt.tables.columns import EXPECTED
+from reidrt.errors import InputError, listing
+from reidrt.tables.columns import EXPECTED, Columns
 from reidrt.tables.table import NUMBER
 
 _UNTRACKED = 2**64 - 1  # DeepStream's
 _NO_TRACK = ("", "none", "null", "na", "n/a", "<na>")
+
+_MIN_ROWS_TO_REFUSE = 10  # A few rows may well be of as many people.
+_MIN_SMOOTH_SHARE = 0.9  # Of a track's steps, in which its box moves by less than its height.
 
 
 def track_key(value: object) -> int | str | None:
@@ -77,3 +81,40 @@ def track_keys(track_ids: Any, count: int) -> list[int | str | None]:
             raise InputError(f"Track {key} is in this frame twice. Give each box its own id.")
         seen.add(key)
     return keys
+
+
+def is_row_key(ids: Array, frames: Array) -> bool:
+    """Tell whether ids never repeat from frame to frame, as a key does not."""
+    return len(np.unique(frames)) > 1 and bool((ids >= 0).all()) and len(np.unique(ids)) == len(ids)
+
+
+def find_track_column(rows: Iterable[list[str]], columns: Columns, frames: Array, boxes: Array, path: object) -> int:
+    """Return the one other column whose values behave as track ids do. Refuse where none or several do."""
+    candidates = []
+    for column, values in enumerate(zip(*rows, strict=True)):
+        if column in columns.unused():
+            with suppress(InputError):  # Fractions are no ids.
+                if _follows_boxes(track_numbers_in(values, path)[0], frames, boxes):
+                    candidates.append(column)
+    if len(candidates) == 1:
+        return candidates[0]
+    if not candidates and len(frames) < _MIN_ROWS_TO_REFUSE and columns.id is not None:
+        return columns.id
+    names = listing(columns.names[column] for column in candidates)
+    raise InputError(
+        f"The ids in {path} never repeat, so they seem to number its rows and not its tracks. "
+        f"{f'The track could be any of {names}' if candidates else 'No other column is clearly the track'}. "
+        "Name it with --track-column."
+    )
+
+
+def _follows_boxes(ids: Array, frames: Array, boxes: Array) -> bool:
+    """Tell whether there are several ids, each at most once per frame, whose boxes go on smoothly."""
+    order = np.lexsort((frames, ids))
+    order = order[ids[order] >= 0]
+    goes_on = np.diff(ids[order]) == 0
+    if ids.max() < 1 or not goes_on.any() or (np.diff(frames[order])[goes_on] == 0).any():
+        return False
+    moves = np.abs(np.diff(boxes[order], axis=0)).max(axis=1)
+    heights = boxes[order[1:], 3] - boxes[order[1:], 1]
+    return bool((moves < heights)[goes_on].mean() >= _MIN_SMOOTH_SHARE)

@@ -118,9 +118,7 @@ def _examine(
     else:
         settings = Options(**options)
     file = describe(locate(model), settings)
-    running = first_that_works(
-        file, settings, REID, lambda form: start(form, form.network.batch.minimum), optimize=True
-    )
+    running = first_that_works(file, settings, REID, lambda own: start(own, own.network.batch.minimum), optimize=True)
     with closing(running.scheduler):
         return running.form, _served(running.scheduler, crops), running.form.optimizations
 
@@ -132,11 +130,9 @@ def _served(scheduler: Scheduler, crops: list[Crop]) -> CheckResult:
 def _batched(form: LoadedNetwork) -> LoadedNetwork:
     """Return a form that takes batches, where a conversion has fixed a file's dynamic batch at 1."""
     was_fixed = form.network.batch.maximum == 1 and form.file.description.batch.maximum != 1
-    return (
-        prepare(form.file, replace(form.options, max_batch=2), REID)
-        if was_fixed and not form.options.max_batch
-        else form
-    )
+    if was_fixed and not form.options.max_batch:
+        return prepare(form.file, replace(form.options, max_batch=2), REID)
+    return form
 
 
 def _lent(model: LoadedNetwork, reference: Model) -> dict[str, Any]:
@@ -165,7 +161,7 @@ def _compare(
         fields["parity"] = compare(found.embeddings, expected.embeddings, precision)
         shortfalls = fields["parity"].shortfalls
     if model.file.format.name == reference.file.format.name == "onnx":
-        from reidrt.verification.divergence import GraphPair  # It imports onnx.
+        from reidrt.verification.diagnosis import GraphPair  # It imports onnx.
 
         with as_model_error(f"Cannot compare the graphs of {names}", "Verify each of them alone."):
             pair = GraphPair(model, reference)

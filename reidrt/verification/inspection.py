@@ -43,9 +43,8 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
     obstacle = None
     try:
         # Listing the outputs is how a user learns which to choose, so having several is no error here.
-        network = REID.network(
-            file, replace(options, output=options.output or (0 if len(description.outputs) > 1 else None))
-        )
+        output = options.output or (0 if len(description.outputs) > 1 else None)
+        network = REID.network(file, replace(options, output=output))
     except ModelError as error:
         obstacle = str(error)
     preprocessing = choose_preprocessing(file, options, REID, network)
@@ -67,9 +66,8 @@ def inspect_model(source: str, **settings: Any) -> Inspection:
         return replace(found, obstacle=obstacle)
     try:
         with as_model_error(f"Cannot follow the graph of {file.name}", "Check `input_size`."):
-            stats = file.format.statistics(
-                network, preprocess_batch(first_views(), preprocessing.preprocess, network.size)
-            )
+            images = preprocess_batch(first_views(), preprocessing.preprocess, network.size)
+            stats = file.format.statistics(network, images)
     except ModelError as error:
         return replace(found, obstacle=str(error))
     return replace(found, input_size=network.size, **(stats._asdict() if stats else {}))

@@ -19,11 +19,9 @@ _SMALL_FILE_BYTES = 4 << 20
 @dataclass(frozen=True)
 class CheckResult:
     embeddings: Embeddings
-    likeness: float
-    """The mean cosine between the unlike drawn figures. NaN if the output is unusable."""
+    likeness: float  # The mean cosine between the unlike drawn figures. NaN if the output is unusable.
     batch_sizes: tuple[int, ...] = ()
-    fault: str | None = None
-    """Unusable output, or a dependence on the batch, in words."""
+    fault: str | None = None  # Unusable output, or a dependence on the batch, in words.
 
     @property
     def collapsed(self) -> bool:

@@ -13,9 +13,9 @@ from reidrt.detection import Detector, open_detector
 from reidrt.errors import BackendUnavailableError, InputError, ModelError, listing, warn
 from reidrt.footage import Cameras, PathLike, Segment, Start, Videos, open_cameras, summary_of
 from reidrt.identity import KnownSource, LinkOptions
+from reidrt.libraries import require_video_extra
 from reidrt.model import ReIDModel
 from reidrt.retrieval import as_number, opened
-from reidrt.video.extra import require_extra
 from reidrt.video.linking import Questions, link_timelines
 from reidrt.video.observing import Finder, Observer
 from reidrt.video.photos import PhotoReader
@@ -72,7 +72,7 @@ def find_people(
     options = LinkOptions(MIN_SECONDS if min_seconds is None else min_seconds, strictness, frame_rate)
     if min_score is not None and not 0 < as_number("min_score", min_score) < 1:
         raise InputError(f"min_score must lie between 0 and 1, not {min_score:g}.")
-    require_extra()
+    require_video_extra()
     footage = videos if isinstance(videos, Cameras) else open_cameras(videos, start, options.frame_rate)
     names = [camera.name for camera in footage.cameras]
     views = read_scene(scene, names)
@@ -88,9 +88,8 @@ def find_people(
         observer = Observer(finder, float(min_score or sure_score), options.frame_rate)
         # All that can be refused comes before the long work.
         photos = PhotoReader(embedder, partial(_sure_boxes, observer, sure_score))
-        asked = Questions(
-            options, observer.min_score, views, photos.read(known), photos.read(exclude), photos.read_each(find)
-        )
+        people = photos.read(known), photos.read(exclude), photos.read_each(find)
+        asked = Questions(options, observer.min_score, views, *people)
         segments = [segment for camera in footage.cameras for segment in camera.segments]
         reads = read_segments(segments, observer, embedder, partial(report, "Detecting"), spread)
         losses = [loss for segment, read in zip(segments, reads, strict=True) for loss in _losses(segment, read)]

@@ -60,9 +60,8 @@ def find_fixtures(timeline: Timeline) -> tuple[Mask, Array]:
         for candidate in still[np.argsort(starts[still])][:: len(still) // _MAX_PLACES + 1].tolist():
             if not is_open[candidate]:
                 continue
-            place = np.median(
-                corners[still][overlaps(corners[candidate, None], corners[still])[0] > _SAME_PLACE], axis=0
-            )
+            is_near = overlaps(corners[candidate, None], corners[still])[0] > _SAME_PLACE
+            place = np.median(corners[still][is_near], axis=0)
             is_here = overlaps(place[None], corners)[0] > _SAME_PLACE
             is_open[candidate] = False
             is_open &= ~is_here
@@ -70,10 +69,8 @@ def find_fixtures(timeline: Timeline) -> tuple[Mask, Array]:
             if not len(resting) or (is_here & (activity >= MIN_ACTIVITY)).sum() > _MIN_ACTIVE_SHARE * is_here.sum():
                 continue
             first, last = resting[starts[resting].argmin()], resting[ends[resting].argmax()]
-            track_ends = [
-                np.searchsorted(tracks, tracks[firsts[first]]),
-                np.searchsorted(tracks, tracks[lasts[last]], "right") - 1,
-            ]
+            track_start = np.searchsorted(tracks, tracks[firsts[first]])
+            track_ends = [track_start, np.searchsorted(tracks, tracks[lasts[last]], "right") - 1]
             comes_or_goes = overlaps(place[None], boxes["corners"][track_ends]).min() < _OTHER_PLACE
             if not comes_or_goes and ends[last] - starts[first] >= min(_FIXTURE_SHARE * recorded, _FIXTURE_SECONDS):
                 is_fixture |= is_here

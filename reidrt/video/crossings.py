@@ -7,9 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from reidrt.arrays import Array
-from reidrt.video.rows import corners_of
 from reidrt.video.scene import Points, View, are_inside
-from reidrt.video.timeline import Timeline, runs_of
+from reidrt.video.timeline import Timeline, corners_of, runs_of
 
 # For how long someone out of view is taken to be hidden: if they may have left the frame, if they turn up elsewhere
 # in it, and if they turn up near where they were.

@@ -15,8 +15,7 @@ from reidrt.errors import InputError
 from reidrt.files import stamp_of
 from reidrt.footage import Video
 from reidrt.video.result import CameraResult, PeopleResult
-from reidrt.video.rows import corners_of
-from reidrt.video.timeline import Part
+from reidrt.video.timeline import Part, corners_of
 
 _TICKS_PER_SECOND = 90_000
 _GOLDEN_TURN = 0.618034  # Steps of it keep neighbouring ids' hues apart.
@@ -101,9 +100,8 @@ def draw_video(result: PeopleResult, camera: CameraResult, target: Path, progres
     skipped = starts - np.append(0, np.cumsum(ends - starts)[:-1])
     times = timeline.times[:-1] - skipped[timeline.span_at(np.arange(count))]
     # OpenCV's font has ASCII alone.
-    names = {
-        one.id: f" {one.name}" for one in result.people if one.name and one.name.isascii() and one.name.isprintable()
-    }
+    named = ((person.id, person.name) for person in result.people if person.name)
+    names = {person: f" {name}" for person, name in named if name.isascii() and name.isprintable()}
     height, width = timeline.size
     with target.open("w+b") as file, av.open(file, "w", "mp4") as container:
         rate = Fraction(count / (ends - starts).sum()).limit_denominator(1001)
@@ -118,9 +116,7 @@ def draw_video(result: PeopleResult, camera: CameraResult, target: Path, progres
             for position in part.positions:
                 # A file that is gone or has changed is black, so that the later frames keep their numbers.
                 _, pixels = next(frames, None) or (position, np.zeros((height, width, 3), np.uint8))
-                pixels = np.asarray(
-                    cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE), np.uint8
-                )
+                pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
                 draw_boxes(pixels[:height, :width], camera, position, names)
                 frame = av.VideoFrame.from_ndarray(pixels, "bgr24")
                 frame.pts = round(times[position] * _TICKS_PER_SECOND)

@@ -14,9 +14,8 @@ from reidrt.video.counting import are_people, evidence_of, find_fixtures
 from reidrt.video.crossings import follow_scene
 from reidrt.video.photos import Photos, search_of
 from reidrt.video.result import CameraResult, PeopleResult
-from reidrt.video.rows import corners_of, interpolate_gaps, stretches_by_id
 from reidrt.video.scene import View
-from reidrt.video.timeline import Timeline, tracklets_of
+from reidrt.video.timeline import Timeline, corners_of, interpolate_gaps, stretches_by_id, tracklets_of
 from reidrt.video.trust import doubts_of, measures_of
 
 _log = logging.getLogger(__name__)
@@ -66,9 +65,7 @@ def link_timelines(
     numbers = np.flatnonzero(is_person & ~is_excluded).tolist()
     counted = [groups[number] for number in numbers]
     names = clusters.names(counted, asked.known.known)
-    people = tuple(
-        describe(n, name, stretches[number]) for n, (number, name) in enumerate(zip(numbers, names, strict=True), 1)
-    )
+    people = tuple(describe(n + 1, name, stretches[numbers[n]]) for n, name in enumerate(names))
 
     # People get their ids, those who are left out 0, and the excluded -1.
     id_of = -is_excluded.astype(float)

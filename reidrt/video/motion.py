@@ -18,8 +18,7 @@ from reidrt.video.observations import MOVEMENT_GRID
 if TYPE_CHECKING:
     from av import VideoFrame
 
-LOOK_SECONDS = 0.1
-"""The time between two looks at a picture in which something moves. More looks find no more."""
+LOOK_SECONDS = 0.1  # The time between two looks at a picture in which something moves. More looks find no more.
 
 # Once nothing moves, the looks grow further apart, from the first of these to the second.
 _REST_SECONDS = 0.3, 4.0
@@ -127,10 +126,7 @@ def looks_at(video: Video, frame_rate: float | None, times: list[float]) -> Iter
 def _samples(video: Video, frame_rate: float | None, times: list[float]) -> Iterator[_Sample]:
     """Yield a frame every LOOK_SECONDS, and those at each end of an unbroken recording."""
     outages = OutageWatch()
-    frames = (
-        (position / frame_rate if frame_rate else time, video.decoded(position))
-        for position, time in enumerate(video.times())
-    )
+    frames = ((n / frame_rate if frame_rate else time, video.decoded(n)) for n, time in enumerate(video.times()))
     due = -np.inf
     follows_outage = False
     for position, (current, following) in enumerate(itertools.pairwise(itertools.chain(frames, [None]))):
@@ -198,6 +194,5 @@ def _region(box: Array, margin: float = 0) -> tuple[slice, slice]:
     left, top, right, bottom = box.tolist()
     across = margin * (right - left)
     down = margin * (bottom - top)
-    return slice(max(int(top - down), 0), int(bottom + down) + 1), slice(
-        max(int(left - across), 0), int(right + across) + 1
-    )
+    rows = slice(max(int(top - down), 0), int(bottom + down) + 1)
+    return rows, slice(max(int(left - across), 0), int(right + across) + 1)

@@ -161,9 +161,8 @@ class _Pass:
                 self._follow_back(tracklet, box)
         self._last_track = max([self._last_track, *tracks])
         weak = detections[ids < 0]
-        self._weak.append(
-            (look.position, weak[(overlaps(weak[:, :4], tracked[:, :4]) < _BACKWARD_OVERLAP).all(axis=1)])
-        )
+        is_apart = (overlaps(weak[:, :4], tracked[:, :4]) < _BACKWARD_OVERLAP).all(axis=1)
+        self._weak.append((look.position, weak[is_apart]))
         if picks := np.flatnonzero(seconds).tolist():
             corners = tracked[picks, :4] * np.tile(frame.shape[1::-1], 2)
             embeddings, valid = self._workers.model.embed_boxes(frame, corners, on_invalid="ignore", return_valid=True)

@@ -65,7 +65,7 @@ class PhotoReader(NamedTuple):
         pictures: dict[str, Pixels] = {}
 
         def cut(name: str, photo: Any) -> Pixels:
-            title = os.fspath(photo) if isinstance(photo, (str, os.PathLike)) else name
+            title = _title_of(photo, name)
             pixels, color = as_crop(photo, "bgr", title)
             pixels = np.ascontiguousarray(pixels if color == "bgr" else pixels[:, :, ::-1])
             crop = self._person_in(pixels, title)
@@ -81,9 +81,7 @@ class PhotoReader(NamedTuple):
     def read_each(self, find: Any) -> list[Photos]:
         """Read the photos to look for, each by itself."""
         given = find if isinstance(find, (list, tuple)) else [] if find is None else [find]
-        names = (
-            os.fspath(one) if isinstance(one, (str, os.PathLike)) else f"photo {n}" for n, one in enumerate(given, 1)
-        )
+        names = (_title_of(one, f"photo {n}") for n, one in enumerate(given, 1))
         return [self.read({name: [one]}, must_show_someone=True) for name, one in zip(names, given, strict=True)]
 
     def _person_in(self, pixels: Pixels, title: str) -> Pixels | None:
@@ -96,9 +94,8 @@ class PhotoReader(NamedTuple):
         largest = boxes[areas.argmax()] if areas.any() else np.zeros(4, int)
         left, top, right, bottom = largest
         share = (bottom - top) / height
-        if height >= _CROP_ASPECT * width and (
-            share >= _FILLING_SHARE or (share < _BACKGROUND_SHARE and height <= _MAX_CROP_HEIGHT)
-        ):
+        is_background = share < _BACKGROUND_SHARE and height <= _MAX_CROP_HEIGHT
+        if height >= _CROP_ASPECT * width and (share >= _FILLING_SHARE or is_background):
             return pixels
         if not share:
             return None
@@ -112,7 +109,9 @@ class PhotoReader(NamedTuple):
 def search_of(photo: Photos, people: Sequence[Person], evidence: Array, matches: Sequence[str | None]) -> Search:
     """Describe what a photo found, from each person's evidence and the name that they got by it."""
     ((name, crop),) = photo.pictures.items()
-    candidates = tuple(
-        Candidate(people[index], float(evidence[index])) for index in np.argsort(-evidence, kind="stable")
-    )
+    candidates = tuple(Candidate(people[n], float(evidence[n])) for n in np.argsort(-evidence, kind="stable"))
     return Search(name, crop, candidates, people[matches.index(name)] if name in matches else None)
+
+
+def _title_of(photo: Any, default: str) -> str:
+    return os.fspath(photo) if isinstance(photo, (str, os.PathLike)) else default

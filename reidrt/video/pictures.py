@@ -14,8 +14,7 @@ from reidrt.images import overlaps
 from reidrt.scheduling import usable_cores
 from reidrt.video.drawing import draw_boxes, frames_at, rows_at
 from reidrt.video.result import CameraResult, PeopleResult
-from reidrt.video.rows import corners_of
-from reidrt.video.timeline import Part, runs_of
+from reidrt.video.timeline import Part, corners_of, runs_of
 
 HEIGHT = 128
 _MAX_WIDTH = 96
@@ -72,9 +71,8 @@ def take_pictures(result: PeopleResult, progress: Callable[[int, int], None]) ->
 
 
 def as_jpeg(crop: Pixels, pixel_aspect: float = 1.0) -> bytes:
-    return _encoded(
-        crop, int(np.clip(round(HEIGHT * pixel_aspect * crop.shape[1] / crop.shape[0]), 1, _MAX_WIDTH)), HEIGHT
-    )
+    width = round(HEIGHT * pixel_aspect * crop.shape[1] / crop.shape[0])
+    return _encoded(crop, int(np.clip(width, 1, _MAX_WIDTH)), HEIGHT)
 
 
 def _encoded(pixels: Pixels, width: int, height: int) -> bytes:
@@ -97,9 +95,8 @@ def _taken(
         if position in whole:
             scale = _FRAME_WIDTH / max(frame.shape[1] * aspect, frame.shape[0])
             size = max(round(frame.shape[1] * aspect * scale), 1), max(round(frame.shape[0] * scale), 1)
-            shown: Array = np.asarray(
-                cv2.resize(frame, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
-            )
+            method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+            shown: Array = np.asarray(cv2.resize(frame, size, interpolation=method))
             yield -1, time, _encoded(shown, *size)
             draw_boxes(shown, camera, position, {}, with_left_out=True)
             yield 0, time, _encoded(shown, *size)
@@ -109,16 +106,11 @@ def _telling_positions(camera: CameraResult) -> list[int]:
     """Choose a frame from each third of the movement: the one with the most boxes, counted or not."""
     timeline = camera.timeline
     moving = timeline.changes if len(timeline.changes) else np.array([(len(timeline.times) - 1) // 2])
-    boxes = sum(
-        np.diff(np.searchsorted(rows[:, 0], [moving + 1, moving + 2]), axis=0)[0]
-        for rows in (camera.counted, camera.left_out)
-    )
+    frames = camera.counted[:, 0], camera.left_out[:, 0]
+    boxes = sum(np.diff(np.searchsorted(own, [moving + 1, moving + 2]), axis=0)[0] for own in frames)
     thirds = zip(np.array_split(moving, 3), np.array_split(boxes, 3), strict=True)
-    return [
-        int(positions[counts == counts.max()][(counts == counts.max()).sum() // 2])
-        for positions, counts in thirds
-        if len(positions)
-    ]
+    fullest = (positions[counts == counts.max()] for positions, counts in thirds if len(positions))
+    return [int(positions[len(positions) // 2]) for positions in fullest]
 
 
 def _clearest(camera: CameraResult, shares: dict[int, int]) -> Array:
@@ -132,9 +124,8 @@ def _clearest(camera: CameraResult, shares: dict[int, int]) -> Array:
         count = min(last + 1 - first, shares.get(int(rows[by_person[first], 1]), 0))
         for own in np.array_split(by_person[first : last + 1], count) if count else ():
             pools = (pool[:: len(pool) // _CANDIDATES_PER_PICTURE + 1] for pool in (own[is_key[own]], own))
-            picks.append(
-                max(itertools.chain(*pools), key=lambda n: _clarity(camera, rows[n]) * _KEY_FRAME_GAIN ** is_key[n])
-            )
+            candidates = itertools.chain(*pools)
+            picks.append(max(candidates, key=lambda n: _clarity(camera, rows[n]) * _KEY_FRAME_GAIN ** is_key[n]))
     return np.asarray(rows[np.sort(np.array(picks, int))])
 
 

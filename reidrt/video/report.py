@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from reidrt.arrays import Array
+from reidrt.libraries import JINJA
 from reidrt.video.drawing import color_of
-from reidrt.video.extra import JINJA
 from reidrt.video.pictures import Pictures, as_jpeg
 from reidrt.video.result import PeopleResult
 from reidrt.video.summaries import Calendar, most_in_view, moves_of, span_of
@@ -31,9 +31,8 @@ def write_report(result: PeopleResult, pictures: Pictures, target: Path) -> None
         has_days = result.clock.has_date and len(calendar.days) > 1
         return f"{moment:%b %d %H:%M}" if has_days else result.clock.text(seconds).rpartition(" ")[2][:8]
 
-    environment = jinja.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja.StrictUndefined
-    )
+    strict = jinja.StrictUndefined
+    environment = jinja.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=strict)
     environment.filters |= {
         "when": result.clock.text,
         "duration": _duration,
@@ -88,7 +87,6 @@ def _gradient(spans: Array, edges: Array) -> str:
     starts, ends = np.sort(spans, axis=0).T
     is_recorded = np.searchsorted(starts, edges[1:]) > np.searchsorted(ends, edges[:-1], "right")
     stops = np.flatnonzero(np.diff(is_recorded, append=not is_recorded[-1]))
-    colors = (
-        f"{'var(--rule)' if is_recorded[n] else 'transparent'} 0 {100 * (n + 1) / len(is_recorded):.2f}%" for n in stops
-    )
+    shades = "transparent", "var(--rule)"
+    colors = (f"{shades[bool(is_recorded[n])]} 0 {100 * (n + 1) / len(is_recorded):.2f}%" for n in stops)
     return f"linear-gradient(90deg, {', '.join(colors)})"

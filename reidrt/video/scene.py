@@ -34,9 +34,8 @@ class View(NamedTuple):
 def are_inside(points: Array, polygon: Points) -> Mask:
     """Tell which points lie in a polygon or on its edge."""
     outline = np.array(polygon, np.float32)
-    is_inside = (
-        (points >= outline.min(axis=0) - _EDGE_TOLERANCE) & (points <= outline.max(axis=0) + _EDGE_TOLERANCE)
-    ).all(axis=1)
+    low, high = outline.min(axis=0) - _EDGE_TOLERANCE, outline.max(axis=0) + _EDGE_TOLERANCE
+    is_inside = ((points >= low) & (points <= high)).all(axis=1)
     distances = [cv2.pointPolygonTest(outline, point, True) for point in points[is_inside].tolist()]
     is_inside[is_inside] = np.array(distances) >= -_EDGE_TOLERANCE
     return np.asarray(is_inside)
@@ -93,9 +92,8 @@ def _view(entry: Any, camera: str) -> View:
 
 
 def _points(value: Any, what: str, *, is_line: bool) -> Points:
-    is_pairs = isinstance(value, list) and all(
-        isinstance(point, list) and len(point) == 2 and {*map(type, point)} <= {int, float} for point in value
-    )
+    is_pairs = isinstance(value, list) and all(isinstance(point, list) and len(point) == 2 for point in value)
+    is_pairs = is_pairs and all({*map(type, point)} <= {int, float} for point in value)
     if not is_pairs or (len(value) != 2 if is_line else len(value) < 3):
         raise ValueError(f"{what} must be a list of {'two' if is_line else 'three or more'} points, each [x, y]")
     if outside := [point for point in value if not all(0 <= share <= 1 for share in point)]:

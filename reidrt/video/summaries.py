@@ -40,9 +40,8 @@ def most_in_view(people: Sequence[Person], edges: Array, camera: str | None = No
     counts = np.append(0, np.cumsum(changes)).astype(int)
     most = counts[np.searchsorted(times, edges[:-1], "right")]
     arrivals = changes > 0
-    np.maximum.at(
-        most, (np.searchsorted(edges, times[arrivals], "right") - 1).clip(0, len(most) - 1), counts[1:][arrivals]
-    )
+    bins = (np.searchsorted(edges, times[arrivals], "right") - 1).clip(0, len(most) - 1)
+    np.maximum.at(most, bins, counts[1:][arrivals])
     return np.asarray(most)
 
 
@@ -83,13 +82,8 @@ class Calendar:
             for day, hour in self._cells(start, end):
                 found[day, None].add(thing)
                 found[day, hour].add(thing)
-        return [
-            (
-                len(found[day, None]),
-                [len(found[day, hour]) if (day, hour) in self._recorded else None for hour in self.hours],
-            )
-            for day in self.days
-        ]
+        counts = {moment: len(found[moment]) for moment in self._recorded}
+        return [(len(found[day, None]), [counts.get((day, hour)) for hour in self.hours]) for day in self.days]
 
     def _cells(self, start: float, end: float) -> Iterator[tuple[datetime.date, int]]:
         first, last = (int((time + self._offset) // 3600) for time in (start, max(start, end - 1e-3)))

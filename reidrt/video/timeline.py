@@ -10,7 +10,7 @@ import numpy as np
 
 from reidrt.arrays import Array, Mask
 from reidrt.footage import Camera, start_after
-from reidrt.identity import Cut, Place, Tracklet
+from reidrt.identity import STRETCH, Cut, Place, Tracklet
 from reidrt.images import overlaps
 from reidrt.video.motion import LOOK_SECONDS
 from reidrt.video.observations import Observations
@@ -18,6 +18,9 @@ from reidrt.video.reading import Read
 
 _MIN_STITCHED_OVERLAP = 0.3
 _VELOCITY_LOOKS = 5
+
+_MAX_FILLED_SECONDS = 1.0
+_MAX_HEIGHTS_PER_SECOND = 3.0  # Nobody runs faster, so a gap across which a box leaps further is left open.
 
 
 class Part(NamedTuple):
@@ -85,9 +88,8 @@ def join_segments(camera: Camera, reads: Sequence[Read]) -> Timeline:
         first = parts[-1].positions.stop if parts else 0
         offset = first - skipped
         positions = range(first, offset + len(seen.times) - 1)
-        parts.append(
-            Part(segment.path, stamp, not is_whole, positions, offset, seen.key_frames, int(seen.quarter_turns))
-        )
+        turns = int(seen.quarter_turns)
+        parts.append(Part(segment.path, stamp, not is_whole, positions, offset, seen.key_frames, turns))
         boxes = seen.boxes[seen.boxes["position"] >= skipped]
         boxes["position"] += offset
         boxes["tracklet"] += tracklets
@@ -184,3 +186,51 @@ def tracklets_of(timeline: Timeline, first_track: int) -> dict[int, Tracklet]:
             tracklet.earlier_visible_seconds = before.earlier_visible_seconds + before.visible_seconds
         made.append((number, tracklet))
     return dict(sorted(made, key=lambda pair: pair[1].first_frame))
+
+
+def corners_of(rows: Array) -> Array:
+    return np.hstack([rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6]])
+
+
+def interpolate_gaps(timeline: Timeline, ids: Array) -> Array:
+    """Return rows of frame (from 1), id, left, top, width, height and score, by id and then by frame.
+
+    `ids` has one for each of the timeline's boxes. A gap is filled with boxes on a straight line if it is short, or
+    if nothing moved during it.
+    """
+    order = np.lexsort((timeline.boxes["position"], ids))
+    boxes = timeline.boxes[order]
+    positions = boxes["position"].astype(np.int64)
+    corners = boxes["corners"]
+    sizes = corners[:, 2:] - corners[:, :2]
+    rows = np.column_stack([positions + 1, ids[order], corners[:, :2], sizes, boxes["score"]]).astype(float)
+    if len(rows) < 2:
+        return rows
+    seconds = np.diff(timeline.times[positions])
+    moved = np.linalg.norm(np.diff(corners[:, :2] + sizes / 2, axis=0), axis=1)
+    is_near = moved <= (0.5 + _MAX_HEIGHTS_PER_SECOND * seconds) * np.maximum(sizes[:-1], sizes[1:]).max(axis=1)
+    changes = timeline.changes
+    is_rest = np.searchsorted(changes, positions[1:]) <= np.searchsorted(changes, positions[:-1], "right")
+    goes_on = (np.diff(rows[:, 1]) == 0) & (np.diff(timeline.span_at(positions)) == 0)
+    is_filled = goes_on & is_near & (is_rest | (seconds <= _MAX_FILLED_SECONDS + 1e-6))
+    # Where each given row stands once the missing ones are put between them.
+    places = np.append(0, np.cumsum(np.where(is_filled, np.diff(positions), 1)))
+    result = np.empty((places[-1] + 1, rows.shape[1]))
+    for index, column in enumerate(rows.T):
+        result[:, index] = np.interp(np.arange(len(result)), places, column)
+    return result
+
+
+def stretches_by_id(rows: Array, timeline: Timeline) -> dict[int, Array]:
+    """Find each id's unbroken runs of frames, in rows that are sorted by id and then by frame."""
+    frames, ids = rows[:, :2].astype(np.int64).T
+    breaks = (np.diff(ids) != 0) | (np.diff(frames) != 1) | (np.diff(timeline.span_at(frames - 1)) != 0)
+    firsts, lasts = runs_of(np.cumsum(np.append(False, breaks))[: len(rows)])
+    stretches = np.empty(len(firsts), STRETCH)
+    stretches["first_frame"] = frames[firsts]
+    stretches["last_frame"] = frames[lasts]
+    stretches["frames"] = lasts - firsts + 1
+    stretches["start"] = timeline.times[frames[firsts] - 1]
+    stretches["end"] = timeline.ends_at(frames[lasts] - 1)
+    owners, starts = np.unique(ids[firsts], return_index=True)
+    return dict(zip(owners.tolist(), np.split(stretches, starts[1:]), strict=False))

@@ -7,7 +7,7 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.images import overlaps
-from reidrt.video.extra import SUPERVISION, TRACKERS
+from reidrt.libraries import SUPERVISION, TRACKERS
 from reidrt.video.motion import LOOK_SECONDS
 
 # Shares of the score at which a new track starts.

@@ -11,13 +11,9 @@ Names = Mapping[str, HubFile | IntelModel]
 
 
 def _osnet(architecture: str, schedule: str) -> HubFile:
-    return HubFile(
-        "kaiyangzhou/osnet",
-        f"{architecture}_msmt17_{schedule}_flip_jitter.pth",
-        "a5c5cc037c24235cda3b21085b93ad77c9616224",
-        architecture,
-        "OSNet by Kaiyang Zhou et al., trained on MSMT17, whose terms allow research use only.",
-    )
+    terms = "OSNet by Kaiyang Zhou et al., trained on MSMT17, whose terms allow research use only."
+    file = f"{architecture}_msmt17_{schedule}_flip_jitter.pth"
+    return HubFile("kaiyangzhou/osnet", file, "a5c5cc037c24235cda3b21085b93ad77c9616224", architecture, terms)
 
 
 def _timm(architecture: str, revision: str) -> HubFile:

@@ -41,9 +41,8 @@ def download(wanted: HubFile, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        path = hf_hub_download(
-            wanted.repository, wanted.file, repo_type=wanted.repository_type, revision=wanted.revision
-        )
+        kind = wanted.repository_type
+        path = hf_hub_download(wanted.repository, wanted.file, repo_type=kind, revision=wanted.revision)
         return Path(path)
     except Exception as error:  # Its errors come from whichever HTTP library its version uses.
         # A failed request comes wrapped in a general "not in the local cache" error.

@@ -4,7 +4,7 @@ import types
 import pytest
 
 from reidrt import BackendUnavailableError
-from reidrt.bulk.ray_shim import without_api_server
+from reidrt.cli.ray_session import without_api_server
 
 
 def test_a_ray_whose_server_cannot_be_stopped_is_never_started(monkeypatch):

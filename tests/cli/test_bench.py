@@ -6,7 +6,7 @@ import pytest
 
 from reidrt.backends.openvino.backend import OpenVINO
 from reidrt.cli import bench
-from reidrt.cli.timing import Timing, crowd_sizes
+from reidrt.cli.bench import Timing, crowd_sizes
 from tests.support import tiny
 from tests.support.processes import python
 

@@ -6,7 +6,7 @@ import reidrt
 from reidrt.loading.options import Options
 from reidrt.loading.reid.pipeline import open_network
 from reidrt.scheduling import RunnerRequest
-from reidrt.specs.records import BatchRule
+from reidrt.specs.description import BatchRule
 from tests.checkpoints.test_architectures import REFERENCES
 from tests.support import seeded
 from tests.support.graphs import plain_run

@@ -5,7 +5,7 @@ import pytest
 
 import reidrt
 from reidrt.datasets.labelled import NOBODY, Dataset
-from reidrt.retrieval.metrics import score
+from reidrt.retrieval.evaluation import score
 from tests.support import media, tiny
 
 

@@ -15,7 +15,7 @@ import reidrt
 from reidrt.files import HashedFiles
 from reidrt.images.crops import Crop
 from reidrt.scheduling import BackendOptions, Placement, RunnerRequest, Scheduler, cores
-from reidrt.specs.records import BatchRule, Network, TensorSpec
+from reidrt.specs.description import BatchRule, Network, TensorSpec
 from tests.support import tiny
 from tests.support.processes import output_of
 

@@ -14,7 +14,7 @@ import pytest
 from reidrt import Preprocess, ReIDError
 from reidrt.backends.openvino.document import read_document
 from reidrt.backends.openvino.reader import ir_as_onnx
-from reidrt.backends.tensorrt import describe as tensorrt
+from reidrt.backends.tensorrt import format as tensorrt
 from reidrt.checkpoints.building import build
 from reidrt.checkpoints.reader import Checkpoint
 from reidrt.errors import as_model_error

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from reidrt.images import overlaps
-from reidrt.video.rows import corners_of
+from reidrt.video.timeline import corners_of
 
 
 def idf1(rows, truth):

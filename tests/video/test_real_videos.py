@@ -6,7 +6,7 @@ import pytest
 import reidrt
 from reidrt.footage import Video
 from reidrt.images import overlaps
-from reidrt.video.rows import corners_of as corners
+from reidrt.video.timeline import corners_of as corners
 from tests.support.scores import idf1
 
 

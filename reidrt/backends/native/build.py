@@ -20,8 +20,7 @@ from typing import NamedTuple
 
 SOURCES = Path(__file__).with_name("kernels")
 LIBRARIES = Path(__file__).with_name("lib")
-FAILURE = LIBRARIES / "failure.txt"
-"""Says why the last build gave no libraries."""
+FAILURE = LIBRARIES / "failure.txt"  # Says why the last build gave no libraries.
 
 # No -ffast-math: it would let NaN become a number, and change the floating-point mode of a process that loads us.
 _FLAGS = ("-std=gnu11", "-O3", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-math-errno")
@@ -50,8 +49,7 @@ AVX512 = InstructionSet("avx512", 16, ("-mavx512f", "-mfma"), 0b0011)
 AVX_VNNI = InstructionSet("avxvnni", 8, ("-mavx2", "-mavxvnni", "-mfma"), 0b0101, True, True)
 AVX2 = InstructionSet("avx2", 8, ("-mavx2", "-mfma"), 0b0001, True)
 NEON = InstructionSet("neon", 4, (), 0)
-X86 = AVX512_VNNI, AVX512, AVX_VNNI, AVX2
-"""Best first."""
+X86 = AVX512_VNNI, AVX512, AVX_VNNI, AVX2  # Best first.
 
 
 class BuildError(Exception):

@@ -12,10 +12,8 @@ from reidrt.backends.native import packing
 from reidrt.backends.native.build import InstructionSet
 from reidrt.backends.native.plan import MAX_TERMS, STEM_POINTS, STEM_SIDE, STEM_WINDOW, WHOLE, Map, Step, Window, blocks
 
-MAX_EXTENT = 1 << 14
-"""The largest side of a map or a window. It keeps the kernels' 32-bit arithmetic from overflowing."""
-SHORTCUT = 2
-"""The input that a pointwise layer adds to its result."""
+MAX_EXTENT = 1 << 14  # The largest side of a map or a window. It keeps the kernels' 32-bit arithmetic from overflowing.
+SHORTCUT = 2  # The input that a pointwise layer adds to its result.
 PIXEL_FACTORS_SHAPE = (3, 1, 6)
 DEPTHWISE_WINDOWS = (Window(3, 3, 1, 1, 1), Window(3, 3, 2, 2, 1))
 
@@ -183,9 +181,7 @@ DEPTHWISE = Kernel(
     multiply_adds=lambda step: 9,
     has_epilogue=True,
 )
-BLEND = Kernel(
-    "blend", inputs=range(2 * MAX_TERMS), fits=_blend_fits, weights_per_block=lambda step: 2, has_epilogue=True
-)
+BLEND = Kernel("blend", range(2 * MAX_TERMS), _blend_fits, weights_per_block=lambda step: 2, has_epilogue=True)
 MAX_POOL = Kernel("max_pool", inputs=(0,), fits=_window_fits, sums_rows=_pools_rows)
 MEAN_POOL = Kernel("mean_pool", inputs=(0,), fits=_window_fits, sums_rows=_pools_rows)
 ROW_MOMENTS = Kernel(

@@ -13,8 +13,7 @@ from reidrt.backends.native.catalog import SHORTCUT
 from reidrt.backends.native.layers import Layer, View, blend, in_running_order
 from reidrt.backends.native.plan import MAX_TERMS, Activation
 
-_Term = tuple[View, View | None]
-"""One of a blend's maps, and its factors."""
+_Term = tuple[View, View | None]  # One of a blend's maps, and its factors.
 
 
 def fuse(results: list[Layer]) -> None:

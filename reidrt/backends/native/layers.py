@@ -8,17 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.backends.native.catalog import (
-    BLEND,
-    PIXEL_FACTORS,
-    PIXEL_FACTORS_SHAPE,
-    PIXEL_NORM_FACTORS,
-    SMALL_STEM,
-    STEM,
-    UNPACK,
-    Kernel,
-    unpacked_width,
-)
+from reidrt.backends.native import catalog
+from reidrt.backends.native.catalog import PIXEL_FACTORS, PIXEL_FACTORS_SHAPE, PIXEL_NORM_FACTORS, Kernel
 from reidrt.backends.native.plan import MAX_TERMS, STEM_WINDOW, Activation, Window
 
 
@@ -85,7 +76,7 @@ def blend(
     weights = np.empty((len(terms[0].channels), 2))
     weights[:, 0] = bias
     weights[:, 1] = gain
-    return Layer(BLEND, *terms[0].shape, inputs, weights, activation=activation)
+    return Layer(catalog.BLEND, *terms[0].shape, inputs, weights, activation=activation)
 
 
 def pool(kernel: Kernel, source: View, window: Window) -> Layer:
@@ -103,8 +94,19 @@ def stem(weights: Array, size: tuple[int, int], lanes: int, norm: Array | None =
         factors = Layer(PIXEL_FACTORS, *PIXEL_FACTORS_SHAPE)
     else:
         factors = Layer(PIXEL_NORM_FACTORS, *PIXEL_FACTORS_SHAPE, weights=norm, window=Window(*size))
-    image = Layer(UNPACK, lanes, height, unpacked_width(width, lanes), {0: factors.output}, window=Window(1, width))
-    kernel, window = (SMALL_STEM, Window(3, 3, 2, 2, 1)) if weights.shape[1] == 1 + 3 * 3 * 3 else (STEM, STEM_WINDOW)
+    image = Layer(
+        catalog.UNPACK,
+        lanes,
+        height,
+        catalog.unpacked_width(width, lanes),
+        {0: factors.output},
+        window=Window(1, width),
+    )
+    kernel, window = (
+        (catalog.SMALL_STEM, Window(3, 3, 2, 2, 1))
+        if weights.shape[1] == 1 + 3 * 3 * 3
+        else (catalog.STEM, STEM_WINDOW)
+    )
     return Layer(kernel, len(weights), *window.output_size(*size), {0: image.output}, weights, window)
 
 

@@ -242,9 +242,8 @@ class _Lowering:
         view = self._view(source)
         require(weights.shape[1] == len(view.channels), "its weights do not fit its input")
         biases = per_channel(np.zeros(()) if bias is None else bias, (1, len(weights))) * attributes.get("beta", 1)
-        return self._like(
-            Layer(catalog.POINTWISE, len(weights), 1, 1, {0: view}, np.column_stack([biases, weights])), source
-        )
+        rows = np.column_stack([biases, weights])
+        return self._like(Layer(catalog.POINTWISE, len(weights), 1, 1, {0: view}, rows), source)
 
     # Arithmetic, value by value.
 

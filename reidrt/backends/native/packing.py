@@ -5,10 +5,8 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.backends.native.plan import STEM_POINTS, STEM_SIDE, blocks
 
-INPUT_LIMIT = 16383
-"""The largest magnitude of a quantised input, as kernels/int16.h has it."""
-OCTET = 8
-"""The integer GEMM takes this many input channels at a time."""
+INPUT_LIMIT = 16383  # The largest magnitude of a quantised input, as kernels/int16.h has it.
+OCTET = 8  # The integer GEMM takes this many input channels at a time.
 
 _FINITE_POINTS = np.array([0, 1, -1, 2, -2, 0.5])
 

@@ -11,11 +11,9 @@ import numpy as np
 
 from reidrt.arrays import Array
 
-MAX_PARTS = 4
-"""The most threads that share one crop."""
+MAX_PARTS = 4  # The most threads that share one crop.
 MAX_TERMS = 4
-WHOLE = -1
-"""The row mask of a map that stores every row."""
+WHOLE = -1  # The row mask of a map that stores every row.
 
 # The stem's geometry, as kernels/stem.c has it.
 STEM_SIDE = 7
@@ -56,10 +54,8 @@ class Window(NamedTuple):
     padding: int = 0
 
     def output_size(self, height: int, width: int) -> tuple[int, int]:
-        return (
-            (height + 2 * self.padding - self.height) // self.stride_height + 1,
-            (width + 2 * self.padding - self.width) // self.stride_width + 1,
-        )
+        rows = (height + 2 * self.padding - self.height) // self.stride_height + 1
+        return rows, (width + 2 * self.padding - self.width) // self.stride_width + 1
 
 
 STEM_WINDOW = Window(STEM_SIDE, STEM_SIDE, 2, 2, STEM_PADDING)
@@ -76,16 +72,8 @@ class Step(NamedTuple):
     inputs: tuple[Map, ...]
 
 
-STEP = np.dtype(
-    [
-        ("kernel", np.int32),
-        ("activation", np.int32),
-        ("weights", np.int32),
-        ("window", np.int32, len(Window._fields)),
-        ("output", np.int32, len(Map._fields)),
-        ("inputs", np.int32, (2 * MAX_TERMS, len(Map._fields))),
-    ]
-)
+_SHAPES = (), (), (), (len(Window._fields),), (len(Map._fields),), (2 * MAX_TERMS, len(Map._fields))
+STEP = np.dtype([(name, np.int32, shape) for name, shape in zip(Step._fields, _SHAPES, strict=True)])
 
 
 def steps_of(records: Array) -> list[Step]:

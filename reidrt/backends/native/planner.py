@@ -1,21 +1,49 @@
-"""From layers to a plan: packing the weights, and giving each map a place in the arena."""
+"""From an ONNX file to a plan: packing its layers' weights, and giving each map a place in the arena."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
 from reidrt.arrays import Array
-from reidrt.backends.interface import NotConvertibleError
+from reidrt.backends.interface import Converted, NotConvertibleError
 from reidrt.backends.native.bounds import MAX_ARENA_VECTORS
+from reidrt.backends.native.build import InstructionSet
 from reidrt.backends.native.catalog import KERNELS
 from reidrt.backends.native.fusion import fuse
 from reidrt.backends.native.int16 import use_int16
 from reidrt.backends.native.layers import Layer, Layers, View, in_running_order
+from reidrt.backends.native.lowering import lower
 from reidrt.backends.native.packing import as_vectors
 from reidrt.backends.native.plan import MAX_PARTS, MAX_TERMS, STEP, WHOLE, Map, Plan, Schedule, Step, blocks
 from reidrt.backends.native.stages import is_serial, stages_of, task_of
+from reidrt.onnx_graphs import load_onnx, with_only_outputs
+from reidrt.specs import BatchRule, Network, TensorSpec
 
 _CACHE_LINE_FLOATS = 16
+
+
+def convert_to_plan(network: Network, instruction_set: InstructionSet, *, int16: bool) -> Converted:
+    if network.precision == "int8":
+        raise NotConvertibleError("it is quantised, and the kernels compute in FP32")
+    model = load_onnx(network.path)
+    if len(model.graph.output) > len(network.outputs):
+        model = with_only_outputs(model, model.graph.output[network.output_indices[0]])
+    layers = lower(model, network, instruction_set.lanes)
+    shapes = [(len(layers.features),)] if network.gives_vectors else [layer.output.shape for layer in layers.results]
+    outputs = [TensorSpec(port.name, (None, *shapes[n]), "float32") for n, port in enumerate(network.outputs)]
+    planned = replace(
+        network,
+        format="plan",
+        input=TensorSpec(network.input.name, (None, *network.size, 3), "uint8"),
+        outputs=tuple(outputs),
+        output_indices=tuple(range(len(outputs))),
+        layout="nhwc",
+        batch=BatchRule(),
+        precision="int16" if int16 else network.precision,
+    )
+    content = make_plan(layers, instruction_set.lanes, int16=int16).to_bytes()
+    return Converted(content, planned, (f"fused into {instruction_set.name} kernels",))
 
 
 def make_plan(network: Layers, lanes: int, *, int16: bool = False) -> Plan:

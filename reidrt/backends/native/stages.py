@@ -51,11 +51,8 @@ def task_of(stage: list[Layer], part: int, parts: int) -> Task:
             if not rows:
                 continue
             done[layer] = rows.stop
-            still_read = [
-                _rows_read(reader, range(done[reader], wanted[reader].stop), layer).start
-                for reader in stage
-                if _reads(reader, layer) and done[reader] < wanted[reader].stop
-            ]
+            unfinished = (reader for reader in stage if _reads(reader, layer) and done[reader] < wanted[reader].stop)
+            still_read = [_rows_read(one, range(done[one], wanted[one].stop), layer).start for one in unfinished]
             task.live_rows[layer] = max(task.live_rows[layer], rows.stop - min([rows.start, *still_read]))
             if task.calls and task.calls[-1][0] is layer:
                 rows = range(task.calls.pop()[1].start, rows.stop)

@@ -14,22 +14,13 @@ import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper
 
+from reidrt import onnx_graphs, specs
 from reidrt.arrays import Array
 from reidrt.backends.onnx.front import front_runner, neutral_node
 from reidrt.errors import ModelError
 from reidrt.images import PRESETS
-from reidrt.onnx_graphs import tidy
-from reidrt.specs import (
-    METADATA_KEY,
-    ULTRALYTICS,
-    Description,
-    Evidence,
-    InputScaling,
-    TensorSpec,
-    batch_rule,
-    weight_precision,
-    with_graph_evidence,
-)
+from reidrt.onnx_graphs import attributes_of, cycled, load_onnx, standard_graph, survey, tidy
+from reidrt.specs import METADATA_KEY, Description, Evidence, InputScaling, ModelStats, Network, TensorSpec, batch_rule
 
 _KEEPING_A_CONSTANT = {"Identity", "Cast", "Reshape", "Unsqueeze", "Transpose", "QuantizeLinear", "DequantizeLinear"}
 _QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger", "MatMulInteger", "QLinearMatMul"}
@@ -53,17 +44,13 @@ def describe_onnx(
     counts: Counter[str] = Counter()
     for tensor in constants.tensors.values():
         counts[_dtype(tensor.data_type)] += math.prod(tensor.dims)
-    description = Description(
-        inputs,
-        tuple(_port(value, graph, constants) for value in graph.output),
-        batch_rule(inputs),
-        weight_precision(counts, quantised=any(node.op_type in _QUANTISED for node in graph.node)),
-        metadata=notes.get(METADATA_KEY, ""),
-        notes=notes,
-    )
+    outputs = tuple(_port(value, graph, constants) for value in graph.output)
+    precision = specs.weight_precision(counts, quantised=any(node.op_type in _QUANTISED for node in graph.node))
+    metadata = notes.get(METADATA_KEY, "")
+    description = Description(inputs, outputs, batch_rule(inputs), precision, metadata=metadata, notes=notes)
     if len(inputs) != 1:
         return description
-    description = with_graph_evidence(
+    description = specs.with_graph_evidence(
         description,
         [neutral_node(node, constants.tensors) for node in graph.node],
         inputs[0].name,
@@ -73,24 +60,17 @@ def describe_onnx(
     )
     found = description.evidence
     # Scaling says nothing of the resize filter. The input name that fast-reid's exporter gives does.
-    if (
-        found
-        and found.preprocessing == replace(PRESETS["fastreid"], resize="linear")
-        and "batched_inputs" in inputs[0].name
-    ):
+    scales_like_fastreid = found and found.preprocessing == replace(PRESETS["fastreid"], resize="linear")
+    if scales_like_fastreid and "batched_inputs" in inputs[0].name:
         found = Evidence(PRESETS["fastreid"], "it is a fast-reid export, which scales 0..255 pixels itself")
     size = None
     if notes.get("author") == "Ultralytics":
-        found = found if found and found.source == "file" else ULTRALYTICS
+        found = found if found and found.source == "file" else specs.ULTRALYTICS
         sides = re.fullmatch(r"\[(\d{1,4}), (\d{1,4})\]", notes.get("imgsz", ""))
         size = (int(sides[1]), int(sides[2])) if sides else None
-    return replace(
-        description,
-        evidence=found,
-        recorded_size=size,
-        in_training_mode=any(map(_uses_batch_statistics, graph.node)),
-        doubts_batch=_doubts_batch(graph, constants),
-    )
+    is_training = any(map(_uses_batch_statistics, graph.node))
+    doubts = _doubts_batch(graph, constants)
+    return replace(description, evidence=found, recorded_size=size, in_training_mode=is_training, doubts_batch=doubts)
 
 
 def _uses_batch_statistics(node: onnx.NodeProto) -> bool:
@@ -165,14 +145,35 @@ def _tensors_in(message: Any) -> Iterator[onnx.TensorProto]:
 def external_files(path: Path, model_name: str) -> list[str]:
     """List the side files that a model names. One outside its folder is refused."""
     model = onnx.load_model_from_string(path.read_bytes())
-    names = {
-        entry.value
-        for tensor in _tensors_in(model)
-        for entry in tensor.external_data
-        if entry.key == "location" and tensor.data_location == onnx.TensorProto.EXTERNAL
-    }
+    external = (tensor for tensor in _tensors_in(model) if tensor.data_location == onnx.TensorProto.EXTERNAL)
+    names = {entry.value for tensor in external for entry in tensor.external_data if entry.key == "location"}
     for name in names:
         location = PureWindowsPath(name)  # Knows both separators, and drives.
         if location.anchor or ".." in location.parts:
             raise ModelError(f"{model_name} points to weights outside its folder ({name}). Export it as a single file.")
     return sorted(names)
+
+
+def count_onnx(network: Network, images: Array) -> ModelStats:
+    """Count a graph's weights and multiply-adds, and try to open its batch to find the hazards."""
+
+    original = load_onnx(network.path).graph
+    model = standard_graph(network)
+    batch = network.batch.minimum
+    shapes, _ = survey(model, cycled(images, batch))
+    work = 0
+    for node in model.graph.node:
+        results = math.prod(shapes[node.output[0]])
+        if node.op_type in ("Conv", "ConvInteger", "QLinearConv"):
+            work += results * math.prod(shapes[node.input[3 if node.op_type == "QLinearConv" else 1]][1:])
+        elif node.op_type in ("Gemm", "MatMul", "MatMulInteger", "QLinearMatMul"):
+            work += results * shapes[node.input[0]][0 if attributes_of(node).get("transA") else -1]
+    try:
+        _, repairs = onnx_graphs.with_dynamic_batch(model, images, network.batch)
+        hazards = [f"{node} is tied to the batch size; `export` repairs that" for node in repairs]
+    except onnx_graphs.UnrepairableError as error:
+        hazards = [f"{error}; that cannot be repaired"]
+    # Scalars and 64-bit integers are bounds, scales and shapes.
+    weights = [t for t in original.initializer if t.dims and t.data_type != t.INT64]
+    operators = Counter(node.op_type for node in original.node)
+    return ModelStats(sum(math.prod(t.dims) for t in weights), work // batch, dict(operators.most_common()), hazards)

@@ -45,7 +45,7 @@ class OnnxFormat(Format):
             return source
 
         def mend(path: Path) -> tuple[bytes, int | None]:
-            from reidrt.backends.onnx.mending import with_edited_batch_undone
+            from reidrt.onnx_graphs.batch import with_edited_batch_undone
 
             return with_edited_batch_undone(path, description.inputs[0])
 
@@ -67,7 +67,7 @@ class OnnxFormat(Format):
         return Description.from_json(cache.cached_json(source, ("description",), find))
 
     def statistics(self, network: Network, images: Array) -> ModelStats:
-        from reidrt.backends.onnx.statistics import count_onnx
+        from reidrt.backends.onnx.describe import count_onnx
 
         return count_onnx(network, images)
 

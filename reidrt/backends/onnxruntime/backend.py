@@ -56,16 +56,13 @@ class OnnxRuntime(Backend):
 
     def conversion(self, placement: Placement) -> Conversion | None:
         def convert(network: Network, images: Array) -> Converted:
-            from reidrt.backends.onnxruntime.convert import convert_to_fp16
+            from reidrt.backends.onnx.write import convert_to_fp16
 
             return convert_to_fp16(network, images)
 
         wants_fp16 = placement.accelerated and placement.options.precision == "fp16"
-        return (
-            Conversion("to FP16", (), ".onnx", convert)
-            if wants_fp16 and placement.network.precision == "fp32"
-            else None
-        )
+        is_fp32 = placement.network.precision == "fp32"
+        return Conversion("to FP16", (), ".onnx", convert) if wants_fp16 and is_fp32 else None
 
     def runners(self, placement: Placement, request: RunnerRequest) -> list[Runner]:
         # A session allows concurrent calls, so the lanes share one copy of the weights.

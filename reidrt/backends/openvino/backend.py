@@ -68,9 +68,8 @@ class OpenVINO(Backend):
                 # Without VNNI its integer kernels saturate on full 8-bit weights, and silently: one model fell to
                 # cosine 0.75. An IR's quantiser allows for that. An ONNX file's need not have.
                 config["LP_TRANSFORMS_MODE"] = "NO"
-        compiled = shared_core().compile_model(
-            model, _find(placement.device) if placement.accelerated else "CPU", config
-        )
+        device = _find(placement.device) if placement.accelerated else "CPU"
+        compiled = shared_core().compile_model(model, device, config)
         if placement.device != "npu":  # A type that the device lacks is replaced without a word.
             used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
             if used not in ("f32", _TYPE_NAMES[placement.precision]):

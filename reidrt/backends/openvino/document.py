@@ -11,14 +11,12 @@ from reidrt.backends.openvino.core import weights_file
 from reidrt.errors import ModelError
 from reidrt.specs import METADATA_KEY
 
-MAX_ELEMENTS = 1 << 30
-"""The most values in one tensor."""
+MAX_ELEMENTS = 1 << 30  # The most values in one tensor.
 
 _OLDEST_IR = 10
 _MAX_RANK = 16
 
-Shape = tuple[int | None, ...]
-"""An open side is None."""
+Shape = tuple[int | None, ...]  # An open side is None.
 
 
 class Layer(NamedTuple):
@@ -67,10 +65,8 @@ def read_document(path: Path, name: str) -> Document:
             "Download a current build of the model, or convert its source again."
         )
     _check_weights(root, name, weights_file(path))
-    edges = {
-        (edge.attrib["to-layer"], edge.attrib["to-port"]): (edge.attrib["from-layer"], edge.attrib["from-port"])
-        for edge in root.iterfind("edges/edge")
-    }
+    ends = (edge.attrib for edge in root.iterfind("edges/edge"))
+    edges = {(end["to-layer"], end["to-port"]): (end["from-layer"], end["from-port"]) for end in ends}
     parameters = (*root.iterfind("meta_data/cli_parameters/*"), *root.iterfind("rt_info/conversion_parameters/*"))
     notes = {note.get("name", note.tag): note.get("value", "") for note in root.iterfind("rt_info/*")}
     record = {entry.get("name", entry.tag): entry.get("value", "") for entry in parameters}
@@ -94,16 +90,11 @@ def _layer(element: Element) -> Layer:
     attributes = {} if data is None else dict(data.attrib)
     shape_of(listed(attributes.get("shape", "")))
     ports = element.findall("output/port")
-    return Layer(
-        element.attrib["id"],
-        element.get("name", ""),
-        element.attrib["type"],
-        element.get("version", ""),
-        attributes,
-        tuple(port.attrib["id"] for port in element.iterfind("input/port")),
-        {port.attrib["id"]: shape_of([side.text or "" for side in port.iterfind("dim")]) for port in ports},
-        {port.attrib["id"]: min(listed(port.get("names", "")), default="") for port in ports},
-    )
+    inputs = tuple(port.attrib["id"] for port in element.iterfind("input/port"))
+    shapes = {port.attrib["id"]: shape_of([side.text or "" for side in port.iterfind("dim")]) for port in ports}
+    names = {port.attrib["id"]: min(listed(port.get("names", "")), default="") for port in ports}
+    own = {"name": "", "version": ""} | element.attrib
+    return Layer(own["id"], own["name"], own["type"], own["version"], attributes, inputs, shapes, names)
 
 
 def _check_weights(root: Element, name: str, weights: Path) -> None:

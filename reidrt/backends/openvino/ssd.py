@@ -11,17 +11,8 @@ import numpy as np
 from reidrt.backends.openvino.document import Document, Layer, listed
 from reidrt.errors import UnsupportedError, require
 
-_CONVOLUTIONAL = {
-    "Parameter",
-    "Const",
-    "Convert",
-    "Convolution",
-    "GroupConvolution",
-    "Add",
-    "Multiply",
-    "ReLU",
-    "Clamp",
-}
+_CONVOLUTIONAL = {"Convolution", "GroupConvolution", "Add", "Multiply", "ReLU", "Clamp"}
+_CONVOLUTIONAL |= {"Parameter", "Const", "Convert"}
 _USUAL_DECODING = {
     "code_type": "caffe.priorboxparameter.center_size",
     "share_location": "true",
@@ -76,9 +67,8 @@ def cut_at_heads(document: Document, weights: bytes) -> tuple[Document, str]:
     require(class_count(document) == 1, "it has no DetectionOutput of one class")
     graph = _Graph(document)
     (end,) = (layer for layer in document.layers if layer.kind == "DetectionOutput")
-    stated = {
-        key: end.attributes.get(key, "").lower().replace("1", "true").replace("0", "false") for key in _USUAL_DECODING
-    }
+    written = {key: end.attributes.get(key, "").lower() for key in _USUAL_DECODING}
+    stated = {key: {"1": "true", "0": "false"}.get(text, text) for key, text in written.items()}
     require(stated == _USUAL_DECODING and len(end.input_ports) == 3, "it codes its boxes in another way")
     boxes, scores, anchors = graph.inputs(end)
     require([layer.kind for layer in graph.sources(scores, "Reshape")] == ["SoftMax"], "its scores are no softmax")

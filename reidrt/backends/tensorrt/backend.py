@@ -16,7 +16,7 @@ from reidrt.arrays import Array
 from reidrt.backends.cuda import Gpu, Stream, cuda_devices
 from reidrt.backends.interface import Backend, Conversion, Converted, Device
 from reidrt.backends.tensorrt import toolkit
-from reidrt.backends.tensorrt.describe import split_header
+from reidrt.backends.tensorrt.format import split_header
 from reidrt.errors import BackendUnavailableError
 from reidrt.scheduling import GPU_BATCH, MAX_BATCH, BackendOptions, Placement, Runner, RunnerRequest
 from reidrt.specs import Network, Precision

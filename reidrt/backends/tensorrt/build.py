@@ -13,12 +13,12 @@ import onnx
 from reidrt import cache
 from reidrt.arrays import Array
 from reidrt.backends.interface import Converted, ExportJob
-from reidrt.backends.onnx.write import exported_graph
+from reidrt.backends.onnx.write import exported_graph, graph_for_gpu
 from reidrt.backends.tensorrt import toolkit
-from reidrt.backends.tensorrt.describe import write_engine
+from reidrt.backends.tensorrt.format import write_engine
 from reidrt.backends.tensorrt.version_8 import for_version_8, keep_fp32_layers
 from reidrt.errors import ModelError
-from reidrt.onnx_graphs import fixed_batch, graph_for_gpu, standard_network
+from reidrt.onnx_graphs import fixed_batch, standard_network
 from reidrt.specs import METADATA_KEY, BatchRule, Network, Precision
 
 _log = logging.getLogger(__name__)
@@ -43,9 +43,8 @@ def convert_to_engine(network: Network, images: Array, device: str, precision: P
     plan, _ = _build_on(device, model, network.name, precision, max_batch)
     result = standard_network(network, model)
     batch = result.batch if result.batch.fixed else BatchRule(1, max_batch)
-    return Converted(
-        plan, replace(result, format="tensorrt", batch=batch, precision=precision), ("built as an engine",)
-    )
+    engine = replace(result, format="tensorrt", batch=batch, precision=precision)
+    return Converted(plan, engine, ("built as an engine",))
 
 
 def _build_on(
@@ -80,10 +79,8 @@ def build(
     with toolkit.logged_errors() as errors:
 
         def refusal(step: str) -> ModelError:
-            return ModelError(
-                f"{toolkit.title(trt)} cannot {step} {name}: {toolkit.reasons(errors)}. "
-                "Try another precision or a smaller batch, or run it on ONNX Runtime."
-            )
+            remedy = "Try another precision or a smaller batch, or run it on ONNX Runtime."
+            return ModelError(f"{toolkit.title(trt)} cannot {step} {name}: {toolkit.reasons(errors)}. {remedy}")
 
         builder = trt.Builder(toolkit.logger(trt))
         flags = trt.NetworkDefinitionCreationFlag
@@ -95,9 +92,7 @@ def build(
         if not parser.parse(model.SerializeToString()):
             errors[:] = [parser.get_error(index).desc() for index in range(parser.num_errors)] or errors
             raise refusal("parse")
-        network.name = (
-            METADATA_KEY  # So that loading notices when the preprocessing beside the plan has been left behind.
-        )
+        network.name = METADATA_KEY  # So that loading notices when the record beside the plan is missing.
 
         config = builder.create_builder_config()
         if precision == "fp32":

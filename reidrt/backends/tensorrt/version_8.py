@@ -44,11 +44,9 @@ def keep_fp32_layers(trt: Any, network: Any, config: Any, model: onnx.ModelProto
     """
     inferred = onnx.shape_inference.infer_shapes(model).graph
     types = {value.name: value.type.tensor_type.elem_type for value in (*inferred.value_info, *inferred.output)}
-    is_fp32 = {
-        name: node.op_type not in ("Cast", "Constant") and types.get(name) == onnx.TensorProto.FLOAT
-        for node in model.graph.node
-        for name in node.output
-    }
+    floats = {name for name, kind in types.items() if kind == onnx.TensorProto.FLOAT}
+    made = ((name, node.op_type) for node in model.graph.node for name in node.output)
+    is_fp32 = {name: name in floats and kind not in ("Cast", "Constant") for name, kind in made}
     is_kept = False
     # A node can become several layers, of which only the last bears its output's name.
     for index in reversed(range(network.num_layers)):

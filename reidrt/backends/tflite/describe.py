@@ -11,20 +11,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from reidrt import specs
 from reidrt.arrays import Array
 from reidrt.backends.tflite.interpreter import interpreter_module
 from reidrt.backends.tflite.reader import Operator, cut_short, read_metadata, read_operators
-from reidrt.specs import (
-    METADATA_KEY,
-    ULTRALYTICS,
-    Description,
-    Node,
-    TensorSpec,
-    batch_rule,
-    probe_shape,
-    weight_precision,
-    with_graph_evidence,
-)
+from reidrt.specs import METADATA_KEY, Description, ModelStats, Network, Node, TensorSpec, batch_rule
 
 _PASSING = ("CAST", "RESHAPE", "SQUEEZE", "QUANTIZE", "DEQUANTIZE")
 
@@ -38,34 +29,29 @@ def describe_tflite(path: Path) -> Description:
     counts: Counter[str] = Counter()
     for index in graph.constants:
         counts[np.dtype(graph.tensors[index]["dtype"]).name] += math.prod(graph.tensors[index]["shape"].tolist())
-    description = Description(
-        inputs,
-        tuple(map(_port, graph.interpreter.get_output_details())),
-        batch_rule(inputs),
-        weight_precision(counts, quantised=counts["int8"] + counts["uint8"] > counts.total() / 10),
-        metadata=read_metadata(content, METADATA_KEY),
-    )
+    ports = tuple(map(_port, graph.interpreter.get_output_details()))
+    precision = specs.weight_precision(counts, quantised=counts["int8"] + counts["uint8"] > counts.total() / 10)
+    metadata = read_metadata(content, METADATA_KEY)
+    description = Description(inputs, ports, batch_rule(inputs), precision, metadata=metadata)
     if len(inputs) != 1:
         return description
     outputs = graph.interpreter.get_output_details()
-    return with_graph_evidence(
+    return specs.with_graph_evidence(
         description,
         list(map(graph.neutral_node, graph.operators)),
         sources[0]["index"],
         {details["index"]: details["name"] for details in outputs},
         lambda end, count: _front_runner(cut_short(content, count, cast(int, end))),
         lambda index: str(graph.tensors[index]["name"]),
-        lambda scaling: ULTRALYTICS if _is_from_ultralytics(content) and not (scaling and scaling.rescales) else None,
+        lambda scaling: (
+            specs.ULTRALYTICS if _is_from_ultralytics(content) and not (scaling and scaling.rescales) else None
+        ),
     )
 
 
 def _is_from_ultralytics(content: bytes) -> bool:
     """Look for their notes, in a zip archive at the end of the file."""
-    with (
-        suppress(zipfile.BadZipFile, KeyError),
-        zipfile.ZipFile(io.BytesIO(content)) as archive,
-        archive.open("metadata.json") as notes,
-    ):
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(io.BytesIO(content)).open("metadata.json") as notes:
         return b'"author": "Ultralytics"' in notes.read(1 << 16)
     return False
 
@@ -74,7 +60,7 @@ def _front_runner(content: bytes) -> Callable[[Array], Array]:
     interpreter = interpreter_module().Interpreter(model_content=content, num_threads=1)
     (source,) = interpreter.get_input_details()
     (result,) = interpreter.get_output_details()
-    interpreter.resize_tensor_input(source["index"], probe_shape(_port(source)))
+    interpreter.resize_tensor_input(source["index"], specs.probe_shape(_port(source)))
     interpreter.allocate_tensors()
     scale, zero_point = _port(result).quantisation or (1, 0)
 
@@ -88,12 +74,9 @@ def _front_runner(content: bytes) -> Callable[[Array], Array]:
 
 def _port(details: dict[str, Any]) -> TensorSpec:
     scale, zero_point = details["quantization"]
-    return TensorSpec(
-        details["name"],
-        tuple(side if side > 0 else None for side in details["shape_signature"].tolist()),
-        np.dtype(details["dtype"]).name,
-        (float(scale), int(zero_point)) if scale else None,
-    )
+    shape = tuple(side if side > 0 else None for side in details["shape_signature"].tolist())
+    quantisation = (float(scale), int(zero_point)) if scale else None
+    return TensorSpec(details["name"], shape, np.dtype(details["dtype"]).name, quantisation)
 
 
 class FileGraph:
@@ -128,3 +111,27 @@ class FileGraph:
         scale, zero_point = _port(self.tensors[index]).quantisation or (1, 0)
         values: Array = (self.interpreter.get_tensor(index).astype(np.float64) - zero_point) * scale
         return values
+
+
+def count_tflite(network: Network) -> ModelStats:
+    """Count a model's weights and multiply-adds, and list the reshapes that hold the batch size."""
+    graph = FileGraph(network.path.read_bytes())
+    batch = network.batch.minimum
+    shapes = {index: details["shape"].tolist() for index, details in graph.tensors.items()}
+    work = 0
+    hazards = []
+    biases = set()
+    for position, op in enumerate(graph.operators):
+        kind = op.kind
+        inputs = op.inputs
+        result = shapes[op.outputs[0]]
+        if kind in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
+            work += math.prod(result) * math.prod(shapes[inputs[1]]) // result[-1]
+            biases.update(inputs[2:])
+        elif kind == "BATCH_MATMUL":
+            work += math.prod(result) * shapes[inputs[0]][-1]
+        elif kind == "RESHAPE" and len(inputs) > 1 and specs.fixes_batch(graph.small_constant(inputs[1])):
+            hazards.append(f"operator {position} (RESHAPE) holds the batch size in a constant")
+    weights = [i for i in graph.constants if i in biases or graph.tensors[i]["dtype"] not in (np.int32, np.int64)]
+    operators = Counter(op.kind for op in graph.operators)
+    return ModelStats(sum(math.prod(shapes[i]) for i in weights), work // batch, dict(operators.most_common()), hazards)

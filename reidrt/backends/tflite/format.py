@@ -47,7 +47,7 @@ class TFLiteFormat(Format):
         return describe_tflite(source.path)
 
     def statistics(self, network: Network, images: Array) -> ModelStats:
-        from reidrt.backends.tflite.statistics import count_tflite
+        from reidrt.backends.tflite.describe import count_tflite
 
         return count_tflite(network)
 

@@ -28,9 +28,8 @@ def convert_to_tflite(network: Network, images: Array, *, dynamic: bool) -> Conv
     if dynamic:
         model, _ = with_batch(model, images, None, network)
     content = lower(model, images, network.name, half=False, metadata={})
-    return Converted(
-        content, replace(standard_network(network, model, "nhwc"), format="tflite"), ("converted to TFLite",)
-    )
+    result = replace(standard_network(network, model, "nhwc"), format="tflite")
+    return Converted(content, result, ("converted to TFLite",))
 
 
 def _quantise(content: bytes, plan: Int8Plan) -> bytes:

@@ -33,8 +33,7 @@ class _Parts(NamedTuple):
     non_local_blocks: tuple[int, ...]
     has_wide_non_local: bool
     neck: str
-    embedding: int
-    """The width of a 1x1 convolution before the neck, or 0."""
+    embedding: int  # The width of a 1x1 convolution before the neck, or 0.
 
 
 def _architectures(shapes: Shapes) -> Iterator[Architecture]:

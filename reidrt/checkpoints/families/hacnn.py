@@ -55,11 +55,9 @@ def _inception(graph: Graph, x: Features, name: str, channels: int) -> Features:
 
 
 def _shrinking_inception(graph: Graph, x: Features, name: str, channels: int) -> Features:
-    return graph.join(
-        _stream(graph, x, f"{name}.stream1", channels // 4, (2,)),
-        _stream(graph, x, f"{name}.stream2", channels // 4, (1, 2)),
-        _unit(graph, graph.max_pool(x), f"{name}.stream3.1", channels // 2),
-    )
+    short = _stream(graph, x, f"{name}.stream1", channels // 4, (2,))
+    long = _stream(graph, x, f"{name}.stream2", channels // 4, (1, 2))
+    return graph.join(short, long, _unit(graph, graph.max_pool(x), f"{name}.stream3.1", channels // 2))
 
 
 def _soft_attention(graph: Graph, x: Features, name: str) -> Features:

@@ -185,17 +185,7 @@ def _transreid_architectures(shapes: Shapes) -> Iterator[Architecture]:
     yield Architecture(name, partial(_transreid, shape=shape), tuple(choices), size, scaling_question=question)
 
 
-CLIP_REID = Family(
-    "CLIP-ReID",
-    r"image_encoder\.class_embedding",
-    _clip_architectures,
-    ignored=r"(classifier(_proj)?|text_encoder|prompt_learner)\.",
-    preprocess=_PREPROCESS,
-)
-TRANSREID = Family(
-    "TransReID",
-    r"base\.cls_token",
-    _transreid_architectures,
-    ignored=r"(classifier(_\d)?|base\.fc)\.",
-    preprocess=_PREPROCESS,
-)
+_CLIP_UNUSED = r"(classifier(_proj)?|text_encoder|prompt_learner)\."
+CLIP_REID = Family("CLIP-ReID", r"image_encoder\.class_embedding", _clip_architectures, _CLIP_UNUSED, _PREPROCESS)
+_TRANSREID_UNUSED = r"(classifier(_\d)?|base\.fc)\."
+TRANSREID = Family("TransReID", r"base\.cls_token", _transreid_architectures, _TRANSREID_UNUSED, _PREPROCESS)

@@ -3,14 +3,15 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from reidrt import cache
 from reidrt.backends import best_reader, choose_backend, place
 from reidrt.errors import BackendUnavailableError, FileChangedError, InputError, ModelError, warn
 from reidrt.images import PRESETS, Adjustment, Preprocess, as_preprocess
 from reidrt.loading.network import ChosenPreprocessing, LoadedNetwork, Task
 from reidrt.loading.options import Options
-from reidrt.loading.reid.scaling import MIN_MODEL_BYTES, SCALINGS, Verdict, judge_scaling
-from reidrt.loading.reid.search import scaled_like
+from reidrt.loading.reid.scaling import MIN_MODEL_BYTES, SCALINGS, Verdict, judge_scaling, scaled_like
 from reidrt.loading.sources import ModelFile
 from reidrt.scheduling import BackendOptions
 from reidrt.specs import Network
@@ -59,9 +60,7 @@ def own_preprocessing(file: ModelFile) -> ChosenPreprocessing:
     if file.metadata:
         return ChosenPreprocessing(file.metadata.preprocess, "metadata", "`export` stored it in the file")
     if found := description.evidence:
-        return ChosenPreprocessing(
-            found.preprocessing, found.source, found.reason, assumes_scaling=found.assumes_scaling
-        )
+        return ChosenPreprocessing(found.preprocessing, found.source, found.reason, False, found.assumes_scaling)
     if description.lost_metadata:
         cause = f"it was exported with its preprocessing in {description.lost_metadata}, which is missing"
     elif description.has_unexplained_front:
@@ -113,11 +112,7 @@ def _warn_if_out_of_range(file: ModelFile, preprocessing: Preprocess) -> bool:
     if not file.description.input_range:
         return False
     low, high = file.description.input_range
-    ends = [
-        (pixel - mean) / std
-        for pixel in (0, 255)
-        for mean, std in zip(preprocessing.mean, preprocessing.std, strict=True)
-    ]
+    ends = ((np.array([[0], [255]]) - preprocessing.mean) / preprocessing.std).ravel().tolist()
     fed_low = min(ends)
     fed_high = max(ends)
     covered = (min(high, fed_high) - max(low, fed_low)) / (fed_high - fed_low)

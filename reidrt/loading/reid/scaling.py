@@ -4,16 +4,18 @@ Under its own scaling a network sets different figures far apart, and keeps a fi
 Colour order cannot be measured so.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from reidrt.arrays import Embeddings
-from reidrt.images import Crop, Preprocess, first_views
+from reidrt.errors import InputError
+from reidrt.images import COLORS, PRESETS, Adjustment, Crop, Preprocess, first_views
 from reidrt.loading.network import LoadedNetwork
-from reidrt.loading.reid.search import embed_under_each, scaled_like
-from reidrt.parity import cosines, mean_cosine
+from reidrt.parity import are_usable, cosines, mean_cosine
 
 SCALINGS = {"torchreid": "ImageNet's mean and deviation", "unit": "0..1", "signed": "-1..1", "fastreid": "0..255"}
 """The usual ones, by preset."""
@@ -80,11 +82,9 @@ def judge_scaling(form: LoadedNetwork) -> Verdict:
     if not ranked:
         return Verdict([])
     best = better[ranked[0]]
-    return Verdict(
-        ranked,
-        f"under {SCALINGS[ranked[0]]} the drawn figures lie {best.spread:.2f} apart and move by {best.drift:.2f} with "
-        f"the light, against {own.spread:.2f} and {own.drift:.2f} under the assumed scaling",
-    )
+    figures_there = f"lie {best.spread:.2f} apart and move by {best.drift:.2f} with the light"
+    against = f"against {own.spread:.2f} and {own.drift:.2f} under the assumed scaling"
+    return Verdict(ranked, f"under {SCALINGS[ranked[0]]} the drawn figures {figures_there}, {against}")
 
 
 def _is_better(other: _Trial, own: _Trial) -> bool:
@@ -92,11 +92,9 @@ def _is_better(other: _Trial, own: _Trial) -> bool:
         return False
     if own.spread < _COLLAPSED_SPREAD:
         return other.spread >= 4 * own.spread
-    return (
-        other.spread >= _MIN_SPREAD_SHARE * own.spread
-        and other.unsteadiness * _MIN_STEADINESS_RATIO <= own.unsteadiness
-        and cosines(other.embeddings, own.embeddings).mean() < _SAME_RESULT_COSINE
-    )
+    is_steadier = other.unsteadiness * _MIN_STEADINESS_RATIO <= own.unsteadiness
+    differs = cosines(other.embeddings, own.embeddings).mean() < _SAME_RESULT_COSINE
+    return is_steadier and differs and other.spread >= _MIN_SPREAD_SHARE * own.spread
 
 
 def _winners(better: Mapping[str, _Trial]) -> list[str]:
@@ -109,3 +107,30 @@ def _winners(better: Mapping[str, _Trial]) -> list[str]:
         return best.spread >= _MIN_LEAD * rival.spread and is_steady
 
     return ranked[:1] + [name for name in ranked[1:] if not is_beaten(better[name])]
+
+
+def scaled_like(preset: str, current: Preprocess) -> Preprocess:
+    """Return a preset's scaling with the current colour order and resizing."""
+    scaling = Adjustment(color=current.color).applied_to(replace(PRESETS[preset], color="rgb"))
+    return replace(current, mean=scaling.mean, std=scaling.std)
+
+
+def in_both_color_orders(current: Preprocess, presets: Iterable[str]) -> list[Preprocess]:
+    """List the current scaling and then the presets', each in the current colour order and then in the other."""
+    colors = sorted(COLORS, key=lambda color: color != current.color)
+    scalings = [current, *(scaled_like(preset, current) for preset in presets)]
+    return list(dict.fromkeys(Adjustment(color=color).applied_to(one) for one in scalings for color in colors))
+
+
+def embed_under_each(
+    form: LoadedNetwork, kinds: Iterable[Preprocess], crops: Sequence[Crop], lanes: int = 1
+) -> Iterator[tuple[Preprocess, Embeddings]]:
+    """Yield the raw embeddings under each kind, unless the input cannot hold it or the network overflows."""
+    batch = form.network.batch.minimum
+    for kind in kinds:
+        variant = replace(form, preprocessing=form.preprocessing._replace(preprocess=kind))
+        with suppress(InputError):
+            with closing(variant.scheduler(batch, lanes) if lanes > 1 else variant.single_lane(batch)) as runner:
+                (embeddings,) = runner.run(crops.__getitem__, len(crops))
+            if are_usable(embeddings):
+                yield kind, embeddings

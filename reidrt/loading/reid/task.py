@@ -17,9 +17,8 @@ class _ReidTask:
     def network(self, file: ModelFile, options: Options) -> Network:
         recorded = file.metadata.input_size if file.metadata else None
         output = file.format.own_output(file.origin, options.output)
-        return resolve_network(
-            file.files, file.format.name, file.description, options.input_size, recorded, output, options.flatten
-        )
+        choices = options.input_size, recorded, output, options.flatten
+        return resolve_network(file.files, file.format.name, file.description, *choices)
 
     def preprocessing(self, file: ModelFile, options: Options, network: Network) -> ChosenPreprocessing:
         return choose_preprocessing(file, options, self, network)

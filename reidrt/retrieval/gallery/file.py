@@ -32,9 +32,8 @@ def write(file: BinaryIO, fingerprint: Fingerprint, contents: Contents) -> None:
             npz.write_json(archive, name, store.column(name, wanted).tolist())
         for name in ("time", "used"):
             npz.write_array(archive, name, "<f8", (count,), [store.column(name, wanted)])
-        npz.write_array(
-            archive, "embeddings", "<f4", (count, store.width), (rows for rows, _ in store.contents(wanted))
-        )
+        blocks = (rows for rows, _ in store.contents(wanted))
+        npz.write_array(archive, "embeddings", "<f4", (count, store.width), blocks)
 
 
 def read(file: BinaryIO, path: object) -> tuple[Fingerprint, Contents]:
@@ -66,11 +65,8 @@ def read(file: BinaryIO, path: object) -> tuple[Fingerprint, Contents]:
 def _contents(header: dict[str, Any], store: Store) -> Contents:
     state = Contents(store, header["max_size"], header["max_age"], header["next_label"], header["clock"])
     limits = [limit for limit in (state.max_size, state.max_age) if limit is not None]
-    if (
-        type(state.next_label) is not int
-        or not all(limit > 0 for limit in limits)
-        or not math.isfinite(state.clock or 0)
-    ):
+    has_limits = all(limit > 0 for limit in limits)
+    if not (type(state.next_label) is int and has_limits and math.isfinite(state.clock or 0)):
         raise ValueError("its settings are unusable")
     return state
 
@@ -84,11 +80,8 @@ def _store(archive: zipfile.ZipFile, width: int) -> Store:
         raise ValueError("its tags do not match")
     if not ({*map(type, labels)} <= {str, int} and {*map(type, cameras)} <= {str, int, type(None)}):
         raise ValueError("a label or camera is neither text nor a whole number")
-    shapes = {
-        "embeddings": ("<f4", (len(labels), width)),
-        "time": ("<f8", (len(labels),)),
-        "used": ("<f8", (len(labels),)),
-    }
+    per_row = "<f8", (len(labels),)
+    shapes = {"embeddings": ("<f4", (len(labels), width)), "time": per_row, "used": per_row}
     arrays = (npz.read_array(archive, name, dtype, shape, BLOCK) for name, (dtype, shape) in shapes.items())
     for rows, times, used in zip(*arrays, strict=True):
         if not (np.allclose(np.einsum("ij,ij->i", rows, rows), 1, atol=1e-3) and np.isfinite([times, used]).all()):

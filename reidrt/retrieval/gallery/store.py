@@ -18,8 +18,7 @@ BLOCK = 8192
 TAGS = np.dtype([("label", object), ("camera", object), ("time", np.float64), ("used", np.float64)])
 """`used` is when the row was added or last matched."""
 
-Filter: TypeAlias = Callable[[Array], Mask]
-"""Picks rows by their tags."""
+Filter: TypeAlias = Callable[[Array], Mask]  # Picks rows by their tags.
 
 _QUERIES = 512  # With BLOCK, this bounds a search's work space.
 _NEVER = np.iinfo(np.int64).max

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given, settings
 
 import reidrt
+from reidrt.backends.native.backend import Engine, PlanRunner
 from reidrt.backends.native.library import best_instruction_set, usable_instruction_sets
-from reidrt.backends.native.runner import Engine, PlanRunner
 from reidrt.parity import relative_errors
 from tests.support import graphs, tiny
 from tests.support.native.one_layer import OneLayer, assert_layer_is_right, layers

@@ -48,7 +48,7 @@ def test_a_crowd_is_split_at_the_profile_and_allocates_nothing(engine, stand_ins
 
 
 def test_the_next_chunk_is_prepared_while_the_last_runs(engine, stand_ins, monkeypatch):
-    monkeypatch.setattr("reidrt.loading.starting.usable_cores", lambda: 2)
+    monkeypatch.setattr("reidrt.loading.network.usable_cores", lambda: 2)
     running, overlapped, crops = threading.Event(), threading.Event(), tiny.crops(16)
 
     def fetch(index):

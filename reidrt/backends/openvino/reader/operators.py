@@ -115,9 +115,8 @@ def _pool(to: Translation, layer: Layer, x: Value) -> Value:
 def _ends_in_padding(sides: Sequence[int | None], window: dict[str, Any]) -> bool:
     """Tell whether rounding up can add a window that starts past the input. Runtimes differ on what that gives."""
     pads = window["pads"]
-    for side, kernel, stride, before, after in zip(
-        sides, window["kernel_shape"], window["strides"], pads[:2], pads[2:], strict=True
-    ):
+    by_axis = zip(sides, window["kernel_shape"], window["strides"], pads[:2], pads[2:], strict=True)
+    for side, kernel, stride, before, after in by_axis:
         # The last window's start past the input repeats with the stride, so an open side needs only so many trials.
         for size in [side] if side else range(kernel, kernel + min(stride, FEW)):
             last_start = math.ceil((size + before + after - kernel) / stride) * stride

@@ -18,8 +18,7 @@ from reidrt.onnx_graphs import Editor, pruned
 
 Port: TypeAlias = tuple[str, str]
 
-FEW = 64
-"""The most integers that are taken for a shape or a list of axes."""
+FEW = 64  # The most integers that are taken for a shape or a list of axes.
 
 _OPSET = 14
 _IR_VERSION = 7
@@ -42,8 +41,7 @@ class Tensor:
     maker: onnx.NodeProto | None = None
 
 
-Value: TypeAlias = Tensor | Array
-"""A constant is an array of float32 or int64."""
+Value: TypeAlias = Tensor | Array  # A constant is an array of float32 or int64.
 
 
 def is_few_integers(value: Value) -> bool:
@@ -126,9 +124,8 @@ class Translation:
         model = helper.make_model(self._graph, ir_version=_IR_VERSION, opset_imports=[helper.make_opsetid("", _OPSET)])
         onnx.checker.check_model(model)
         for value in onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True).graph.value_info:
-            found = [
-                side.dim_value if side.HasField("dim_value") else None for side in value.type.tensor_type.shape.dim
-            ]
+            sides = value.type.tensor_type.shape.dim
+            found = [side.dim_value if side.HasField("dim_value") else None for side in sides]
             if math.prod(filter(None, found)) > MAX_ELEMENTS:
                 raise ValueError(f"it would compute a tensor of shape {found}, which is too large")
             if value.name in self._declared and value.type.tensor_type.HasField("shape"):

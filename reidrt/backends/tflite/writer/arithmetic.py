@@ -17,12 +17,8 @@ _UNARY = {"Sigmoid": "LOGISTIC", "Tanh": "TANH", "Sqrt": "SQRT", "Exp": "EXP", "
 _UNARY |= {"HardSwish": "HARD_SWISH"}
 _BINARY = {"Add": "ADD", "Sum": "ADD", "Mean": "ADD", "Sub": "SUB", "Mul": "MUL", "Div": "DIV", "Pow": "POW"}
 _BINARY |= {"Max": "MAXIMUM", "Min": "MINIMUM"}
-_REDUCERS = {
-    "ReduceMean": "MEAN",
-    "GlobalAveragePool": "MEAN",
-    "ReduceMax": "REDUCE_MAX",
-    "GlobalMaxPool": "REDUCE_MAX",
-}
+_REDUCERS = {"ReduceMean": "MEAN", "GlobalAveragePool": "MEAN"}
+_REDUCERS |= {"ReduceMax": "REDUCE_MAX", "GlobalMaxPool": "REDUCE_MAX"}
 _REDUCERS |= {"ReduceMin": "REDUCE_MIN", "ReduceSum": "SUM", "ReduceSumSquare": "SUM", "ReduceL2": "SUM"}
 
 
@@ -138,9 +134,8 @@ def _standardised(lowering: Lowering, node: onnx.NodeProto, first_axis: int) -> 
     b = lowering.builder
     axes = [order.index(axis) for axis in range(first_axis % len(order), len(order))]
     centred = b.math("SUB", x, b.reduce("MEAN", x, axes))
-    variance = b.math(
-        "ADD", b.reduce("MEAN", b.math("SQUARE", centred), axes), attributes_of(node).get("epsilon", 1e-5)
-    )
+    epsilon = attributes_of(node).get("epsilon", 1e-5)
+    variance = b.math("ADD", b.reduce("MEAN", b.math("SQUARE", centred), axes), epsilon)
     return b.math("DIV", centred, b.math("SQRT", variance)), order
 
 
@@ -163,9 +158,8 @@ def _lp_norm(lowering: Lowering, node: onnx.NodeProto) -> None:
     b = lowering.builder
     options = attributes_of(node)
     squared = options.get("p", 2) == 2
-    total = b.reduce(
-        "SUM", b.math("SQUARE" if squared else "ABS", x), [order.index(options.get("axis", -1) % len(order))]
-    )
+    axis = order.index(options.get("axis", -1) % len(order))
+    total = b.reduce("SUM", b.math("SQUARE" if squared else "ABS", x), [axis])
     length = b.math("MAXIMUM", b.math("SQRT", total) if squared else total, 1e-30)
     lowering.bind(node.output[0], b.math("DIV", x, length), order)
 

@@ -1,6 +1,7 @@
 """Assembling a TFLite file with LiteRT's own schema."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,7 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.libraries import Library
 
-Shape = tuple[int, ...]
-"""A side of -k stands for k times the batch, which is dynamic."""
+Shape = tuple[int, ...]  # A side of -k stands for k times the batch, which is dynamic.
 
 _SCHEMA = Library("LiteRT, whose schema is needed to write TFLite,", "tflite", ("ai_edge_litert.schema_py_generated",))
 
@@ -17,21 +17,13 @@ SIGNATURE = "serving_default"
 SIGNATURE_INPUT = "images"
 
 # Each operator's table of options, where the interpreter needs one.
+_PLAINLY_NAMED = "ADD", "SUB", "MUL", "DIV", "FULLY_CONNECTED", "SOFTMAX", "LEAKY_RELU", "GELU", "GATHER"
+_MOVING = "CONCATENATION", "STRIDED_SLICE", "MIRROR_PAD", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"
 _OPTIONS = {
-    "CONV_2D": "Conv2D",
-    "DEPTHWISE_CONV_2D": "DepthwiseConv2D",
-    "MAX_POOL_2D": "Pool2D",
-    "AVERAGE_POOL_2D": "Pool2D",
-    "CONCATENATION": "Concatenation",
-    "BATCH_MATMUL": "BatchMatMul",
+    **{kind: kind.title().replace("_", "") for kind in (*_PLAINLY_NAMED, *_MOVING, "CONV_2D", "DEPTHWISE_CONV_2D")},
+    **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D"), "Pool2D"),
     **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"), "Reducer"),
-    **{
-        kind: kind.title().replace("_", "")
-        for kind in (
-            *("ADD", "SUB", "MUL", "DIV", "FULLY_CONNECTED", "SOFTMAX", "LEAKY_RELU", "GELU", "GATHER"),
-            *("STRIDED_SLICE", "MIRROR_PAD", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
-        )
-    },
+    "BATCH_MATMUL": "BatchMatMul",
 }
 _FUSING = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "SUB", "MUL")
 
@@ -138,20 +130,13 @@ class Builder:
         model.subgraphs = [self._graph]
         codes = [getattr(schema.BuiltinOperator, kind) for kind in self._kinds]
         # Old interpreters read the one-byte field, in which 127 means "see the other".
-        model.operatorCodes = [
-            _record(schema.OperatorCodeT, builtinCode=c, deprecatedBuiltinCode=min(c, 127)) for c in codes
-        ]
-        model.signatureDefs = [
-            _record(
-                schema.SignatureDefT,
-                signatureKey=SIGNATURE,
-                inputs=[_record(schema.TensorMapT, name=SIGNATURE_INPUT, tensorIndex=source)],
-                outputs=[_record(schema.TensorMapT, name="features", tensorIndex=result)],
-            )
-        ]
-        model.metadata = [
-            _record(schema.MetadataT, name=k, buffer=self._buffer(v.encode())) for k, v in metadata.items()
-        ]
+        code_record = partial(_record, schema.OperatorCodeT)
+        model.operatorCodes = [code_record(builtinCode=code, deprecatedBuiltinCode=min(code, 127)) for code in codes]
+        inputs = [_record(schema.TensorMapT, name=SIGNATURE_INPUT, tensorIndex=source)]
+        outputs = [_record(schema.TensorMapT, name="features", tensorIndex=result)]
+        model.signatureDefs = [_record(schema.SignatureDefT, signatureKey=SIGNATURE, inputs=inputs, outputs=outputs)]
+        buffers = {name: self._buffer(text.encode()) for name, text in metadata.items()}
+        model.metadata = [_record(schema.MetadataT, name=name, buffer=buffer) for name, buffer in buffers.items()]
         packer = schema.flatbuffers.Builder(1 << 20)
         packer.Finish(model.Pack(packer), b"TFL3")
         return bytes(packer.Output())

@@ -69,11 +69,7 @@ def _conv(lowering: Lowering, node: onnx.NodeProto) -> None:
         kind = "DEPTHWISE_CONV_2D"
         order = (1, 2, 3, 0)
         options["depthMultiplier"] = len(weight) // groups
-    inputs = [
-        x if same else _padded(lowering, x, pads),
-        builder.weights(weight.transpose(order)),
-        builder.weights(bias),
-    ]
+    inputs = [x if same else _padded(lowering, x, pads), *map(builder.weights, (weight.transpose(order), bias))]
     result = _slide(lowering, node, kind, inputs, same, **options)
     builder.rename(result, scope(node.name))
     lowering.bind(node.output[0], result, NHWC)
@@ -153,13 +149,9 @@ def _resize(lowering: Lowering, node: onnx.NodeProto) -> None:
     mode = options.get("mode", "nearest")
     grid = options.get("coordinate_transformation_mode", "half_pixel")
     floors = options.get("nearest_mode") == "floor"
-    if (
-        mode not in ("nearest", "linear")
-        or grid not in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
-        or (mode == "nearest" and floors != (grid == "asymmetric"))
-        or options.get("antialias")
-        or shape[::3] != lowering.builder.shapes[x][::3]
-    ):
+    has_grid = grid in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+    has_mode = mode == "linear" or (mode == "nearest" and floors == (grid == "asymmetric"))
+    if not (has_grid and has_mode) or options.get("antialias") or shape[::3] != lowering.builder.shapes[x][::3]:
         raise UnsupportedError(f"TFLite has no such resize ({mode}, {grid})")
     kind = "RESIZE_BILINEAR" if mode == "linear" else "RESIZE_NEAREST_NEIGHBOR"
     flags = {"alignCorners": grid == "align_corners", "halfPixelCenters": grid.endswith("half_pixel")}
@@ -167,11 +159,5 @@ def _resize(lowering: Lowering, node: onnx.NodeProto) -> None:
     lowering.bind(node.output[0], result, NHWC)
 
 
-RULES: dict[str, Rule] = {
-    "Conv": _conv,
-    "MaxPool": _pool,
-    "AveragePool": _pool,
-    "Gemm": _dense,
-    "MatMul": _dense,
-    "Resize": _resize,
-}
+RULES: dict[str, Rule] = {"Conv": _conv, "Gemm": _dense, "MatMul": _dense, "Resize": _resize}
+RULES |= dict.fromkeys(("MaxPool", "AveragePool"), _pool)

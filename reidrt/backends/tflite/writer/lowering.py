@@ -12,8 +12,7 @@ from reidrt.backends.tflite.writer.flatbuffer import Builder, Shape
 from reidrt.errors import UnsupportedError
 from reidrt.onnx_graphs import computed_tensors, cycled, fixed_batch, survey
 
-Order = tuple[int, ...]
-"""TFLite's axis i is ONNX's axis `order[i]`."""
+Order = tuple[int, ...]  # TFLite's axis i is ONNX's axis `order[i]`.
 
 NHWC: Order = (0, 2, 3, 1)
 
@@ -33,9 +32,8 @@ class Lowering:
             for name, shape in shapes.items()
         }
         self.values = values
-        self._varying = {
-            name for name in set(computed_tensors(graph)) & set(values) if not np.array_equal(values[name], later[name])
-        }
+        computed = set(computed_tensors(graph)) & set(values)
+        self._varying = {name for name in computed if not np.array_equal(values[name], later[name])}
         self._readers = Counter(name for node in graph.node for name in node.input)
         self._readers[graph.output[0].name] += 1
         self._held: dict[str, tuple[int, Order]] = {}

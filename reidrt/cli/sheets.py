@@ -46,9 +46,8 @@ def save_sheets(folder: Path, sources: Mapping[Any, Source], result: LinkResult)
             for camera, found in tiles[person.id].items():
                 if len(sources) > 1:
                     parts.append(_caption(f"Camera {camera}", _TILES_PER_ROW * _TILE_WIDTH))
-                row = np.hstack(
-                    [np.asarray(cv2.imdecode(np.frombuffer(tile, np.uint8), cv2.IMREAD_COLOR)) for tile in found]
-                )
+                decoded = (cv2.imdecode(np.frombuffer(tile, np.uint8), cv2.IMREAD_COLOR) for tile in found)
+                row = np.hstack(list(map(np.asarray, decoded)))
                 parts.append(np.pad(row, [(0, 0), (0, parts[0].shape[1] - row.shape[1]), (0, 0)], constant_values=255))
             names = (f"person_{person.id:04}{f'_{number}' * (number > 1)}.png" for number in itertools.count(1))
             path = next(free for free in map(folder.joinpath, names) if free in stale or not os.path.lexists(free))
@@ -80,10 +79,8 @@ def _tiles(source: Source, ids: Array, people: int) -> Iterator[tuple[int, Pixel
                 scene = Scene(footage.frame(position), tracks.boxes[rows], BoxOptions(on_invalid="ignore"))
                 for index in np.flatnonzero(scene.valid).tolist():
                     picture = cv2.resize(scene.crop(index).pixels, (_TILE_WIDTH, _TILE_HEIGHT))
-                    yield (
-                        int(ids[rows[index]]),
-                        np.vstack([picture, _caption(str(tracks.frames[rows[0]]), _TILE_WIDTH)]),
-                    )
+                    caption = _caption(str(tracks.frames[rows[0]]), _TILE_WIDTH)
+                    yield int(ids[rows[index]]), np.vstack([picture, caption])
             progress(number, len(frames))
 
 
