@@ -75,7 +75,7 @@ class Clusters:
         evidence = self.evidence([self.groups[number] for number in seen], known)
         # As for a name, a photo that is somewhat like several people needs more.
         rivals = np.logaddexp.reduce(np.sort(evidence)[:, :-1], axis=1, initial=-np.inf, keepdims=True)
-        bar = needed_evidence(FITTED.excluding_evidence, len(seen), self._strictness) + rivals.clip(0) / 2
+        bar = needed_evidence(FITTED.excluding_evidence, len(seen), self._strictness) + rivals.clip(0) / 4
         taken: dict[str, Group] = defaultdict(list)
         for row, column in sorted(np.argwhere(evidence > bar).tolist(), key=lambda place: -evidence[tuple(place)]):
             name = list(known)[row]
