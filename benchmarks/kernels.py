@@ -10,10 +10,10 @@ from statistics import median
 import numpy as np
 
 import reidrt
-from reidrt.backends.native.backend import Engine, PlanRunner
 from reidrt.backends.native.catalog import KERNELS
 from reidrt.backends.native.library import best_instruction_set, load_library
 from reidrt.backends.native.plan import Plan, steps_of
+from reidrt.backends.native.runner import Engine, PlanRunner
 from reidrt.cli.bench import drawn_scene
 
 CROPS = 8

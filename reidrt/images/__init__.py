@@ -8,4 +8,4 @@ from reidrt.images.frames import COLORS, MAX_PIXELS
 from reidrt.images.preprocess import FILTERS, IMAGENET_MEAN, IMAGENET_STD, PRESETS
 from reidrt.images.preprocess import Adjustment, Preprocess, as_preprocess
 from reidrt.images.preprocessor import Layout, Preprocessor, preprocess_batch
-from reidrt.images.scene import BoxOptions, Scene, scenes_of
+from reidrt.images.scene import Boxes, BoxOptions, Scene, scenes_of

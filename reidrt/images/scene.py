@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reidrt.arrays import Mask, as_numbers
+from reidrt.arrays import Array, Mask, Pixels, as_numbers
 from reidrt.errors import InputError, check_choice, listing, warn
 from reidrt.images import oriented
 from reidrt.images.boxes import BOX_FORMATS, as_boxes, locate
@@ -24,6 +24,12 @@ class BoxOptions:
         check_choice("box_format", self.box_format, BOX_FORMATS)
         check_choice("color", self.color, COLORS)
         check_choice("on_invalid", self.on_invalid, ("warn", "raise", "ignore"))
+
+
+class Boxes(NamedTuple):
+    frame: Pixels
+    color: str
+    corners: Array
 
 
 class Scene:
@@ -62,7 +68,8 @@ class Scene:
             raise (error if number is None else InputError(f"Frame {number}: {error}")) from None
         if self._masks is not None:  # Blank crops would all be one person.
             self.valid &= np.array([mask.any() for mask in self._masks], bool)
-        if options.on_invalid != "ignore" and not self.valid.all():
+        self._is_all_valid = all(self.valid.tolist())
+        if options.on_invalid != "ignore" and not self._is_all_valid:
             # No coordinates in the text: Python remembers every distinct warning for good.
             problem = (
                 f"Box {listing(np.flatnonzero(~self.valid))}{self._where} is invalid: read as "
@@ -84,6 +91,13 @@ class Scene:
         if self._oriented:
             pixels = oriented.upright(pixels, self.boxes[index] - (left, top, 0, 0, 0), tall=self._tall)
         return Crop(pixels, self._color)
+
+    def plain_boxes(self) -> Boxes | None:
+        """Return the boxes if each crop is no more than a rectangle of the frame, whose pixels adjoin in each row."""
+        is_plain = self._masks is None and not self._oriented and self._is_all_valid
+        is_plain = is_plain and self.pixels.strides[0] != 0 and self.pixels.strides[1:] == (3, 1)
+        is_plain = is_plain and max(self.pixels.shape) < 1 << 24  # Beyond that, a corner may be rounded outside.
+        return Boxes(self.pixels, self._color, self.corners) if is_plain else None
 
     def label(self, index: int) -> str:
         return f"box {index}{self._where}"

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from reidrt.arrays import Array, Embeddings
 from reidrt.errors import ModelError, as_model_error
-from reidrt.images import Crop, Preprocess, Preprocessor
-from reidrt.scheduling.protocol import DeviceRunner, MakeRunners, Placement, Runner, RunnerRequest
+from reidrt.images import Boxes, Crop, Preprocess, Preprocessor
+from reidrt.scheduling.protocol import BoxRunner, DeviceRunner, MakeRunners, Placement, Runner, RunnerRequest
 from reidrt.specs import BatchRule, Network, TensorSpec
 
 Fetch: TypeAlias = Callable[[int], Crop]
@@ -22,7 +22,11 @@ Fetch: TypeAlias = Callable[[int], Crop]
 class Lane:
     """A runner for each range of batch sizes, smallest first, with its input buffer. It serves one thread at a time."""
 
-    def __init__(self, network: Network, preprocessing: Preprocess, runners: dict[BatchRule, Runner]) -> None:
+    def __init__(
+        self, network: Network, preprocessing: Preprocess, runners: dict[BatchRule, Runner], threads: int
+    ) -> None:
+        self._threads = threads
+        self._color = preprocessing.color
         self._network = network
         port = network.input
         self._preprocessor = Preprocessor(preprocessing, network.size, network.layout, port.dtype, port.quantisation)
@@ -59,8 +63,18 @@ class Lane:
             with as_model_error(f"{self._network.name} failed on a batch of shape {images.shape}", remedy):
                 raise
         self.preparing_seconds += prepared - start
-        self.running_seconds += time.perf_counter() - prepared
+        self.running_seconds += (time.perf_counter() - prepared) * self._threads
         return results
+
+    def run_boxes(self, boxes: Boxes) -> Array:
+        """Return a fresh row per box, from a lane whose runner is a BoxRunner."""
+        start = time.perf_counter()
+        runner = cast("BoxRunner", self._slots[0][1])
+        rows, resizing = runner.run_boxes(boxes.frame, boxes.corners, boxes.color != self._color)
+        seconds = (time.perf_counter() - start) * self._threads
+        self.preparing_seconds += seconds * resizing
+        self.running_seconds += seconds * (1 - resizing)
+        return rows
 
     def _as_vectors(self, output: Array, count: int) -> Embeddings:
         shape = output.shape if output.ndim > 1 else (1, *output.shape)  # A squeezed batch of one.
@@ -108,7 +122,8 @@ def open_lanes(make_runners: MakeRunners, placement: Placement, request: RunnerR
     preprocess = request.preprocess
     if placement.scales_pixels:
         preprocess = replace(preprocess, mean=(0, 0, 0), std=(1, 1, 1))
-    lanes = [Lane(network, preprocess, {rule: own[n] for rule, own in runners.items()}) for n in range(request.count)]
+    per_lane = ({rule: own[n] for rule, own in runners.items()} for n in range(request.count))
+    lanes = [Lane(network, preprocess, own, request.threads) for own in per_lane]
     for lane in lanes:
         owned.callback(lane.close)
     return lanes

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, runtime_checkable
 
-from reidrt.arrays import Array
+from reidrt.arrays import Array, Pixels
 from reidrt.images import Preprocess
 from reidrt.specs import BatchRule, Network, Precision
 
 MAX_BATCH = 128  # Bounds each lane's buffer, whatever `max_batch` says.
 GPU_BATCH = 32  # Most crowds fit into one launch.
+MAX_BOXES_PER_CORE = 32  # In one call of a BoxRunner, which Ctrl-C cannot end.
 
 Runner: TypeAlias = Callable[[Array], list[Array]]
 """Runs one batch, given in the input's own layout and type, and returns the network's chosen outputs as they come.
@@ -25,6 +26,13 @@ class DeviceRunner(Protocol):
     buffer: Array
 
     def close(self) -> None: ...
+
+
+class BoxRunner(Protocol):
+    """A runner that cuts and resizes a frame's boxes itself, and spreads them over its request's `cores`."""
+
+    def run_boxes(self, frame: Pixels, corners: Array, swaps_colors: bool) -> tuple[Array, float]:
+        """Return a fresh row per box, and the share of the time that went into resizing. A row's pixels must adjoin."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,7 @@ class Placement:
         runs_on_caller_thread: Whether a runner costs nothing and is as fast on any thread. A caller is then a lane.
         splits_images: Whether a runner gives the same results on several threads. A lone image then gets several.
         scales_pixels: Whether its runners take plain bytes, and apply the mean and deviation themselves.
+        cuts_boxes: Whether its runners are BoxRunners, whose crops are those of OpenCV's linear filter.
     """
 
     network: Network
@@ -61,6 +70,7 @@ class Placement:
     runs_on_caller_thread: bool = False
     splits_images: bool = True
     scales_pixels: bool = False
+    cuts_boxes: bool = False
 
     @property
     def accelerated(self) -> bool:
@@ -75,6 +85,7 @@ class RunnerRequest:
     threads: int
     batch: BatchRule
     preprocess: Preprocess
+    cores: int = 1
 
 
 MakeRunners: TypeAlias = Callable[[Placement, RunnerRequest], list[Runner]]

@@ -25,8 +25,9 @@ import numpy as np
 
 from reidrt.arrays import Array
 from reidrt.errors import ReIDError
+from reidrt.images import Boxes
 from reidrt.scheduling.lane import Fetch, Lane, batch_rules, open_lanes
-from reidrt.scheduling.protocol import MakeRunners, Placement, RunnerRequest
+from reidrt.scheduling.protocol import MAX_BOXES_PER_CORE, MakeRunners, Placement, RunnerRequest
 
 # A small network's layers are too short to share among many threads. The value is a guess above 2 cores.
 _MAX_THREADS_PER_CROP = 4
@@ -100,9 +101,12 @@ class Scheduler:
             self._lanes = open_lanes(make_runners, placement, replace(request, count=lanes + callers_lanes), owned)
             # A chunk with nothing to run beside it gets several cores, on the caller's thread.
             has_wide_lane = lanes > 1 and placement.splits_images and not self.accelerated
-            wide = replace(request, count=1, threads=min(lanes, _MAX_THREADS_PER_CROP))
+            wide = replace(request, count=1, threads=min(lanes, _MAX_THREADS_PER_CROP), cores=lanes)
             self._wide = open_lanes(make_runners, placement, wide, owned) if has_wide_lane else []
             held = owned.pop_all()
+        preprocess = request.preprocess
+        cuts_boxes = placement.cuts_boxes and preprocess.resize == "linear" and not preprocess.letterbox
+        self._box_lane = (self._wide or self._lanes)[-1] if cuts_boxes else None
         self._calls: set[object] = set()
         self._is_exiting = False
         self._closed = False
@@ -114,25 +118,30 @@ class Scheduler:
         for thread in threads:
             thread.start()
 
-    def run(self, fetch: Fetch, count: int) -> list[Array]:
-        """Return each output for images 0 to `count` - 1, of which there is at least one."""
+    def run(self, fetch: Fetch, count: int, boxes: Boxes | None = None) -> list[Array]:
+        """Return each output for images 0 to `count` - 1, of which there is at least one.
+
+        Where they are plain boxes of one frame, `boxes` says so. They may then be one call of one runner.
+        """
         call = object()
         try:
             self._calls.add(call)  # Before the check, so that `close` sees either this call or no use of the lanes.
             self.check_usable()
-            return self._run(fetch, count)
+            # Other callers would use the idle lanes, so only a call that is alone takes the wide one.
+            # No two running calls can both have been alone, which also keeps the wide lane to one thread.
+            is_alone = len(self._calls) == 1 and not CORES_ARE_TAKEN.get()
+            if boxes and is_alone and self._box_lane and count <= MAX_BOXES_PER_CORE * self.lanes:
+                return [self._box_lane.run_boxes(boxes)]
+            return self._run(fetch, count, is_alone)
         finally:
             self._calls.discard(call)  # One step, which is right wherever Ctrl-C has struck.
             if self._closed and not self._is_exiting:  # At exit, the main thread does it.
                 self._stop_if_due()
 
-    def _run(self, fetch: Fetch, count: int) -> list[Array]:
+    def _run(self, fetch: Fetch, count: int, is_alone: bool) -> list[Array]:
         """Share the crops out among the lanes, and run a leftover one on the wide lane."""
         smallest = range(0, count, self.batch.minimum)
-        # Other callers would use the idle lanes, so only a call that is alone takes the wide one.
-        # No two running calls can both have been alone, which also keeps the wide lane to one thread.
-        may_go_wide = bool(self._wide) and len(self._calls) == 1 and not CORES_ARE_TAKEN.get()
-        has_leftover = may_go_wide and len(smallest) % self.lanes == 1
+        has_leftover = is_alone and bool(self._wide) and len(smallest) % self.lanes == 1
         leftover = range(smallest[-1] if has_leftover else count, count)
         shared = self._chunks(leftover.start)
         tickets = min(self.lanes, len(shared))
@@ -187,9 +196,8 @@ class Scheduler:
 
     def seconds(self) -> tuple[float, float]:
         """Return the time that all cores have spent so far in preparing crops, and in the network."""
-        widths = [(lane, 1) for lane in self._lanes]
-        widths += [(lane, min(self.lanes, _MAX_THREADS_PER_CROP)) for lane in self._wide]
-        return sum(lane.preparing_seconds for lane, _ in widths), sum(lane.running_seconds * n for lane, n in widths)
+        lanes = self._lanes + self._wide
+        return sum(lane.preparing_seconds for lane in lanes), sum(lane.running_seconds for lane in lanes)
 
     def close(self) -> None:
         """Refuse new calls. The last running call, or else this one, stops the threads and frees the runners."""

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -58,16 +59,20 @@ class Driver(NamedTuple):
         return self.arena_after(plan, parts, crop)[plan.schedules[parts - 1].features]
 
     def arena_after(self, plan, parts, crop, arena=None):
+        return self.arena_and_crop(plan, parts, crop.shape[:2], crop, (0, 0, *crop.shape[1::-1]), arena)[0]
+
+    def arena_and_crop(self, plan, parts, size, frame, box, arena=None):
         schedule = plan.schedules[parts - 1]
-        check_bounds(schedule, parts, plan.weights, self.instruction_set, crop.shape[:2])
+        check_bounds(schedule, parts, plan.weights, self.instruction_set, size)
         arena = np.full(schedule.arena_vectors * self.lanes, np.nan, np.float32) if arena is None else arena
-        buffers = arena, plan.weights, crop, plan.scaling.astype(np.float32), *schedule[:3]
-        content = np.int64(parts).tobytes() + b"".join(
-            np.int64(one.nbytes).tobytes() + one.tobytes() for one in buffers
-        )
-        done = subprocess.run(self.command, input=content, capture_output=True)
+        scaling = plan.scaling.astype(np.float32)
+        buffers = arena, plan.weights, frame, scaling, *schedule[:3], schedule.features, np.int64(box)
+        content = b"".join(np.int64(one.nbytes).tobytes() + one.tobytes() for one in buffers)
+        header = np.int64([parts, *size, frame.shape[1]]).tobytes()
+        done = subprocess.run(self.command, input=header + content, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
-        return np.frombuffer(done.stdout, np.float32)
+        crop = np.frombuffer(done.stdout[arena.nbytes :], np.uint8).reshape(*size, 3)
+        return np.frombuffer(done.stdout[: arena.nbytes], np.float32), crop
 
 
 def grouped(names):
@@ -104,6 +109,18 @@ def test_random_networks_match_numpy(driver):
 @given(layer=layers())
 def test_one_integer_layer_at_extreme_values(driver, layer):
     assert_layer_is_right(layer, driver.lanes, lambda plan, crop, arena: driver.arena_after(plan, 1, crop, arena))
+
+
+def test_a_box_is_resized_as_opencv_does_it_and_nothing_beyond_the_frame_is_read(driver):
+    random = np.random.default_rng(0)
+    for seed in range(40):
+        network, crop, *_ = driver.network(seed)
+        height, width = np.exp(random.uniform(0, 6, 2)).astype(int)
+        frame = random.integers(0, 256, (height, width, 3), np.uint8)
+        left, top = random.integers(0, (width, height)) * (seed % 2)
+        plan = make_plan(network, driver.lanes)
+        _, resized = driver.arena_and_crop(plan, 1 + seed % 2, crop.shape[:2], frame, (left, top, width, height))
+        np.testing.assert_array_equal(resized, cv2.resize(frame[top:, left:], crop.shape[1::-1]), f"seed {seed}")
 
 
 def test_nan_reaches_the_result(driver):

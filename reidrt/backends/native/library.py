@@ -92,8 +92,8 @@ def load_library(instruction_set: InstructionSet) -> ctypes.CDLL:
         raise BackendUnavailableError(
             f"The native engine's kernels cannot be loaded: {reason(error)}. Install reidrt again, on this machine."
         ) from error
-    library.reidrt_run.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int
-    library.reidrt_run.restype = None
+    library.reidrt_run.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_ssize_t] + [ctypes.c_int] * 4
+    library.reidrt_run.restype = ctypes.c_double
     library.reidrt_multiply_adds.argtypes = ctypes.c_int64, ctypes.c_float
     library.reidrt_multiply_adds.restype = ctypes.c_float
     library.reidrt_kernel_names.restype = ctypes.c_char_p

@@ -9,7 +9,7 @@ import numpy as np
 
 from reidrt.arrays import Embeddings, Mask
 from reidrt.errors import InputError, without_remedy
-from reidrt.images import Crop, Layout, Preprocess, Scene, draw, first_views, read_image
+from reidrt.images import Boxes, Crop, Layout, Preprocess, Scene, draw, first_views, read_image
 from reidrt.loading.network import Running
 from reidrt.parity import Fingerprint
 from reidrt.scheduling import MAX_BATCH, Fetch, check_embeddings, filler, l2_normalize, seeded_embedding
@@ -87,12 +87,14 @@ class LoadedModel:
         height, width = self.info.input_shape
         return height >= width
 
-    def embed_crops(self, fetch: Fetch, count: int, normalize: bool, label: Callable[[int], str]) -> Embeddings:
-        """Embed crops 0 to `count` - 1. `label` names one for messages."""
+    def embed_crops(
+        self, fetch: Fetch, count: int, normalize: bool, label: Callable[[int], str], boxes: Boxes | None = None
+    ) -> Embeddings:
+        """Embed crops 0 to `count` - 1. `label` names one for messages, and `boxes` is for `Scheduler.run`."""
         if not count:
             self.scheduler.check_usable()
             return np.empty((0, self.info.embedding_dim), np.float32)
-        (embeddings,) = self.scheduler.run(fetch, count)
+        (embeddings,) = self.scheduler.run(fetch, count, boxes)
         lengths = check_embeddings(embeddings, self.info.source, label)
         if normalize:
             l2_normalize(embeddings, lengths)
@@ -100,14 +102,14 @@ class LoadedModel:
 
     def embed_scenes(self, scenes: Sequence[Scene], normalize: bool, picks: Sequence[Mask] = ()) -> list[Embeddings]:
         """Give each scene one row per box. With `picks`, the rows of valid boxes that are not picked hold anything."""
+        if len(scenes) == 1 and not picks and (boxes := scenes[0].plain_boxes()):  # The usual frame.
+            return [self.embed_crops(scenes[0].crop, len(boxes.corners), normalize, scenes[0].label, boxes)]
         width = self.info.embedding_dim
         picked = list(zip(scenes, picks or [scene.valid for scene in scenes], strict=True))
         wanted = [(scene, index) for scene, pick in picked for index in pick.nonzero()[0].tolist()]
         computed = self.embed_crops(
             lambda row: Scene.crop(*wanted[row]), len(wanted), normalize, lambda row: Scene.label(*wanted[row])
         )
-        if len(scenes) == 1 and len(computed) == len(scenes[0].valid):  # The usual frame, whose boxes are all valid.
-            return [computed]
         results = []
         for scene, pick in picked:
             embeddings = np.empty((len(pick), width), np.float32)

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given, settings
 
 import reidrt
-from reidrt.backends.native.backend import Engine, PlanRunner
 from reidrt.backends.native.library import best_instruction_set, usable_instruction_sets
+from reidrt.backends.native.runner import Engine, PlanRunner
 from reidrt.parity import relative_errors
 from tests.support import graphs, tiny
 from tests.support.native.one_layer import OneLayer, assert_layer_is_right, layers
@@ -37,9 +37,9 @@ def capped(request, monkeypatch):
 def test_one_layer_is_as_close_as_rounding_allows(isa, layer):
     def run(plan, crop, arena):
         with closing(PlanRunner(Engine(isa, plan, 1, crop.shape[:2], np.ones((2, 3))), 1)) as runner:
-            runner._arena[:] = arena
+            runner._arenas[0][:] = arena
             runner(runner.buffer)
-            return runner._arena
+            return runner._arenas[0]
 
     assert_layer_is_right(layer, isa.lanes, run)
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from reidrt.backends.native import catalog
-from reidrt.backends.native.backend import Engine, PlanRunner
 from reidrt.backends.native.bounds import BoundsError
 from reidrt.backends.native.layers import Layers, in_running_order, pool, stem
 from reidrt.backends.native.library import usable_instruction_sets
 from reidrt.backends.native.plan import MAX_PARTS, Activation, Window
 from reidrt.backends.native.planner import make_plan
+from reidrt.backends.native.runner import Engine, PlanRunner
 from tests.support.native.networks import in_numpy, random_network, with_int16_throughout
 
 AS_THEY_ARE = np.array([np.ones(3), np.zeros(3)])
@@ -27,7 +27,8 @@ def isa(request):
 
 def run(isa, plan, crop, parts=1, scaling=AS_THEY_ARE):
     with closing(PlanRunner(Engine(isa, plan, parts, crop.shape[:2], scaling), 1)) as runner:
-        runner._arena[:] = np.nan  # Whatever is read before it is written shows.
+        for arena in runner._arenas:
+            arena[:] = np.nan  # Whatever is read before it is written shows.
         runner.buffer[0] = crop
         return runner(runner.buffer)[0][0]
 
