@@ -4,19 +4,42 @@ python benchmarks/kernels.py MODEL
 """
 
 import argparse
+import ctypes
+import subprocess
+import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 import reidrt
+from reidrt.backends.native import build
 from reidrt.backends.native.catalog import KERNELS
-from reidrt.backends.native.library import best_instruction_set, load_library
+from reidrt.backends.native.library import best_instruction_set
 from reidrt.backends.native.plan import Plan, steps_of
 from reidrt.backends.native.runner import Engine, PlanRunner
 from reidrt.cli.bench import drawn_scene
 
 CROPS = 8
+
+
+def multiply_adds_per_value(step):
+    """Count a step's cost as the network's authors would."""
+    window = step.window.height * step.window.width
+    channels = step.inputs[0].channels + step.inputs[1].channels
+    costs = {"stem": 3 * window, "small_stem": 3 * window, "depthwise": window, "global_depthwise": window}
+    return (costs | {"pointwise": channels, "pointwise_int16": channels}).get(KERNELS[step.kernel].name, 0)
+
+
+def peak_loop():
+    """Compile peak.c, and return its function."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-O3", "-shared", "-fPIC", f"-I{build.SOURCES}", *best_instruction_set().flags]
+        subprocess.run(["cc", *flags, Path(__file__).with_name("peak.c"), "-o", f"{folder}/peak.so"], check=True)
+        function = ctypes.CDLL(f"{folder}/peak.so").multiply_adds
+    function.argtypes = ctypes.c_int64, ctypes.c_float
+    return function
 
 
 def runner_of(network, only=None):
@@ -31,7 +54,7 @@ def runner_of(network, only=None):
     for number, first, last in calls:
         step = steps[number]
         values = int(last - first) * step.output.width * step.output.channels
-        multiply_adds += values * KERNELS[step.kernel].multiply_adds(step)
+        multiply_adds += values * multiply_adds_per_value(step)
     schedule = schedule._replace(calls=np.array(calls), task_starts=np.int32([0, len(calls)]))
     engine = Engine(best_instruction_set(), plan._replace(schedules=[schedule]), 1, network.size, np.ones((2, 3)))
     runner = PlanRunner(engine, CROPS)
@@ -49,7 +72,7 @@ def main():
     models = {name: reidrt.ReIDModel(options.model, threads=1, **own) for name, own in settings.items()}
     network = models["native"].loaded.serving.network
     whole_plan, count = runner_of(network)
-    bare = load_library(best_instruction_set()).reidrt_multiply_adds
+    bare = peak_loop()
     calls = {"FP32's peak": (lambda: bare(count * CROPS, 0.5), count), "the plan alone": (whole_plan, count)}
     for name, model in models.items():
         calls[name] = lambda model=model: model.embed_boxes(frame, boxes[:CROPS]), count

@@ -46,9 +46,7 @@ class HashedFiles:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
             if digest(copy) != expected:
-                raise FileChangedError(
-                    f"{self.name} changed while it was being read. Load it once it is completely written."
-                )
+                raise FileChangedError(f"{self.name} changed while it was being read. Load it once it is complete.")
         return folder / self.path.name
 
 

@@ -22,17 +22,13 @@ _IMPORT_ONLY = "import sys; sys.path[:] = sys.argv[2:]; __import__(sys.argv[1])"
 
 
 class Library(NamedTuple):
-    """An optional dependency: its title, the extra that brings it, and the modules that can serve, best first.
-
-    Attributes:
-        on_jetson: How to get it there, where the extra is no help.
-        may_abort: Tells whether importing it here could end the process. It is then tried in another process first.
-    """
+    """An optional dependency: its title, the extra that brings it, and the modules that can serve, best first."""
 
     title: str
     extra: str
     modules: tuple[str, ...]
-    on_jetson: str = ""
+    on_jetson: str = ""  # How to get it there, where the extra is no help.
+    # Tells whether importing it here could end the process. It is then tried in another process first.
     may_abort: Callable[[], bool] = lambda: False
 
     def load(self) -> Any:

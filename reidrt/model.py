@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,19 @@ from reidrt.loading import Options
 from reidrt.loading.reid import ModelInfo, load
 from reidrt.parity import Fingerprint
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 _Self = TypeVar("_Self", bound="ReIDModel")
+_Arrays = Iterable[ArrayLike]
+
+
+class _BoxKeywords(TypedDict, total=False):
+    box_format: str
+    color: str
+    normalize: bool
+    on_invalid: str
+    masks: Any
 
 
 class ReIDModel:
@@ -119,30 +131,12 @@ class ReIDModel:
 
     @overload
     def embed_boxes(
-        self,
-        frame: ArrayLike,
-        boxes: ArrayLike,
-        *,
-        box_format: str = ...,
-        color: str = ...,
-        normalize: bool = ...,
-        on_invalid: str = ...,
-        return_valid: Literal[False] = ...,
-        masks: ArrayLike | None = ...,
+        self, frame: ArrayLike, boxes: ArrayLike, *, return_valid: Literal[False] = ..., **options: Unpack[_BoxKeywords]
     ) -> Embeddings: ...
 
     @overload
     def embed_boxes(
-        self,
-        frame: ArrayLike,
-        boxes: ArrayLike,
-        *,
-        box_format: str = ...,
-        color: str = ...,
-        normalize: bool = ...,
-        on_invalid: str = ...,
-        return_valid: Literal[True],
-        masks: ArrayLike | None = ...,
+        self, frame: ArrayLike, boxes: ArrayLike, *, return_valid: Literal[True], **options: Unpack[_BoxKeywords]
     ) -> tuple[Embeddings, Mask]: ...
 
     def embed_boxes(
@@ -177,29 +171,16 @@ class ReIDModel:
     @overload
     def embed_frames(
         self,
-        frames: Iterable[ArrayLike],
-        boxes_per_frame: Iterable[ArrayLike],
+        frames: _Arrays,
+        boxes_per_frame: _Arrays,
         *,
-        box_format: str = ...,
-        color: str = ...,
-        normalize: bool = ...,
-        on_invalid: str = ...,
         return_valid: Literal[False] = ...,
-        masks: Iterable[ArrayLike | None] | None = ...,
+        **options: Unpack[_BoxKeywords],
     ) -> list[Embeddings]: ...
 
     @overload
     def embed_frames(
-        self,
-        frames: Iterable[ArrayLike],
-        boxes_per_frame: Iterable[ArrayLike],
-        *,
-        box_format: str = ...,
-        color: str = ...,
-        normalize: bool = ...,
-        on_invalid: str = ...,
-        return_valid: Literal[True],
-        masks: Iterable[ArrayLike | None] | None = ...,
+        self, frames: _Arrays, boxes_per_frame: _Arrays, *, return_valid: Literal[True], **options: Unpack[_BoxKeywords]
     ) -> tuple[list[Embeddings], list[Mask]]: ...
 
     def embed_frames(

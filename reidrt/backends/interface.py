@@ -42,20 +42,15 @@ class Converted(NamedTuple):
 
 @dataclass(frozen=True)
 class Conversion:
-    """A change that a back end wants made to a network. Loading runs it, proves it against the source, and caches it.
+    """A change that a back end wants made to a network. Loading makes it, proves it and caches it."""
 
-    Attributes:
-        purpose: Completes "Cannot convert the model ...", as in "to TFLite" or "with integer products".
-        key: All that the result depends on, besides the source network and reidrt's own code.
-        convert: Takes the source network, and a few preprocessed crops to run it on, as NCHW.
-        max_error: How far a result may lie from the source's, relative to its length. Without it, the limits
-            of the two forms' precision apply.
-    """
-
-    purpose: str
-    key: tuple[object, ...]
+    purpose: str  # Completes "Cannot convert the model ...", as in "to TFLite" or "with integer products".
+    key: tuple[object, ...]  # All that the result depends on, besides the source network and reidrt's own code.
     suffix: str
+    # Takes the source network, and a few preprocessed crops to run it on, as NCHW.
     convert: Callable[[Network, Array], Converted]
+    # How far a result may lie from the source's, relative to its length. Without it, the limits of the two forms'
+    # precision apply.
     max_error: float | None = None
 
 

@@ -64,9 +64,7 @@ class Journal:
         records = np.frombuffer(self._rows.read(size).ljust(size, b"\0"), self._record)
         if not np.allclose(np.linalg.norm(records["embeddings"], axis=1), 1, atol=1e-3):
             self._done.truncate(0)
-            raise InputError(
-                f"{self._rows.name} was damaged since the last run. Run the command again to start afresh."
-            )
+            raise InputError(f"{self._rows.name} was damaged since the last run. Run it again to start afresh.")
         return records
 
 

@@ -20,23 +20,19 @@ _MAX_WEIGHT_SETS = 8
 
 
 class Built(NamedTuple):
-    """A serialised graph.
-
-    Attributes:
-        evidence: The preprocessing that the file or its family states.
-        assumptions: What the file cannot tell and the user did not say, each with the argument that settles it.
-        unused_bytes, tensor_bytes: The size of the tensors that were left out, and of all in their set.
-        size_question, scaling_question: Those of its Architecture that the user must still answer.
-    """
+    """A serialised graph."""
 
     content: bytearray
     architecture: str
     input_size: tuple[int, int]
     width: int
-    evidence: Evidence | None
+    evidence: Evidence | None  # The preprocessing that the file or its family states.
+    # What the file cannot tell and the user did not say, each with the argument that settles it.
     assumptions: list[str]
+    # `unused_bytes` and `tensor_bytes`: the size of the tensors that were left out, and of all in their set.
     unused_bytes: int
     tensor_bytes: int
+    # `size_question` and `scaling_question`: those of its Architecture that the user must still answer.
     size_question: str | None
     scaling_question: str | None
 
@@ -50,9 +46,7 @@ def build(checkpoint: Checkpoint, architecture: str | None, size: tuple[int, int
     recorded = boxmot_record(checkpoint.settings, checkpoint.name)
     fits = _fits_by_place(checkpoint, wanted or None, size or recorded.input_size)
     if place and place not in fits:
-        raise InputError(
-            f"{checkpoint.name} has no weights under '{place}'. After the @, name one of: {listing(fits)}."
-        )
+        raise InputError(f"{checkpoint.name} has no weights under '{place}'. After the @, put one of: {listing(fits)}.")
     taken = place or next(iter(fits))
     fit, tensors = fits[taken]
     if fit.faults:

@@ -13,20 +13,13 @@ Words: TypeAlias = Mapping[str, str]  # How each choice was made, by its name.
 
 
 class Choice(NamedTuple):
-    """Something that the tensors cannot tell. A word at the end of `architecture` settles it, as in resnet50_stride1.
-
-    Attributes:
-        pattern: Matches each word that can.
-        default: The word that is assumed.
-        assumption: What the default means. None if it is too safe to mention.
-        other: A word to suggest in its place.
-    """
+    """What the tensors cannot tell. A word at the end of `architecture` settles it, as in resnet50_stride1."""
 
     name: str
-    pattern: str
-    default: str
-    assumption: str | None
-    other: str
+    pattern: str  # Matches each word that can.
+    default: str  # The word that is assumed.
+    assumption: str | None  # What the default means. None if it is too safe to mention.
+    other: str  # A word to suggest in its place.
 
 
 def either(name: str, default: str, meanings: Mapping[str, str]) -> Choice:
@@ -52,21 +45,15 @@ class Architecture(NamedTuple):
 
 
 class Family(NamedTuple):
-    """Networks that share their tensor names and their preprocessing.
-
-    Attributes:
-        landmark: Matches a tensor that each member has. Whatever stands before it in a name is a trainer's prefix.
-        architectures: Lists the members that these tensors could be.
-        ignored: Matches the start of the names that take no part in the features.
-        preprocess: What the authors tested with. None for torchreid's, which is reidrt's default.
-        pixel_tensors: The names under which a file may store the mean and the deviation that replace those.
-    """
+    """Networks that share their tensor names and their preprocessing."""
 
     title: str
-    landmark: str
-    architectures: Callable[[Shapes], Iterable[Architecture]]
-    ignored: str = r"classifier\."
+    landmark: str  # Matches a tensor that each member has. Whatever stands before it in a name is a trainer's prefix.
+    architectures: Callable[[Shapes], Iterable[Architecture]]  # Lists the members that these tensors could be.
+    ignored: str = r"classifier\."  # Matches the start of the names that take no part in the features.
+    # What the authors tested with. None for torchreid's, which is reidrt's default.
     preprocess: Preprocess | None = None
+    # The names under which a file may store the mean and the deviation that replace those.
     pixel_tensors: tuple[str, ...] = ()
 
 

@@ -31,12 +31,7 @@ _Storages: TypeAlias = Callable[[Storage], Array]
 
 
 class Checkpoint:
-    """An open file. The format is told from its content.
-
-    Attributes:
-        weight_sets: Each group of tensors in it, by where it lies. The likeliest to be the model comes first.
-        settings: The plain values at its top.
-    """
+    """An open file. The format is told from its content."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         self.name = name
@@ -48,13 +43,12 @@ class Checkpoint:
             opener = _open_zip if start.startswith(b"PK") else _open_safetensors if start[8:] == b"{" else _open_legacy
             root, storages = opener(file, size, name)
             self._storages = functools.lru_cache(maxsize=2)(storages)  # Many tensors may be views of one.
+            # Each group of tensors in it, by where it lies. The likeliest to be the model comes first.
             self.weight_sets = weight_sets(root)
-            self.settings = settings_in(root)
+            self.settings = settings_in(root)  # The plain values at its top.
         if not self.weight_sets:
             held = f"the keys {listing(self.settings)}" if self.settings else "no dictionary"
-            raise ModelError(
-                f"{name} holds {held}, but no weights. Save them with torch.save(model.state_dict(), path)."
-            )
+            raise ModelError(f"{name} holds {held}, but no weights. Use torch.save(model.state_dict(), path).")
 
     def values(self, key: str, tensor: AnyTensor) -> Array:
         if not isinstance(tensor, Tensor):

@@ -17,14 +17,10 @@ from reidrt.retrieval import calibration
 def calibrate(
     settings: dict[str, Any],
     model: options.Model,
-    source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="With --boxes, a video or frames; else labelled crops.")
-    ],
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="Labelled crops, or footage with --boxes.")],
     boxes: options.Boxes = None,
     false_match_rate: Annotated[float, typer.Option(help="For the strict threshold, from 0 to 1.")] = 0.01,
-    find_preprocess: Annotated[
-        bool, typer.Option("--find-preprocess", help="Also rank the usual colour orders and scalings.")
-    ] = False,
+    find_preprocess: Annotated[bool, typer.Option("--find-preprocess", help="Also rank the usual presets.")] = False,
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Plot the two kinds of distances.")] = None,
     box_format: options.BoxFormat = None,
     first_frame: options.FirstFrame = None,

@@ -22,9 +22,7 @@ from reidrt.tables import TableOptions
 def embed(
     settings: dict[str, Any],
     model: options.Model,
-    source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A folder of crops; with --boxes, a video or frames.")
-    ],
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A folder of crops, or footage with --boxes.")],
     out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT", help="A .npz or .parquet file.")],
     boxes: options.Boxes = None,
     ray: options.Ray = None,

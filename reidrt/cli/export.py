@@ -28,9 +28,7 @@ def export(
     precision: Annotated[str, typer.Option(help="fp32, fp16 or int8.")] = "fp32",
     batch: Annotated[str, typer.Option(metavar="N|dynamic", help="A fixed batch size, or dynamic.")] = "dynamic",
     max_batch: Annotated[int | None, typer.Option(help="The top of a dynamic engine's batch. Default: 32.")] = None,
-    calibration: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Person crops. INT8 needs 32 or more.")
-    ] = None,
+    calibration: Annotated[Path | None, typer.Option(metavar="DIR", help="Person crops: 32 or more for INT8.")] = None,
     accepts: Annotated[
         str | None, typer.Option(metavar="PRESET", help="What the host will feed it. The graph does the rest.")
     ] = None,

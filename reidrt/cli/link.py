@@ -36,15 +36,11 @@ def link(
     max_gap: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Whoever is away for more than N frames is someone new.")
     ] = None,
-    sheets: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Draw a sheet of pictures for each person.")
-    ] = None,
+    sheets: Annotated[Path | None, typer.Option(metavar="DIR", help="Draw a sheet of pictures per person.")] = None,
     box_format: options.BoxFormat = None,
     first_frame: options.FirstFrame = None,
     count_frames: options.CountFrames = False,
-    person_class: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="The class of the rows that are people, or 'all'.")
-    ] = None,
+    person_class: Annotated[str | None, typer.Option(metavar="CLASS", help="The people's class, or 'all'.")] = None,
     track_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The column that holds the track, where several could.")
     ] = None,

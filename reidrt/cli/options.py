@@ -43,9 +43,7 @@ def _settings(
         str | None, typer.Option(help="fp16 or bf16 lets a runtime compute in that type. fp32 rules out int16.")
     ] = None,
     preprocess: Annotated[str | None, typer.Option(help=f"One of: {', '.join(PRESETS)}.")] = None,
-    mean: Annotated[
-        str | None, typer.Option(metavar="A,B,C", help="Taken from pixels in 0..255, one per channel.")
-    ] = None,
+    mean: Annotated[str | None, typer.Option(metavar="A,B,C", help="Taken from the channels, in 0..255.")] = None,
     std: Annotated[str | None, typer.Option(metavar="A,B,C", help="What they are then divided by.")] = None,
     color: Annotated[str | None, typer.Option(help="The channel order that the model takes: rgb or bgr.")] = None,
     letterbox: Annotated[bool, typer.Option("--letterbox", help="Pad crops to size, and do not stretch them.")] = False,

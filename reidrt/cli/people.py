@@ -42,18 +42,12 @@ _MAX_VISITS = 3
 @options.with_model_options
 def people(
     settings: dict[str, Any],
-    videos: Annotated[
-        list[Path], typer.Argument(metavar="VIDEO_OR_FOLDER...", help="A video or a folder for each camera.")
-    ],
+    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO_OR_FOLDER...", help="A video or folder per camera.")],
     out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder for the report and the tables.")],
-    scene: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Lines and zones, as the report saves them.")
-    ] = None,
+    scene: Annotated[Path | None, typer.Option(metavar="FILE", help="Lines and zones, saved from the report.")] = None,
     find: Annotated[list[Path] | None, typer.Option(metavar="PHOTO", help="Look for the person in a photo.")] = None,
     known: options.Known = None,
-    exclude: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="People to leave out, given as for --known.")
-    ] = None,
+    exclude: Annotated[Path | None, typer.Option(metavar="DIR", help="People to leave out, as for --known.")] = None,
     start: Annotated[
         list[str] | None, typer.Option(metavar="TIME", help="Each camera's clock time: 09:30, or '2026-03-01 09:30'.")
     ] = None,
@@ -67,9 +61,7 @@ def people(
     detector: Annotated[
         str, typer.Option(metavar="D", help="A zoo name, such an IR, or Ultralytics' ONNX export.")
     ] = DEFAULT_DETECTOR,
-    person_class: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A class of the detector's that is people.")
-    ] = None,
+    person_class: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A detector's people class.")] = None,
     frame_rate: options.FrameRate = None,
     ray: options.Ray = None,
     overwrite: options.Overwrite = False,

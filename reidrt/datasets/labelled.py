@@ -81,15 +81,13 @@ def _msmt17(folder: Path, below: dict[str, Path], lists: list[Path]) -> Dataset:
         try:
             lines = path.read_text("utf-8-sig").splitlines()
         except (OSError, UnicodeError) as error:
-            raise InputError(f"Cannot read {path}: {reason(error)}. Unpack the set again.") from error
+            raise InputError(f"Cannot read {path}: {reason(error)}. Unpack it again.") from error
         for number, line in enumerate(lines, 1):
             found = re.fullmatch(r"\s*((?:\S*/)?[0-9]+_[0-9]+_([0-9]{1,9})_\S*)\s+([0-9]{1,9})\s*", line)
             if found:
                 rows.append((root / found[1], int(found[3]), int(found[2]), side))
             elif line.strip():
-                raise InputError(
-                    f"{path}, line {number} is not an MSMT17 picture and its person. Unpack the set again."
-                )
+                raise InputError(f"{path}, line {number} is not an MSMT17 picture and its person. Unpack it again.")
     people, cameras, sides = np.array([row[1:] for row in rows], np.int64).reshape(-1, 3).T
     return _dataset("msmt17", folder, [row[0] for row in rows], people, cameras, sides == 0, sides == 1)
 

@@ -50,9 +50,7 @@ def checked_boxes(found: object, frame_shape: tuple[int, ...], name: str) -> Arr
     """Return what a detector gave, cut to the frame and without boxes that hold next to nothing."""
     given = as_numbers(found, f"what the detector {name} returned")
     if given.size and not (given.ndim == 2 and given.shape[1] >= 5):
-        raise ModelError(
-            f"The detector {name} returned shape {given.shape}. Give (N, 5): left, top, right, bottom and score."
-        )
+        raise ModelError(f"The detector {name} returned shape {given.shape}. Give (N, 5): xyxy corners and a score.")
     detections = given[:, :5].astype(np.float64) if given.size else np.empty((0, 5))
     if not np.isfinite(detections).all() or (np.abs(detections[:, 4] - 0.5) > 0.501).any():
         raise ModelError(f"The detector {name} gives boxes that are not finite, or scores outside 0..1. Use another.")

@@ -64,9 +64,7 @@ class Export:
             prepare(self._source.file, replace(self._source.options, device=target.device, backend=None), REID)
         if self._source.network.precision == "int8":
             if precision != "fp32":
-                raise InputError(
-                    f"{self._name} is quantised already. Export its float original, or leave `precision` out."
-                )
+                raise InputError(f"{self._name} is quantised already. Export its original, or leave `precision` out.")
             self._precision = "int8"
 
     def run(self, calibrating: Sequence[Crop], checking: Sequence[Crop] | None) -> ExportReport:
@@ -210,9 +208,7 @@ class Export:
         if found.fault:
             raise self._refusal(found.fault)
         if found.embeddings.shape != expected.shape:
-            raise self._refusal(
-                f"it gives {found.embeddings.shape[1]} values per crop, and its source {expected.shape[1]}"
-            )
+            raise self._refusal(f"it gives {found.embeddings.shape[1]} values, and its source {expected.shape[1]}")
         parity = compare(found.embeddings, expected, coarser(self._precision, self._source.effective_precision))
         if found.collapsed and not collapsed:
             raise self._refusal(f"it sees everyone alike (mean cosine {found.likeness:.4f}), and its source does not")

@@ -58,9 +58,7 @@ def read_start(start: Start) -> datetime.datetime:
             hours, minutes = written.split(":", 1)
             start = datetime.time.fromisoformat(f"{hours:0>2}:{minutes}")
         except ValueError:
-            raise InputError(
-                f"Cannot read the start time {start!r}. Write 09:30, 09:30:15 or '2026-03-01 09:30'."
-            ) from None
+            raise InputError(f"Cannot read the start time {start!r}. Write 09:30:15 or '2026-03-01 09:30'.") from None
     if not isinstance(start, (datetime.datetime, datetime.time)):
         raise InputError(f"A start time must be text, a datetime or a time, not {start!r}.")
     return start if isinstance(start, datetime.datetime) else datetime.datetime.combine(NO_DAY, start)

@@ -21,21 +21,14 @@ _MAX_DATED_DEPTH = 5
 
 
 class Name(NamedTuple):
-    """A file's name, taken apart.
-
-    Attributes:
-        folder: Its folder, without those that are dates and hours.
-        label: Its name without the time and what else differs between one camera's files.
-        rest: All that follows the time.
-        is_ambiguous: Whether it has a date whose day and month could be either way round.
-    """
+    """A file's name, taken apart."""
 
     start: datetime.datetime | None
-    folder: Path
-    label: str = ""
-    rest: str = ""
+    folder: Path  # Its folder, without those that are dates and hours.
+    label: str = ""  # Its name without the time and what else differs between one camera's files.
+    rest: str = ""  # All that follows the time.
     is_utc: bool = False
-    is_ambiguous: bool = False
+    is_ambiguous: bool = False  # Whether it has a date whose day and month could be either way round.
 
 
 def read_name(path: Path) -> Name:

@@ -18,23 +18,16 @@ _PLAYLISTS = ("hls", "dash", "concat", "imf")
 
 @dataclass(frozen=True)
 class Segment:
-    """A video file.
-
-    Attributes:
-        title: What messages call it.
-        start: In seconds after the earliest footage's start. None if it just follows the one before.
-        seconds, frames: By its header, which may be a little off.
-        streams: How many videos it holds.
-        fault: Why it cannot be opened.
-    """
+    """A video file."""
 
     path: Path
-    title: str
-    start: float | None = None
+    title: str  # What messages call it.
+    start: float | None = None  # In seconds after the earliest footage's start. None if it just follows the one before.
+    # `seconds` and `frames`: by its header, which may be a little off.
     seconds: float = 0.0
     frames: int = 0
-    streams: int = 1
-    fault: str | None = None
+    streams: int = 1  # How many videos it holds.
+    fault: str | None = None  # Why it cannot be opened.
 
 
 def open_segment(path: Path, title: str, frame_rate: float | None) -> Segment:

@@ -44,18 +44,14 @@ class Video:
         skips_damage: Take the frames as they decode, even where some are lost.
         quarter_turns: Turn the frames further, anticlockwise.
         threads: For decoding. With 0, FFmpeg chooses.
-
-    Attributes:
-        key_frames: The position and time stamp of each one that has been passed. A later reader may be given them.
-        undecodable: With `skips_damage`, how many frames were passed over on the way to the latest one.
-        packets: The log of those that have been read.
     """
 
     def __init__(self, path: Path, skips_damage: bool = False, quarter_turns: int = 0, threads: int = 0) -> None:
         self.path = path
+        # The position and time stamp of each one that has been passed. A later reader may be given them.
         self.key_frames: list[tuple[int, int]] = []
-        self.undecodable = 0
-        self.packets: PacketLog | None = None
+        self.undecodable = 0  # With `skips_damage`, how many frames were passed over on the way to the latest one.
+        self.packets: PacketLog | None = None  # The log of those that have been read.
         self._skips_damage = skips_damage
         self._quarter_turns = quarter_turns
         self._threads = threads

@@ -68,17 +68,11 @@ def usual_height(tracklets: Sequence[Tracklet]) -> float:
 
 
 class Features(NamedTuple):
-    """Appearances that are ready to be compared.
+    """Appearances that are ready to be compared."""
 
-    Attributes:
-        directions: Centred embeddings of unit length.
-        reliabilities: The expected cosine of each to its person's true mean. It is 0 without a crop.
-        sharpness: From 0 to 1. Very small crops look alike, and unlike larger ones, however many there are.
-    """
-
-    directions: Array
-    reliabilities: Array
-    sharpness: Array
+    directions: Array  # Centred embeddings of unit length.
+    reliabilities: Array  # The expected cosine of each to its person's true mean. It is 0 without a crop.
+    sharpness: Array  # From 0 to 1. Very small crops look alike, and unlike larger ones, however many there are.
 
     def at(self, index: Array | slice | int) -> Features:
         return Features(*(values[index] for values in self))

@@ -29,9 +29,6 @@ class Clusters:
 
     Args:
         max_gap: An absence of more frames than this makes two people of one.
-
-    Attributes:
-        groups: Each person's or stray's tracklets, the first to appear first.
     """
 
     def __init__(self, model: ReIDModel, tracklets: Group, strictness: float, max_gap: int | None = None) -> None:
@@ -49,6 +46,7 @@ class Clusters:
                 absences += 1
             latest[label, tracklet.camera] = absences, tracklet.first_frame + tracklet.frames - 1
             groups[label, absences].append(tracklet)
+        # Each person's or stray's tracklets, the first to appear first.
         self.groups: list[Group] = sorted(groups.values(), key=lambda group: min(own.start for own in group))
 
     def likeness(self, groups: Sequence[Group], pairs: Array) -> Array:

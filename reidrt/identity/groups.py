@@ -24,13 +24,7 @@ class Member(Observed, Protocol):
 
 
 class Groups:
-    """A partition of members. At first each is a group of its own, with its own number.
-
-    Attributes:
-        neighbours: For each group, the groups that it may join, with the summed strength of the links between them.
-        contents: Each group's members.
-        versions: A number per group that changes whenever the group does.
-    """
+    """A partition of members. At first each is a group of its own, with its own number."""
 
     def __init__(self, members: Sequence[Member], links: Links, appearance: Appearance) -> None:
         self.members = members
@@ -38,12 +32,13 @@ class Groups:
         self.member_sums = appearance.sums(members)
         self.sums = self.member_sums.copy()
         self.labels = list(range(len(members)))
-        self.versions = [0] * len(members)
+        self.versions = [0] * len(members)  # A number per group that changes whenever the group does.
         self.links: list[dict[int, float]] = [{} for _ in members]
         for (first, second), strength in links.items():
             self.links[first][second] = self.links[second][first] = strength
+        # For each group, the groups that it may join, with the summed strength of the links between them.
         self.neighbours = [dict(own) for own in self.links]
-        self.contents = [[index] for index in self.labels]
+        self.contents = [[index] for index in self.labels]  # Each group's members.
         self._spans = [
             {camera: [(*span, index) for span in spans] for camera, spans in member.spans.items()}
             for index, member in enumerate(members)

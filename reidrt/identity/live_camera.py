@@ -23,19 +23,14 @@ _SMALLEST_STEP_SECONDS = 1e-3
 
 
 class LiveCamera:
-    """Follows a camera's frames. Hold `lock` for a whole frame, and the store's lock in each call.
-
-    Attributes:
-        frame: How many frames it has been given.
-        time: The latest frame's, or before any the time from which its own clock runs.
-    """
+    """Follows a camera's frames. Hold `lock` for a whole frame, and the store's lock in each call."""
 
     def __init__(
         self, name: Hashable, store: PersonStore, frame: int, time: float, saved: InView | None = None
     ) -> None:
         self.lock = threading.Lock()
-        self.frame = frame
-        self.time = time
+        self.frame = frame  # How many frames it has been given.
+        self.time = time  # The latest frame's, or before any the time from which its own clock runs.
         self._name = name
         self._store = store
         self._cutter = TrackCutter(name, _TRACK_MEMORY_SECONDS)

@@ -21,16 +21,12 @@ _ROW_SECONDS = 3.0  # What a label's rows count as, where the gallery does not s
 
 
 class Session(NamedTuple):
-    """What a Linker holds besides its people.
-
-    Attributes:
-        clocks: Each camera's number of frames and latest time.
-        in_view: Each camera's tracks in its latest frame, with their person's id and their place.
-    """
+    """What a Linker holds besides its people."""
 
     options: dict[str, Any]
     known: Known
-    clocks: dict[Hashable, tuple[int, float]]
+    clocks: dict[Hashable, tuple[int, float]]  # Each camera's number of frames and latest time.
+    # Each camera's tracks in its latest frame, with their person's id and their place.
     in_view: dict[Hashable, dict[Hashable, tuple[int, Place]]]
 
 

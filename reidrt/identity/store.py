@@ -27,27 +27,21 @@ _MAX_SAMPLED_PEOPLE = 200
 
 @dataclass(slots=True, eq=False)
 class Identity:
-    """All that is settled about one person. The crops and `track_count` are the sums of their tracklets'.
+    """All that is settled about one person. The crops and `track_count` are the sums of their tracklets'."""
 
-    Attributes:
-        id: It is 0 until someone needs it, so that passing guesses use up no ids.
-        aliases: The ids that have been merged into this one.
-        seen_with: Those whose ids were given in one frame with one of these.
-        stretches: When each camera saw them. `earlier_frames` and `earlier_seconds` are of those that were dropped.
-        samples: Their latest tracklets, from which appearances are measured.
-        camera, time: Where and when they were last seen.
-    """
-
-    id: int = 0
-    aliases: array[int] = field(default_factory=lambda: array("q"))
-    seen_with: set[Identity] = field(default_factory=set)
+    id: int = 0  # It is 0 until someone needs it, so that passing guesses use up no ids.
+    aliases: array[int] = field(default_factory=lambda: array("q"))  # The ids that have been merged into this one.
+    seen_with: set[Identity] = field(default_factory=set)  # Those whose ids were given in one frame with one of these.
     embedding_sum: Array | None = None
     camera_seconds: dict[Hashable, float] = field(default_factory=dict)
     track_count: float = 0.0
+    # When each camera saw them. `earlier_frames` and `earlier_seconds` are of those that were dropped.
     stretches: dict[Hashable, Array] = field(default_factory=dict)
     earlier_frames: int = 0
     earlier_seconds: float = 0.0
+    # Their latest tracklets, from which appearances are measured.
     samples: list[Tracklet] = field(default_factory=list)
+    # `camera` and `time`: where and when they were last seen.
     camera: Hashable = None
     time: float = 0.0
 
@@ -103,18 +97,15 @@ class Identity:
 
 
 class PersonStore:
-    """People, the one who was seen longest ago first. It is not thread-safe.
-
-    Attributes:
-        recent: Per camera, the tracklets that are not settled yet with their owners, in the order of their starts.
-        anchors: Per camera and track, the last tracklet that was settled, with its owner.
-    """
+    """People, the one who was seen longest ago first. It is not thread-safe."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.next_id = 1
         self.people: OrderedDict[Identity, None] = OrderedDict()
+        # Per camera, the tracklets that are not settled yet with their owners, in the order of their starts.
         self.recent: dict[Hashable, dict[Tracklet, Identity]] = defaultdict(dict)
+        # Per camera and track, the last tracklet that was settled, with its owner.
         self.anchors: dict[Hashable, dict[int, tuple[Tracklet, Identity]]] = defaultdict(dict)
 
     def enrol(self, camera: Hashable, time: float) -> Identity:

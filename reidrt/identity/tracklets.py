@@ -58,35 +58,26 @@ class Place(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Tracklet:
-    """A stretch of one track in consecutive frames.
-
-    Attributes:
-        track: A number that all tracklets of one track share, and no others.
-        start, end: In seconds. The end is when the last frame gives way to the next.
-        frames: The frames from `start` to `end`, with those that the tracker skipped.
-        velocity: In pixels per second, at the end.
-        embedding_sum: The sum of its crops' embeddings, each times its visible time. None until it has a crop.
-        visible_seconds: For how many seconds its crops show the person unoccluded.
-        earlier_visible_seconds: That of its track's earlier tracklets.
-        is_grey: Whether its frames have no colour, where that is known.
-    """
+    """A stretch of one track in consecutive frames."""
 
     camera: Hashable
-    track: int
+    track: int  # A number that all tracklets of one track share, and no others.
     first_frame: int
     last_frame: int
+    # `start` and `end`: in seconds. The end is when the last frame gives way to the next.
     start: float
     end: float
     entry: Place
     exit: Place
     cut_before: Cut
     cut_after: Cut = Cut.TRACK
-    frames: int = 0
-    velocity: tuple[float, float] = (0.0, 0.0)
+    frames: int = 0  # The frames from `start` to `end`, with those that the tracker skipped.
+    velocity: tuple[float, float] = (0.0, 0.0)  # In pixels per second, at the end.
+    # The sum of its crops' embeddings, each times its visible time. None until it has a crop.
     embedding_sum: Array | None = None
-    visible_seconds: float = 0.0
-    earlier_visible_seconds: float = 0.0
-    is_grey: bool = False
+    visible_seconds: float = 0.0  # For how many seconds its crops show the person unoccluded.
+    earlier_visible_seconds: float = 0.0  # That of its track's earlier tracklets.
+    is_grey: bool = False  # Whether its frames have no colour, where that is known.
 
     @property
     def camera_seconds(self) -> dict[Hashable, float]:

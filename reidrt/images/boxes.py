@@ -34,9 +34,7 @@ def as_boxes(boxes: object, box_format: str = "xyxy") -> Array:
     if array.ndim != 2 or array.shape[1] < width:
         raise InputError(f"The boxes have shape {array.shape}. Pass (N, {width}) or wider, one box per row.")
     if len(array) > MAX_BOXES:
-        raise InputError(
-            f"There are {len(array):,} boxes, above the limit of {MAX_BOXES:,} per frame. Filter them first."
-        )
+        raise InputError(f"There are {len(array):,} boxes, above the limit of {MAX_BOXES:,} per frame. Filter them.")
     return array[:, :width].astype(np.float64)
 
 

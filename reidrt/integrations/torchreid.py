@@ -39,9 +39,7 @@ class FeatureExtractor:
         verbose: bool = True,
     ) -> None:
         if not model_path:
-            raise InputError(
-                "FeatureExtractor needs `model_path`: a model file, or a zoo name like 'osnet_x0_25_msmt17'."
-            )
+            raise InputError("FeatureExtractor needs `model_path`: a model file, or a zoo name like 'omz_0288'.")
         preprocessing: Preprocess | str | None = None if pixel_norm else "unit"
         if pixel_norm and not (pixel_mean is None and pixel_std is None):
             mean, std = (
@@ -58,9 +56,7 @@ class FeatureExtractor:
 
     def __call__(self, images: Any) -> Embeddings:
         if hasattr(images, "detach"):
-            raise InputError(
-                "A tensor is taken as preprocessed by torchreid, and reidrt does that itself. Pass RGB arrays."
-            )
+            raise InputError("torchreid takes a tensor as preprocessed, which reidrt does itself. Pass RGB arrays.")
         if isinstance(images, np.ndarray) and images.ndim == 2:
             images = [images]
         return self.model.embed(images, color="rgb", normalize=False)

@@ -58,15 +58,7 @@ class Task(Protocol):
 
 @dataclass(frozen=True)
 class LoadedNetwork:
-    """One form of a model file, placed in a back end.
-
-    Attributes:
-        optimizations: What was done to the file to give this form.
-        source_results: For a converted form, what the file itself gave for the task's examples.
-        max_error: How closely it must give those, if that is closer than its precision demands.
-        source: The form that it stands in for, if it has such a bound.
-        passed_over: The faster candidates, each with the reason why it does not serve.
-    """
+    """One form of a model file, placed in a back end."""
 
     file: ModelFile
     options: Options
@@ -74,11 +66,11 @@ class LoadedNetwork:
     preprocessing: ChosenPreprocessing
     backend: Backend
     placement: Placement
-    optimizations: tuple[str, ...] = ()
-    source_results: Array | None = None
-    max_error: float | None = None
-    source: LoadedNetwork | None = None
-    passed_over: tuple[str, ...] = ()
+    optimizations: tuple[str, ...] = ()  # What was done to the file to give this form.
+    source_results: Array | None = None  # For a converted form, what the file itself gave for the task's examples.
+    max_error: float | None = None  # How closely it must give those, if that is closer than its precision demands.
+    source: LoadedNetwork | None = None  # The form that it stands in for, if it has such a bound.
+    passed_over: tuple[str, ...] = ()  # The faster candidates, each with the reason why it does not serve.
 
     @property
     def network(self) -> Network:

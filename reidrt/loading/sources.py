@@ -146,8 +146,6 @@ def _with_side_files(main: HashedFiles, located: Located) -> HashedFiles:
         if located.hub:
             zoo.download(located.hub.beside(side_file), main.name)
         if not (main.path.parent / side_file).is_file():
-            raise ModelError(
-                f"{main.name} keeps its weights in {side_file}, which is missing. Put it in the same folder."
-            )
+            raise ModelError(f"{main.name} keeps its weights in {side_file}, which is missing. Put it in that folder.")
     digests = [digest(main.path.parent / side_file) for side_file in side_files]
     return replace(main, digests=(*main.digests, *digests), side_files=side_files)

@@ -15,24 +15,16 @@ from reidrt.specs import Precision
 
 @dataclass(frozen=True)
 class Parity:
-    """A model's rows against a reference's.
+    """A model's rows against a reference's."""
 
-    Attributes:
-        precision: Whose limits were applied.
-        relative_error: The worst row's distance from the reference's, over that one's length.
-        distance_error: The mean change in the distances between crops, over their mean distance.
-        neighbours_kept: The share of crops whose nearest neighbour is the same, or one that nearly tied.
-        shortfalls: Each limit that was missed, in words.
-    """
-
-    precision: Precision
+    precision: Precision  # Whose limits were applied.
     crops: int
     mean_cosine: float
     worst_cosine: float
-    relative_error: float
-    distance_error: float
-    neighbours_kept: float
-    shortfalls: tuple[str, ...]
+    relative_error: float  # The worst row's distance from the reference's, over that one's length.
+    distance_error: float  # The mean change in the distances between crops, over their mean distance.
+    neighbours_kept: float  # The share of crops whose nearest neighbour is the same, or one that nearly tied.
+    shortfalls: tuple[str, ...]  # Each limit that was missed, in words.
 
     @property
     def ok(self) -> bool:

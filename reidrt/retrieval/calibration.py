@@ -204,9 +204,7 @@ def _footage_sample(footage: Footage, detections: Detections, pairs: Pairs, usab
 def _from_labels(model: ReIDModel, path: Path, progress: Progress | None) -> _Measured:
     """Measure the distances of same and different pairs among labelled crops."""
     if path.is_file() and not is_image(path.name):
-        raise InputError(
-            f"{path} is no folder of labelled crops. For a video, give its detections as `boxes` (--boxes)."
-        )
+        raise InputError(f"{path} is no folder of labelled crops. For a video, give detections as `boxes` (--boxes).")
     dataset = read_dataset(path)
     random = np.random.default_rng(0)
     picks = list[int]()

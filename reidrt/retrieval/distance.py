@@ -37,9 +37,7 @@ def distances(
     if not result.size:
         return result
     if left.shape[1] != right.shape[1]:
-        raise InputError(
-            f"Rows of a hold {left.shape[1]} values and rows of b hold {right.shape[1]}. Embed both with one model."
-        )
+        raise InputError(f"Rows of a hold {left.shape[1]} values and rows of b hold {right.shape[1]}. Use one model.")
     # In float64, because the Euclidean form below cancels to noise in float32 for rows that are close.
     right_squares = np.einsum("ij,ij->i", right, right)
     step = max(1, _BLOCK_CELLS // len(right))

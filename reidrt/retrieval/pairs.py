@@ -36,9 +36,7 @@ def find_pairs(detections: Detections) -> Pairs:
     boxes = np.nan_to_num(detections.boxes, nan=0, posinf=0, neginf=0).clip(-1e9, 1e9)
     frames = dict(detections.by_frame())
     if (most := max(map(len, frames.values()))) > MAX_COMPARED:
-        raise InputError(
-            f"A frame has {most:,} boxes, above the limit of {MAX_COMPARED:,}. Filter them by score first."
-        )
+        raise InputError(f"A frame has {most:,} boxes, above the limit of {MAX_COMPARED:,}. Filter them by score.")
     step = int(np.gcd.reduce(np.diff(list(frames)))) or 1  # The detector may have run on every n-th frame.
     chains = _chains(frames, boxes, step)
     sampled = _sampled(frames, step)

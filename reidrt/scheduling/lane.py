@@ -23,13 +23,13 @@ class Lane:
     """A runner for each range of batch sizes, smallest first, with its input buffer. It serves one thread at a time."""
 
     def __init__(
-        self, network: Network, preprocessing: Preprocess, runners: dict[BatchRule, Runner], threads: int
+        self, network: Network, preprocess: Preprocess, runners: dict[BatchRule, Runner], threads: int
     ) -> None:
         self._threads = threads
-        self._color = preprocessing.color
+        self._color = preprocess.color
         self._network = network
         port = network.input
-        self._preprocessor = Preprocessor(preprocessing, network.size, network.layout, port.dtype, port.quantisation)
+        self._preprocessor = Preprocessor(preprocess, network.size, network.layout, port.dtype, port.quantisation)
         self._slots = [(batch.minimum, runner, self._buffer(runner, batch)) for batch, runner in runners.items()]
         self.preparing_seconds = 0.0
         self.running_seconds = 0.0

@@ -49,28 +49,22 @@ class BackendOptions:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where and how a back end would run one network. It holds no weights.
-
-    Attributes:
-        device, precision: Where it really runs, and the type that it really computes in.
-        best_batch: How many images a lane runs at once, where the file allows it and the user has not said.
-        static_shapes: Whether a runner should only ever see one batch size. The scheduler then asks for a few.
-        runs_on_caller_thread: Whether a runner costs nothing and is as fast on any thread. A caller is then a lane.
-        splits_images: Whether a runner gives the same results on several threads. A lone image then gets several.
-        scales_pixels: Whether its runners take plain bytes, and apply the mean and deviation themselves.
-        cuts_boxes: Whether its runners are BoxRunners, whose crops are those of OpenCV's linear filter.
-    """
+    """Where and how a back end would run one network. It holds no weights."""
 
     network: Network
     options: BackendOptions
+    # `device` and `precision`: where it really runs, and the type that it really computes in.
     device: str = "cpu"
     precision: Precision = "fp32"
-    best_batch: int = 1
+    best_batch: int = 1  # How many images a lane runs at once, where the file allows it and the user has not said.
+    # Whether a runner should only ever see one batch size. The scheduler then asks for a few.
     static_shapes: bool = False
+    # Whether a runner costs nothing and is as fast on any thread. A caller is then a lane.
     runs_on_caller_thread: bool = False
+    # Whether a runner gives the same results on several threads. A lone image then gets several.
     splits_images: bool = True
-    scales_pixels: bool = False
-    cuts_boxes: bool = False
+    scales_pixels: bool = False  # Whether its runners take plain bytes, and apply the mean and deviation themselves.
+    cuts_boxes: bool = False  # Whether its runners are BoxRunners, whose crops are those of OpenCV's linear filter.
 
     @property
     def accelerated(self) -> bool:

@@ -39,6 +39,4 @@ def parse_metadata(text: str, name: str) -> Metadata | None:
         architecture = str(architecture) if architecture else None
         return Metadata(Preprocess(**preprocessing), (height, width), architecture, assumed)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
-        raise ModelError(
-            f"The reidrt metadata in {name} is damaged: {reason(error)}. Export the model again."
-        ) from error
+        raise ModelError(f"The reidrt metadata in {name} is damaged: {reason(error)}. Export it again.") from error

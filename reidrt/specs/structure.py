@@ -10,19 +10,15 @@ _OSNET_DEPTHWISE_LAYERS = (60, 130)  # OSNet's, and LMBN's.
 
 
 class Node(NamedTuple):
-    """One operator. Tensors go by the format's own keys.
+    """One operator. Tensors go by the format's own keys."""
 
-    Attributes:
-        kind: "shape" reads no values, and "pass" may stand between a dense layer and the output, as its bias does.
-        weights: A convolution's as (outputs, inputs a group, height, width), and a dense layer's as (outputs, inputs).
-        names: Its own name and those of its weights, joined.
-    """
-
+    # "shape" reads no values, and "pass" may stand between a dense layer and the output, as its bias does.
     kind: Literal["conv", "dense", "shape", "pass", "other"]
     inputs: Sequence[Hashable]
     outputs: Sequence[Hashable]
+    # A convolution's as (outputs, inputs a group, height, width), and a dense layer's as (outputs, inputs).
     weights: tuple[int, ...] = ()
-    names: str = ""
+    names: str = ""  # Its own name and those of its weights, joined.
 
 
 def cuts_of_front(nodes: Sequence[Node], source: Hashable, result: Hashable) -> list[tuple[Hashable, int]]:

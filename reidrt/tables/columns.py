@@ -96,9 +96,7 @@ def find_columns(table: Table, box_format: str | None, path: object, *, seeks_tr
         if frame or track == 0:
             raise refusal("is not in MOTChallenge's order, and names no box", "Name them left, top, width and height")
         if not box_format:
-            raise refusal(
-                "does not say how its boxes are given", f"Name them left, top, width and height, {_BY_POSITION}"
-            )
+            raise refusal("does not say how its boxes are given", f"Name them left, top, width, height, {_BY_POSITION}")
         return in_order
     if stated and box_format not in (None, stated):
         raise refusal(f"names {stated} boxes, and not {box_format}", "Leave --box-format out")

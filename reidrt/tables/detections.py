@@ -31,22 +31,14 @@ _YOLO = "is in the format of YOLO's labels, which has no frame numbers"
 
 @dataclass(frozen=True)
 class TableOptions:
-    """What the user says of a detections file, and of how it fits its footage.
-
-    Attributes:
-        first_frame: The number by which the file calls the footage's first frame.
-        count_frames: Count the frames as they come, whatever their names or times.
-        person_class: The class of the tracks that are people, several with commas, or "all".
-        track_column: The name of the column that holds the track.
-        check_fit: Whether to test that tracks follow what moves in their footage.
-    """
+    """What the user says of a detections file, and of how it fits its footage."""
 
     box_format: str | None = None
-    first_frame: int | None = None
-    count_frames: bool = False
-    person_class: str | None = None
-    check_fit: bool = True
-    track_column: str | None = None
+    first_frame: int | None = None  # The number by which the file calls the footage's first frame.
+    count_frames: bool = False  # Count the frames as they come, whatever their names or times.
+    person_class: str | None = None  # The class of the tracks that are people, several with commas, or "all".
+    check_fit: bool = True  # Whether to test that tracks follow what moves in their footage.
+    track_column: str | None = None  # The name of the column that holds the track.
 
     def __post_init__(self) -> None:
         if self.box_format is not None:
@@ -58,26 +50,20 @@ class TableOptions:
 
 @dataclass(frozen=True)
 class Detections:
-    """In the file's order. `boxes` are corners in pixels, and a missing score is NaN.
-
-    Attributes:
-        ids: Positions in `track_names`, which are the file's own ids. -1 for a row with no id, or of another class.
-        first_frame: The number of the footage's first frame.
-        name: What messages call them.
-        others: How many rows have an id and are not people.
-        text, track_column: The file's content and the position of its ids, for tracks.
-    """
+    """In the file's order. `boxes` are corners in pixels, and a missing score is NaN."""
 
     frames: Array
     boxes: Array
     scores: Array
+    # Positions in `track_names`, which are the file's own ids. -1 for a row with no id, or of another class.
     ids: Array
-    first_frame: int
+    first_frame: int  # The number of the footage's first frame.
     options: TableOptions
-    name: str
+    name: str  # What messages call them.
     box_format: str
     track_names: list[int | str] = field(default_factory=list)
-    others: int = 0
+    others: int = 0  # How many rows have an id and are not people.
+    # `text` and `track_column`: the file's content and the position of its ids, for tracks.
     text: str = field(default="", repr=False)
     track_column: int | None = None
 
@@ -258,9 +244,7 @@ def _checked(values: Array, box_format: str, options: TableOptions, name: str) -
     try:
         check_units(values[is_finite, 1:5], "ltwh")
     except InputError:
-        raise InputError(
-            f"The boxes in {name} look like fractions of the frame (0..1). Scale them to pixels."
-        ) from None
+        raise InputError(f"The boxes in {name} look like fractions of the frame (0..1). Give them in pixels.") from None
     with np.errstate(all="ignore"):
         boxes = to_corners(values[:, 1:5], box_format)
         sides = (boxes[:, 2:] - boxes[:, :2])[is_finite]

@@ -142,14 +142,10 @@ def _samples(video: Video, frame_rate: float | None, times: list[float]) -> Iter
 
 
 class ActivityMeter:
-    """Compares each look with one a second earlier, to tell which boxes are alive and what movement none explains.
-
-    Attributes:
-        movement: As in `Observations`.
-    """
+    """Compares each look with one a second earlier, to tell which boxes are alive and what movement none explains."""
 
     def __init__(self) -> None:
-        self.movement = np.zeros((2, MOVEMENT_GRID, MOVEMENT_GRID), np.float32)
+        self.movement = np.zeros((2, MOVEMENT_GRID, MOVEMENT_GRID), np.float32)  # As in `Observations`.
         self._earlier: deque[tuple[float, Pixels, dict[int, Array]]] = deque()
 
     def measure(self, look: Look, tracks: Sequence[int], corners: Array) -> list[float]:

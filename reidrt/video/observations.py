@@ -23,33 +23,20 @@ MOVEMENT_GRID = 24
 
 
 class Observations(NamedTuple):
-    """Positions count frames from 0, and corners are shares of the frame as a player shows it.
+    """Positions count frames from 0, and corners are shares of the frame as a player shows it."""
 
-    Attributes:
-        times: Each frame's time, from 0, and then that of the segment's end.
-        outages: The positions before which the camera did not record for a while.
-        changes: The positions that were looked at because something had moved.
-        key_frames: Rows of a position and its time stamp.
-        embedding_sums: One for each tracklet.
-        movement: Two square grids over the frame: the seconds of all movement, and of that outside any box.
-        size: The largest frame's height and width.
-        pixel_aspect: A pixel's width and height. Many recorders store a picture at half its width or height.
-        quarter_turns: How often the frames must be turned anticlockwise for people to stand upright.
-        losses: What damage has cost, each as the rest of a sentence that begins with the file's name.
-    """
-
-    times: Array
-    outages: Array
-    changes: Array
-    key_frames: Array
+    times: Array  # Each frame's time, from 0, and then that of the segment's end.
+    outages: Array  # The positions before which the camera did not record for a while.
+    changes: Array  # The positions that were looked at because something had moved.
+    key_frames: Array  # Rows of a position and its time stamp.
     boxes: Array
     tracklets: Array
-    embedding_sums: Array
-    movement: Array
-    size: Array
-    pixel_aspect: Array
-    quarter_turns: Array
-    losses: Array
+    embedding_sums: Array  # One for each tracklet.
+    movement: Array  # Two square grids over the frame: the seconds of all movement, and of that outside any box.
+    size: Array  # The largest frame's height and width.
+    pixel_aspect: Array  # A pixel's width and height. Many recorders store a picture at half its width or height.
+    quarter_turns: Array  # How often the frames must be turned anticlockwise for people to stand upright.
+    losses: Array  # What damage has cost, each as the rest of a sentence that begins with the file's name.
 
     def to_bytes(self) -> bytes:
         content = io.BytesIO()

@@ -70,9 +70,7 @@ class PhotoReader(NamedTuple):
             pixels = np.ascontiguousarray(pixels if color == "bgr" else pixels[:, :, ::-1])
             crop = self._person_in(pixels, title)
             if crop is None and (must_show_someone or pixels.shape[0] < pixels.shape[1]):
-                raise InputError(
-                    f"The detector finds nobody in {title}. Cut the photo to the person, from head to foot."
-                )
+                raise InputError(f"The detector finds nobody in {title}. Cut the photo to the person, head to foot.")
             pictures.setdefault(name, pixels if crop is None else crop.copy())
             return pixels if crop is None else crop
 

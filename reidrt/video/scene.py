@@ -55,9 +55,7 @@ def read_scene(source: SceneSource | None, cameras: Collection[str]) -> dict[str
     except OSError as error:
         raise InputError(f"{title} cannot be read: {error.strerror}. Check the path.") from None
     except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{title} cannot be used: {error}. Draw it in the report, or write it like {_EXAMPLE}."
-        ) from None
+        raise InputError(f"{title} cannot be used: {error}. Draw it in the report, or follow {_EXAMPLE}.") from None
     if scene.keys().isdisjoint(cameras):
         raise InputError(
             f"{title} names no camera of this run: it has {listing(map(repr, scene)) or 'none'}. "
@@ -97,9 +95,7 @@ def _points(value: Any, what: str, *, is_line: bool) -> Points:
     if not is_pairs or (len(value) != 2 if is_line else len(value) < 3):
         raise ValueError(f"{what} must be a list of {'two' if is_line else 'three or more'} points, each [x, y]")
     if outside := [point for point in value if not all(0 <= share <= 1 for share in point)]:
-        raise ValueError(
-            f"{what} has {outside[0]}, which is outside the frame or in pixels. Points are shares from 0 to 1"
-        )
+        raise ValueError(f"{what} has {outside[0]}, which is outside the frame or in pixels. Points run from 0 to 1")
     if np.linalg.matrix_rank(np.subtract(value, value[0])) < (1 if is_line else 2):
         raise ValueError(f"{what} has no {'length' if is_line else 'area'}")
     return list(value)

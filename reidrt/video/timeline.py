@@ -37,21 +37,16 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """The arrays are as in `Observations`, with times from the earliest footage's start and corners in pixels.
-
-    Attributes:
-        spans: A row for each stretch of unbroken recording: its first position, its start and its end.
-        boxes: By track, and then by position.
-    """
+    """The arrays are as in `Observations`, with times from the earliest footage's start and corners in pixels."""
 
     name: str
     parts: tuple[Part, ...]
     size: tuple[int, int]
     pixel_aspect: Fraction
     times: Array
-    spans: Array
+    spans: Array  # A row for each stretch of unbroken recording: its first position, its start and its end.
     changes: Array
-    boxes: Array
+    boxes: Array  # By track, and then by position.
     tracklets: Array
     embedding_sums: Array
     movement: Array

@@ -64,7 +64,7 @@ def test_too_few_pairs_are_no_threshold(model, footage):
             reidrt.calibrate(model, video, boxes=few)
     with pytest.raises(reidrt.InputError, match="wholly outside"):
         reidrt.calibrate(model, video, boxes=rows + np.array([0, 0, 900, 0, 0, 0]))
-    with pytest.raises(reidrt.InputError, match="give its detections"):
+    with pytest.raises(reidrt.InputError, match="give detections"):
         reidrt.calibrate(model, video)
 
 

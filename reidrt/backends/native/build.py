@@ -27,21 +27,14 @@ _FLAGS = ("-std=gnu11", "-O3", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-
 
 
 class InstructionSet(NamedTuple):
-    """What one library is compiled for.
-
-    Attributes:
-        lanes: The floats in one vector.
-        cpu_features: What the processor needs, as the bits of cpu.c.
-        has_int16: Whether it has the kernels with 16-bit integer products.
-        is_optional: Whether a compiler may be too old for it. The next best set then serves.
-    """
+    """What one library is compiled for."""
 
     name: str
-    lanes: int
+    lanes: int  # The floats in one vector.
     flags: tuple[str, ...]
-    cpu_features: int
-    has_int16: bool = False
-    is_optional: bool = False
+    cpu_features: int  # What the processor needs, as the bits of cpu.c.
+    has_int16: bool = False  # Whether it has the kernels with 16-bit integer products.
+    is_optional: bool = False  # Whether a compiler may be too old for it. The next best set then serves.
 
 
 AVX512_VNNI = InstructionSet("avx512vnni", 16, ("-mavx512f", "-mavx512bw", "-mavx512vnni", "-mfma"), 0b1011, True, True)

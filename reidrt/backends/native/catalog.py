@@ -18,7 +18,6 @@ PIXEL_FACTORS_SHAPE = (3, 1, 6)
 DEPTHWISE_WINDOWS = (Window(3, 3, 1, 1, 1), Window(3, 3, 2, 2, 1))
 
 _STEM_CHUNK = 16
-_STEM_TAPS = 3 * STEM_SIDE * STEM_SIDE
 _SMALL_STEM_TAPS = 3 * 3 * 3
 
 
@@ -32,35 +31,25 @@ class Geometry(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """What Python knows of one C kernel.
-
-    Attributes:
-        inputs: The positions of the maps that it may read.
-        fits: Tells whether a step's maps and window are as the kernel takes for granted, so that it stays inside them.
-        weights_per_block: Counts the vectors of weights that it reads for each block of output channels.
-        pack: Turns a layer's weights into the words that it reads, with one row per output channel.
-        padding_weights: What stands in the weights of a last block's unused lanes.
-        multiply_adds: Counts its cost per output value, as the network's authors would.
-        tile_rows: It reads the input rows under a whole tile of this many output rows, whichever of them are wanted.
-        wants_whole_bands: Whether it is worth waiting until a whole band of its input is ready.
-        sums_rows: Tells from a window and an output width whether it reduces each row, and so belongs right after
-            the layer that makes those rows.
-        has_epilogue: Whether a gain, a bias and an activation can be folded into it.
-        needs_int16: Whether only the instruction sets with integer products have it.
-    """
+    """What Python knows of one C kernel."""
 
     name: str
-    inputs: Collection[int]
+    inputs: Collection[int]  # The positions of the maps that it may read.
+    # Tells whether a step's maps and window are as the kernel takes for granted, so that it stays inside them.
     fits: Callable[[Step, Geometry], bool]
+    # Counts the vectors of weights that it reads for each block of output channels.
     weights_per_block: Callable[[Step], int] = lambda step: 0
+    # Turns a layer's weights into the words that it reads, with one row per output channel.
     pack: Callable[[Array], Array] = packing.as_floats
-    padding_weights: float = 0
-    multiply_adds: Callable[[Step], int] = lambda step: 0
+    padding_weights: float = 0  # What stands in the weights of a last block's unused lanes.
+    # It reads the input rows under a whole tile of this many output rows, whichever of them are wanted.
     tile_rows: int = 1
-    wants_whole_bands: bool = False
+    wants_whole_bands: bool = False  # Whether it is worth waiting until a whole band of its input is ready.
+    # Tells from a window and an output width whether it reduces each row, and so belongs right after the layer that
+    # makes those rows.
     sums_rows: Callable[[Window, int], bool] = lambda window, width: False
-    has_epilogue: bool = False
-    needs_int16: bool = False
+    has_epilogue: bool = False  # Whether a gain, a bias and an activation can be folded into it.
+    needs_int16: bool = False  # Whether only the instruction sets with integer products have it.
 
 
 def unpacked_width(crop_width: int, lanes: int) -> int:
@@ -151,7 +140,6 @@ STEM = Kernel(
     fits=_stem_fits,
     weights_per_block=lambda step: STEM_POINTS * (1 + 2 * 3 * STEM_SIDE),
     pack=packing.stem_at_winograd_points,
-    multiply_adds=lambda step: _STEM_TAPS,
     tile_rows=4,
     wants_whole_bands=True,
     has_epilogue=True,
@@ -161,7 +149,6 @@ SMALL_STEM = Kernel(
     inputs=(0,),
     fits=_stem_fits,
     weights_per_block=lambda step: 1 + _SMALL_STEM_TAPS,
-    multiply_adds=lambda step: _SMALL_STEM_TAPS,
     has_epilogue=True,
 )
 POINTWISE = Kernel(
@@ -169,7 +156,6 @@ POINTWISE = Kernel(
     inputs=(0, 1, SHORTCUT),
     fits=_pointwise_fits,
     weights_per_block=lambda step: 1 + _input_channels(step),
-    multiply_adds=_input_channels,
     wants_whole_bands=True,
     has_epilogue=True,
 )
@@ -178,7 +164,6 @@ DEPTHWISE = Kernel(
     inputs=(0,),
     fits=lambda step, on: step.window in DEPTHWISE_WINDOWS and _window_fits(step, on),
     weights_per_block=lambda step: 10,
-    multiply_adds=lambda step: 9,
     has_epilogue=True,
 )
 BLEND = Kernel("blend", range(2 * MAX_TERMS), _blend_fits, weights_per_block=lambda step: 2, has_epilogue=True)
@@ -210,7 +195,6 @@ GLOBAL_DEPTHWISE = Kernel(
     inputs=(0,),
     fits=lambda step, on: step.window == Window(*step.inputs[0].size) and _window_fits(step, on),
     weights_per_block=lambda step: 1 + step.window.height * step.window.width,
-    multiply_adds=lambda step: step.window.height * step.window.width,
     has_epilogue=True,
 )
 QUANTIZE = Kernel("quantize", inputs=(0, 1), fits=_quantize_fits, needs_int16=True)
@@ -220,7 +204,6 @@ POINTWISE_INT16 = Kernel(
     fits=_pointwise_int16_fits,
     weights_per_block=lambda step: 2 + blocks(step.inputs[0].channels, packing.OCTET) * packing.OCTET // 2,
     pack=packing.as_int16,
-    multiply_adds=_input_channels,
     wants_whole_bands=True,
     needs_int16=True,
 )

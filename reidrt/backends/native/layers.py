@@ -15,19 +15,14 @@ from reidrt.backends.native.plan import MAX_TERMS, STEM_WINDOW, Activation, Wind
 
 @dataclass(eq=False)
 class Layer:
-    """One kernel's work, and the map that it makes.
-
-    Attributes:
-        inputs: By position, as the kernel numbers them.
-        weights: A row for each output channel: its bias, and then what multiplies the inputs.
-    """
+    """One kernel's work, and the map that it makes."""
 
     kernel: Kernel
     channels: int
     height: int
     width: int
-    inputs: dict[int, View] = field(default_factory=dict)
-    weights: Array | None = None
+    inputs: dict[int, View] = field(default_factory=dict)  # By position, as the kernel numbers them.
+    weights: Array | None = None  # A row for each output channel: its bias, and then what multiplies the inputs.
     window: Window = field(default_factory=Window)
     activation: Activation = Activation.LINEAR
 

@@ -94,8 +94,6 @@ def load_library(instruction_set: InstructionSet) -> ctypes.CDLL:
         ) from error
     library.reidrt_run.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_ssize_t] + [ctypes.c_int] * 4
     library.reidrt_run.restype = ctypes.c_double
-    library.reidrt_multiply_adds.argtypes = ctypes.c_int64, ctypes.c_float
-    library.reidrt_multiply_adds.restype = ctypes.c_float
     library.reidrt_kernel_names.restype = ctypes.c_char_p
     declared = [kernel.name for kernel in kernels_of(instruction_set)], STEP.itemsize
     if (library.reidrt_kernel_names().decode().split(), library.reidrt_step_bytes()) != declared:

@@ -86,37 +86,22 @@ def steps_of(records: Array) -> list[Step]:
 
 
 class Schedule(NamedTuple):
-    """The order of work for one number of threads.
+    """The order of work for one number of threads."""
 
-    Attributes:
-        steps: An array of STEP.
-        calls: Rows of (step, first row, last row).
-        task_starts: The first call of each part of each stage, and then the number of calls.
-        arena_vectors: The size of the memory that the maps lie in.
-        features: The floats of the arena that make up the result, in order.
-    """
-
-    steps: Array
-    calls: Array
-    task_starts: Array
-    arena_vectors: int
-    features: Array
+    steps: Array  # An array of STEP.
+    calls: Array  # Rows of (step, first row, last row).
+    task_starts: Array  # The first call of each part of each stage, and then the number of calls.
+    arena_vectors: int  # The size of the memory that the maps lie in.
+    features: Array  # The floats of the arena that make up the result, in order.
 
 
 class Plan(NamedTuple):
-    """A network, packed for vectors of one length.
+    """A network, packed for vectors of one length."""
 
-    Attributes:
-        weights: As (vectors, lanes) of 32-bit words, each a float or two 16-bit integers.
-        scaling: A row of gains and a row of offsets, that the graph itself applies to the three input channels.
-        unit_length: Whether the graph ends by scaling its result to length 1.
-        schedules: For 1 to MAX_PARTS threads.
-    """
-
-    weights: Array
-    scaling: Array
-    unit_length: bool
-    schedules: list[Schedule]
+    weights: Array  # As (vectors, lanes) of 32-bit words, each a float or two 16-bit integers.
+    scaling: Array  # A row of gains and a row of offsets, that the graph itself applies to the three input channels.
+    unit_length: bool  # Whether the graph ends by scaling its result to length 1.
+    schedules: list[Schedule]  # For 1 to MAX_PARTS threads.
 
     def to_bytes(self) -> bytes:
         content = io.BytesIO()

@@ -73,9 +73,7 @@ class OpenVINO(Backend):
         if placement.device != "npu":  # A type that the device lacks is replaced without a word.
             used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
             if used not in ("f32", _TYPE_NAMES[placement.precision]):
-                raise BackendUnavailableError(
-                    f"OpenVINO would compute {network.name} in {used}. Pass that as `precision`."
-                )
+                raise BackendUnavailableError(f"OpenVINO would compute {network.name} in {used}. Give it as precision.")
         return [partial(_run, compiled.create_infer_request(), network.output_indices) for _ in range(request.count)]
 
 

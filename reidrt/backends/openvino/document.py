@@ -36,18 +36,13 @@ class Layer(NamedTuple):
 
 
 class Document(NamedTuple):
-    """An IR's graph and notes.
-
-    Attributes:
-        edges: For each (layer, input port), the (layer, output port) that feeds it.
-        record: The parameters that it was converted with.
-        metadata: What `export` stored, still as text.
-    """
+    """An IR's graph and notes."""
 
     layers: list[Layer]
+    # For each (layer, input port), the (layer, output port) that feeds it.
     edges: dict[tuple[str, str], tuple[str, str]]
-    record: dict[str, str]
-    metadata: str
+    record: dict[str, str]  # The parameters that it was converted with.
+    metadata: str  # What `export` stored, still as text.
 
 
 def read_document(path: Path, name: str) -> Document:

@@ -88,9 +88,7 @@ def _camera_vector(weights: Weights, key: str, words: Words) -> Array | float:
     table = weights[key]
     camera = int(words["camera"].removeprefix("camera"))
     if camera >= len(table):
-        raise InputError(
-            f"The checkpoint knows camera0 to camera{len(table) - 1}. Name one of those in `architecture`."
-        )
+        raise InputError(f"The checkpoint knows camera0 to camera{len(table) - 1}. Name one in `architecture`.")
     return np.asarray(table[camera].ravel().astype(float) * float(words["coefficient"].removeprefix("coefficient")))
 
 

@@ -68,17 +68,12 @@ class ModelInfo:
 
 
 class LoadedModel:
-    """Embeds checked input. ReIDModel puts the users' arguments in front of it.
-
-    Attributes:
-        address: What loads it again, from any working folder.
-        serving: The form that the lanes run.
-    """
+    """Embeds checked input. ReIDModel puts the users' arguments in front of it."""
 
     def __init__(self, address: str | Path, running: Running) -> None:
-        self.address = address
+        self.address = address  # What loads it again, from any working folder.
         self.options = running.form.options
-        self.serving = running.form
+        self.serving = running.form  # The form that the lanes run.
         self.scheduler = running.scheduler
         self.info = _info(running)
 

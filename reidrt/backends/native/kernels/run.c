@@ -168,15 +168,3 @@ EXPORTED double reidrt_run(const Team *team, int32_t *state, const uint8_t *byte
 EXPORTED const char *reidrt_kernel_names(void) { return KERNELS(QUOTED); }
 
 EXPORTED int reidrt_step_bytes(void) { return sizeof(Step); }
-
-// Does `count` multiply-adds and nothing else, for benchmarks to find the processor's limit.
-EXPORTED float reidrt_multiply_adds(int64_t count, float factor) {
-    enum { CHAINS = 12 };
-    Vector sums[CHAINS];
-    UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] = splat((float)i);
-    for (; count > 0; count -= (int64_t)CHAINS * LANES) {
-        UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] = multiply_add(sums[i], splat(factor), splat(factor));
-    }
-    UNROLLED for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
-    return sums[0][0];
-}

@@ -28,16 +28,12 @@ _SHARED_BYTES = 64 << 20  # Constants may share their bytes, but not so often th
 
 @dataclass
 class Tensor:
-    """A value that the graph computes.
-
-    Attributes:
-        shape: As the file declares it.
-        maker: The node that makes it, if nothing else reads it and so a gain or a bias may be folded into that node.
-    """
+    """A value that the graph computes."""
 
     name: str
-    shape: Shape = ()
+    shape: Shape = ()  # As the file declares it.
     title: str = ""
+    # The node that makes it, if nothing else reads it and so a gain or a bias may be folded into that node.
     maker: onnx.NodeProto | None = None
 
 
