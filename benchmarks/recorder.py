@@ -2,15 +2,19 @@
 
 python -m benchmarks.recorder minutes FOLDER [PYTHON...]   beside bare decoding, and the reidrt of other Pythons
 python -m benchmarks.recorder hour FOLDER                  time and memory of an hour that is a tenth busy
+python -m benchmarks.recorder peers FOLDER DATA PYTHON     time and IDF1 beside the peers in that Python
 python -m benchmarks.recorder week OUT                     linking and reporting a made-up week of four cameras
 
-FOLDER holds busy.mp4 and quiet.mp4: a minute each of 1080p H.264 at 25 frames per second.
+FOLDER holds busy.mp4 and quiet.mp4: a minute each of 1080p H.264 at 25 frames per second. The first is PETS09's first
+minute, stretched. The second is its empty scene, with one passer.
 """
 
 import datetime
+import itertools
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +26,7 @@ import av
 import numpy as np
 
 import reidrt
+from benchmarks.linking import clip_files
 from reidrt.footage import Camera, Cameras, Clock, Segment
 from reidrt.identity import Cut, LinkOptions
 from reidrt.video.linking import Questions, link_timelines
@@ -32,6 +37,7 @@ from reidrt.video.reading import Read
 from reidrt.video.report import write_report
 from reidrt.video.scene import View
 from reidrt.video.timeline import join_segments
+from tests.support.scores import idf1
 
 DECODE = """import av, os, sys
 from concurrent.futures import ThreadPoolExecutor
@@ -90,6 +96,30 @@ def hour(folder):
         print(f"{len(sources)} minutes: {seconds:.0f} s, {peak:.0f} MB, {result['people']} people")
 
 
+def peers(folder, data, python):
+    """The peers get every third frame, which is about as many as reidrt looks at. All are scored on those."""
+    here = Path(__file__).resolve().parent
+    labels = clip_files(data, "pets09")[1] * [1, 1, *(1920 / 768, 1080 / 576) * 2]
+    frames = np.arange(3, 1501, 3)
+    truth = np.vstack(
+        [labels[labels[:, 0] == (n - 1) * 10 // 25 + 1] * [0, 1, 1, 1, 1, 1] + [n, 0, 0, 0, 0, 0] for n in frames]
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        weights = shutil.copy(Path(data, "checkpoints/osnet_x0_25_msmt17.pt"), scratch)
+        export = [python, here / "contender.py", "export", "--weights", weights, "--include", "onnx", "--dynamic"]
+        subprocess.run([*export, "--device", "cpu"], cwd=scratch, check=True, capture_output=True)
+        for name, who in itertools.product(("busy", "quiet"), ("reidrt", "ultralytics", "boxmot")):
+            (video,) = copies([Path(folder, f"{name}.mp4")], tempfile.mkdtemp(dir=scratch))
+            ours = [sys.executable, "-m", "reidrt", "people", video, "-o", video.parent / "out"]
+            theirs = [python, here / "peer_tracking.py", who, video, data, video.with_suffix(".txt"), "3"]
+            start = time.perf_counter()
+            subprocess.run(ours if who == "reidrt" else theirs, cwd=scratch, check=True, stdout=subprocess.DEVNULL)
+            seconds = time.perf_counter() - start
+            rows = np.loadtxt(next(video.parent.rglob("*.txt")), delimiter=",", ndmin=2)
+            score = f", IDF1 {idf1(rows[np.isin(rows[:, 0], frames)], truth):.1f}" if name == "busy" else ""
+            print(f"{name}, {who}: {seconds:.1f} s, {len(set(rows[:, 1]))} ids{score}", flush=True)
+
+
 def made_up_hour(random, looks):
     """Each look is a visitor who crosses the frame in 15 s."""
     starts = random.integers(0, 3580, len(looks))
@@ -134,5 +164,5 @@ def week(out):
 
 
 if __name__ == "__main__":
-    commands = {"minutes": minutes, "hour": hour, "week": week}
+    commands = {"minutes": minutes, "hour": hour, "peers": peers, "week": week}
     commands[sys.argv[1]](*sys.argv[2:]) if sys.argv[2:] and sys.argv[1] in commands else sys.exit(__doc__)
