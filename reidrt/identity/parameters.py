@@ -41,7 +41,7 @@ class Parameters(NamedTuple):
     exchange_link_weight: float = 0.35  # Of the links that an exchange of parts breaks or mends.
 
     # Photos. benchmarks/linking.py shows the errors that these give.
-    name_evidence: float = 3.0  # What a name needs, lest its bearer is absent and someone else looks like them.
+    name_evidence: float = 2.9  # What a name needs, lest its bearer is absent and someone else looks like them.
     excluding_evidence: float = 1.7  # To miss someone who asked to be left out is the worse mistake.
 
 

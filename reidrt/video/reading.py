@@ -1,5 +1,7 @@
 """Observing every segment: from the cache where it can be, and else side by side, here or on a cluster."""
 
+import ctypes
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -156,6 +158,9 @@ def _observe_here(
             return _observed(observer, tasks[number], Workers(model, note, *helpers))
         finally:
             events.put((number, None))
+            # glibc keeps the memory of freed frames for each thread, where the next segment's threads cannot use it.
+            if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+                trim(0)
 
     futures = [readers.submit(observe, number) for number in range(len(tasks))]
     for _ in futures:
