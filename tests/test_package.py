@@ -29,6 +29,11 @@ def test_importing_loads_no_runtime():
     assert output_of(f"import sys, reidrt; {LOADED}") == ""
 
 
+def test_nor_does_the_command_line_or_the_list_of_back_ends():
+    packages = "reidrt.cli.app, reidrt.backends.openvino, reidrt.backends.tflite, reidrt.backends.tensorrt"
+    assert output_of(f"import sys, {packages}; {LOADED}") == ""
+
+
 @pytest.mark.parametrize(("given", "used"), [(None, "1 1"), ("0", "0 0")])
 def test_telemetry_is_off_unless_the_user_has_chosen(given, used):
     code = "import os, reidrt; print(os.environ['ORT_DISABLE_TELEMETRY'], os.environ['OPENVINO_TELEMETRY_OPTOUT'])"

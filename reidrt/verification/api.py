@@ -161,7 +161,7 @@ def _compare(
         fields["parity"] = compare(found.embeddings, expected.embeddings, precision)
         shortfalls = fields["parity"].shortfalls
     if model.file.format.name == reference.file.format.name == "onnx":
-        from reidrt.verification.diagnosis import GraphPair  # It imports onnx.
+        from reidrt.verification.divergence import GraphPair  # It imports onnx.
 
         with as_model_error(f"Cannot compare the graphs of {names}", "Verify each of them alone."):
             pair = GraphPair(model, reference)

@@ -11,7 +11,6 @@ from reidrt.backends.openvino.core import OPENVINO, shared_core, weights_file
 from reidrt.backends.openvino.record import has_ultralytics_notes
 from reidrt.files import HashedFiles
 from reidrt.libraries import OPENVINO_QUANTISER
-from reidrt.onnx_graphs import Int8Plan
 from reidrt.scheduling import BackendOptions
 from reidrt.specs import METADATA_KEY, Description, ModelStats, Network
 
@@ -70,8 +69,8 @@ def write_ir(job: ExportJob, path: Path) -> None:
     OPENVINO.load().save_model(model, str(path), compress_to_fp16=job.fp16)
 
 
-def _quantise(model: Any, plan: Int8Plan) -> Any:
-    """Quantise the planned layers and no others. Read from ONNX, the layers keep their nodes' names."""
+def _quantise(model: Any, plan: Any) -> Any:
+    """Quantise an Int8Plan's layers and no others. Read from ONNX, the layers keep their nodes' names."""
     nncf = OPENVINO_QUANTISER.load()
     wanted = {*plan.layers, *(f"{layer}/WithoutBiases" for layer in plan.layers)}
     passive = ("Parameter", "Constant", "Result")
