@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 LOOK_SECONDS = 0.1  # The time between two looks at a picture in which something moves. More looks find no more.
 
 # Once nothing moves, the looks grow further apart, from the first of these to the second.
-_REST_SECONDS = 0.3, 4.0
+_REST_SECONDS = 0.3, 8.0
 _MIN_HELD_SECONDS = 0.5
 _RESTING_STRIDE = 4  # After so long a rest, only every fourth sample is compared, unless that one has changed.
 
@@ -94,7 +94,7 @@ def looks_at(video: Video, frame_rate: float | None, times: list[float]) -> Iter
     scale = _THUMBNAIL_SIDE / min(first.width, first.height)
     size = round(first.width * scale), round(first.height * scale)
     looked = sampled = None
-    changed_at = -np.inf
+    changed_at = -2.0  # So the first rests are short, and even a brief video has several looks.
     waiting: list[_Sample] = []
 
     def judge(sample: _Sample) -> Look:
