@@ -103,8 +103,8 @@ def test_a_video_gives_the_rows_of_one_machine(tiny_onnx, tmp_path):
 
 def test_people_gives_the_result_of_one_machine_though_a_worker_is_killed(tiny_onnx, tmp_path):
     (tmp_path / "door").mkdir()
-    for minute in range(4):
-        visitors_video(tmp_path / f"door/20260301_090{minute}00.mp4", [minute, 7])
+    for minute in range(4):  # The untrained model takes visitors 0 and 2 for one, so 0 stays away.
+        visitors_video(tmp_path / f"door/20260301_090{minute}00.mp4", [minute + 1, 7])
     detector = detector_file(tmp_path / "d.onnx")
     arguments = "door", "-o", "results", "--model", tiny_onnx, "--detector", detector, "--ray", "local"
     # The command itself opens the file by its relative name, and a worker by its whole one.
