@@ -14,7 +14,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import multiprocessing
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -25,32 +25,33 @@ from benchmarks.identity_cases import load_cases
 from benchmarks.linking import CLIPS, show
 from reidrt.identity.appearance import Appearance
 from reidrt.identity.clustering import cluster_tracklets
+from reidrt.identity.clusters import is_scrap
 from reidrt.identity.parameters import FITTED
 
 RANGES = {
-    "evidence_per_cosine": (22, 27),
-    "neutral_cosine": (0.44, 0.49),
-    "neutral_fall": (0.25, 0.33),
-    "steady_cosine": (0.68, 0.82),
+    "evidence_per_cosine": (23, 28),
+    "neutral_cosine": (0.42, 0.46),
+    "neutral_fall": (0.12, 0.24),
+    "steady_cosine": (0.68, 0.8),
     "half_seconds": (0.35, 0.65),
     "blurred_height": (16, 26),
-    "spread_power": (0.9, 1.6),
-    "spread_shift": (0.15, 0.55),
+    "spread_power": (0.9, 1.7),
+    "spread_shift": (0.35, 0.75),
     "same_look_share": (0.46, 0.53),
     "plain_link": (6, 7.6),
     "overlap_link": (3.6, 5),
     "gap_link": (2.4, 4),
-    "trust_weight": (4, 7),
-    "motion_link": (3.8, 5),
+    "trust_weight": (6, 8.5),
+    "motion_link": (3.9, 4.9),
     "motion_seconds": (0.7, 1.1),
     "motion_miss": (0.15, 0.22),
+    "overruling_height": (36, 54),
     "link_cost": (0.5, 1.2),
-    "firm_link": (4.8, 6.2),
     "candidates_weight": (0.8, 1.05),
     "rarity_weight": (1.1, 1.9),
-    "release_cost": (0.2, 0.4),
-    "max_released_share": (0.28, 0.5),
-    "exchange_link_weight": (0.15, 0.55),
+    "release_cost": (0.2, 0.36),
+    "max_released_share": (0.3, 0.5),
+    "exchange_link_weight": (0.15, 0.5),
 }
 WITHOUT = {
     "merging by appearance": {"candidates_weight": 1e3},
@@ -59,13 +60,15 @@ WITHOUT = {
     "sharpness": {"blurred_height": 0},
     "trust": {"trust_weight": 0},
     "motion": {"motion_link": 0},
+    "the tracker's say over small boxes": {"overruling_height": 0},
     "the rarity of returns": {"rarity_weight": 0},
     "releases": {"max_released_share": 0},
 }
 CLOSED_SCENES = ("pets09", "terrace", "one-by-one")  # Everyone in them is labelled, so their counts are scored too.
 SCENE_WEIGHTS = {"market": 2, "one-by-one": 0.15}
-KIND_WEIGHTS = {"bytetrack": 3, "strongsort": 3, "own": 3, "passers": 0.5}
-MODEL_WEIGHTS = {"omz_0288": 4, "osnet": 1}
+KIND_WEIGHTS = {"bytetrack": 3, "strongsort": 3, "own": 2, "recoded": 2}
+PASSING = "passers", "returners", "one returner"  # Each of these kinds weighs a half.
+MODEL_WEIGHTS = {"omz_0288": 2, "osnet": 1}
 LEAST_KEPT = 97.5  # Of perfect tracks.
 RIDGE = 2.0
 SHRINKAGE = 2.0  # Towards the middle of each range, in units of the noise.
@@ -84,9 +87,11 @@ def outcome(job):
     case, parameters = CASES[job[0]], job[1]
     width = max(np.size(tracklet.embedding_sum) for tracklet in case.tracklets)
     labels = cluster_tracklets(case.tracklets, Appearance(case.tracklets, width, case.figure_distance, parameters), 1)
-    seconds = np.bincount(labels, [tracklet.end - tracklet.start for tracklet in case.tracklets])
-    is_counted = case.scene in CLOSED_SCENES and case.kind != "passers"
-    miscount = is_counted * ((seconds >= 1).sum() - case.hits.any(axis=0).sum())
+    groups = defaultdict(list)
+    for tracklet, label in zip(case.tracklets, labels.tolist(), strict=True):
+        groups[label].append(tracklet)
+    is_counted = case.scene in CLOSED_SCENES and not case.kind.startswith(PASSING)
+    miscount = is_counted * (sum(not is_scrap(group, 1) for group in groups.values()) - case.hits.any(axis=0).sum())
     return idf1(case, labels), idf1(case, [tracklet.track for tracklet in case.tracklets]), miscount
 
 
@@ -97,9 +102,8 @@ def merit(outcomes):
 
 
 def weights_without(scene):
-    weights = np.array(
-        [KIND_WEIGHTS.get(case.kind, 1) * MODEL_WEIGHTS[case.model] * (case.scene != scene) for case in CASES], float
-    )
+    weights = np.array([KIND_WEIGHTS.get(case.kind, 0.5 if case.kind.startswith(PASSING) else 1) for case in CASES])
+    weights *= [MODEL_WEIGHTS[case.model] * (case.scene != scene) for case in CASES]
     totals = Counter()
     for case, weight in zip(CASES, weights, strict=True):
         totals[case.scene] += weight
@@ -136,15 +140,24 @@ def summarise(name, outcomes):
         return np.mean([np.mean(own) for own in per_clip if own])
 
     for model in ("omz_0288", "osnet"):
-        groups = [("bytetrack", "strongsort"), ("own",), ("slow",), ("labels",), ("small labels",), ("passers",)]
+        groups = [
+            ("bytetrack", "strongsort"),
+            ("own", "recoded"),
+            ("labels",),
+            ("small labels",),
+            ("passers",),
+            ("returners",),
+        ]
         cells = [mean(model, *kinds) for kinds in groups]
         cells += [mean(model, kind, clips=["market", "one-by-one"]) for kind in ("doorway", "crowd", "cuts")]
         show(f"{name}, {model}", [*cells, weights_without(None) @ merit(outcomes)])
 
 
-def main(folder, trials="64"):
+def main(folder, trials="80"):
     CASES.extend(load_cases(folder))
-    show("", ["trackers", "own", "slow", "labels", "small labels", "passers", "doorways", "crowds", "cuts", "merit"])
+    show(
+        "", ["trackers", "own", "labels", "small labels", "passers", "returners", "doorways", "crowds", "cuts", "merit"]
+    )
     with multiprocessing.get_context("fork").Pool() as pool:
 
         def run(parameters_of):

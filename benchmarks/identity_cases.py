@@ -2,11 +2,12 @@
 
 python -m benchmarks.identity_cases DATA MARKET FOLDER
 
-With each of two models: the labelled clips with others' tracks, `people`'s own and the labels, also smaller, at a low
-frame rate, as brief lone passers and joined by cuts; and doorways and crowds from Market-1501. The folder holds
-embeddings of people, and pickles: load only your own.
+With each of two models: the labelled clips with others' tracks, `people`'s own and the labels, also recoded, smaller,
+at a low frame rate, as brief lone passers who may return, and joined by cuts; and doorways and crowds from
+Market-1501. The folder holds embeddings of people, and pickles: load only your own.
 """
 
+import itertools
 import pickle
 import sys
 import tempfile
@@ -87,13 +88,16 @@ def rewritten(video, target, numbers, scale=1.0):
     return target
 
 
-def in_turn(truth, length, pause):
-    """Take `length` clear rows of each person, one person after the other. Return them, and the frames to show."""
+def in_turn(truth, length, pause, places=(0.5,)):
+    """Take `length` rows of each person, one person after the other. Return them, and the frames to show.
+
+    `places` are where in each person's track the rows are, as shares of it. There is a round of everyone for each.
+    """
     rows = []
     numbers = []
-    for person in np.unique(truth[:, 1]):
+    for place, person in itertools.product(places, np.unique(truth[:, 1])):
         own = truth[truth[:, 1] == person]
-        own = own[np.argsort(own[:, 0])][max(len(own) // 2 - length // 2, 0) :][:length]
+        own = own[np.argsort(own[:, 0])][max(int(place * len(own)) - length // 2, 0) :][:length]
         if len(own) == length and own[-1, 0] - own[0, 0] == length - 1:
             rows.append(np.column_stack([len(numbers) + 1 + np.arange(length), own[:, 1:]]))
             numbers += [*own[:, 0], *[own[-1, 0]] * pause]
@@ -108,19 +112,27 @@ def clip_cases(data, clip, folder):
     for name, rows in trackers.items():
         yield name, lambda model, rows=rows: from_tracks(model, video, rows, truth, camera)
     yield "own", lambda model: from_video(model, video, truth, camera)
+    recoded = rewritten(video, folder / "recoded.avi", range(1, int(truth[:, 0].max()) + 1))
+    yield "recoded", lambda model: from_video(model, recoded, truth, camera)
     labels, tracks = (rows[rows[:, 0] <= SHORT_FRAMES] for rows in (truth, trackers["bytetrack"]))
     yield "labels", lambda model: from_tracks(model, video, labels, labels)
     slow_labels, slow_tracks = (rows[rows[:, 0] % round(rate / 3) == 0] for rows in (labels, tracks))
     yield "slow", lambda model: from_tracks(model, video, slow_tracks, slow_labels)
-    for name, rows, scale in (("small labels", labels, 0.3), ("small", tracks, 0.5)):
+    for name, rows, scale in (("small labels", labels, 0.3), ("small", tracks, 0.5), ("tiny", tracks, 0.3)):
         small = rewritten(
             video, folder / "small.avi", range(1, int(max(labels[:, 0].max(), rows[:, 0].max())) + 1), scale
         )
         given = small, *(own * [1, 1, *[scale] * 4] for own in (rows, labels))
         yield name, lambda model, given=given: from_tracks(model, *given)
-    passers, numbers = in_turn(truth, round(0.4 * rate), round(2 * rate))
-    passing = rewritten(video, folder / "passers.avi", numbers)
-    yield "passers", lambda model: from_tracks(model, passing, passers, passers)
+    longest = truth[truth[:, 1] == np.bincount(truth[:, 1].astype(int)).argmax()]
+    passing = [(f"passers {place}", truth, 0.4, [place]) for place in (0.25, 0.5, 0.75)]
+    passing += [("returners", truth, 1, [0.3, 0.7]), ("one returner", longest, 1, np.linspace(0.2, 0.8, 6))]
+    for name, people, seconds, places in passing:
+        labelled, numbers = in_turn(people, round(seconds * rate), round(2 * rate), places)
+        visits = labelled.copy()
+        visits[:, 1] = np.cumsum(np.diff(labelled[:, 0], prepend=-1) > 1)
+        given = rewritten(video, folder / "passers.avi", numbers), visits, labelled
+        yield name, lambda model, given=given: from_tracks(model, *given)
 
 
 def cuts_case(data, folder):
@@ -165,7 +177,7 @@ def load_cases(folder):
     """Read the cases, and add terrace's two cameras together."""
     cases = [Case(*pickle.loads(path.read_bytes())) for path in sorted(Path(folder).glob("*.pickle"))]
     by_name = {(case.clip, case.kind, case.model): case for case in cases}
-    for kind in ("bytetrack", "own"):
+    for kind in ("bytetrack", "own", "recoded"):
         first, second = (by_name[f"terrace-{camera}", kind, "omz_0288"] for camera in (0, 1))
         for tracklet in second.tracklets:
             tracklet.track += 1 << 48

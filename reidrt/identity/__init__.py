@@ -6,7 +6,7 @@ has its fitted numbers. `Clusters` drives it for `link` and `find_people`, and `
 """
 
 from reidrt.identity.clusters import Clusters, is_scrap
-from reidrt.identity.known import Known, KnownSource, read_known
+from reidrt.identity.known import Known, KnownSource, names_by, read_known
 from reidrt.identity.linker import Linker
 from reidrt.identity.linking import LinkResult, link
 from reidrt.identity.options import LinkOptions

@@ -30,6 +30,7 @@ _PLAIN_DIFFERENCE = 0.25  # So far below the neutral cosine one person's views a
 _USUAL_IMPOSTOR_SPREAD = 0.17
 _STRANGERS_TO_FIGURES = 0.7
 _USUAL_PEOPLE = 10
+_ENOUGH_PAIRS = 200
 _TAIL_PEOPLE = 0.3  # The spread is measured where each person has so many lookalikes, as those cause wrong joins.
 
 
@@ -149,7 +150,9 @@ class Appearance:
         on_one_camera = cameras[:, None] == cameras
         numbers = np.array([track[0].track for track in tracks])
         is_pair = on_one_camera & (numbers[:, None] != numbers)
-        impostor_distance = _impostor_distance(tracks, distances, is_pair, figure_distance)
+        starts, ends = np.array([(track[0].start, track[-1].end) for track in tracks]).T
+        are_together = is_pair & (starts[:, None] < ends) & (ends[:, None] > starts)
+        impostor_distance = _impostor_distance(distances, is_pair, are_together, figure_distance)
 
         # Tracks that look alike share one vote, so that a person counts once however often the tracker lost them.
         likeness = 1 / (1 + (distances / (self.parameters.same_look_share * impostor_distance)) ** 6)
@@ -169,23 +172,15 @@ class Appearance:
         self._centres = np.column_stack([centres, np.full(len(centres), -offset)]).astype(np.float32)
 
         directions = self.features(self.sums(wholes)).directions
-        self._measure_impostors(directions, is_pair & (likeness < 0.9), votes)
+        # People who return widen the spread of all pairs, and shared light that of pairs in view together.
+        samples = [is_pair, are_together] if are_together.sum() > 2 * _ENOUGH_PAIRS else [is_pair]
+        cosines = directions @ directions.T
+        self._impostor_spread = min(_impostor_spread(cosines, pairs & (likeness < 0.9), votes) for pairs in samples)
         # Where nearly every track looks the same all along, one person's visits do too, and a join needs more.
         is_long = seconds > _PIECE_SECONDS / 2
-        within = (directions @ directions.T)[np.triu(numbers[:, None] == numbers, 1) & is_long & is_long[:, None]]
+        within = cosines[np.triu(numbers[:, None] == numbers, 1) & is_long & is_long[:, None]]
         if len(within) >= _USUAL_PEOPLE:
             self._steadiness = max(float(np.quantile(within, 0.25)) - self.parameters.steady_cosine, 0)
-
-    def _measure_impostors(self, directions: Array, is_impostor: Mask, votes: Array) -> None:
-        """Estimate the standard deviation of strangers' cosines, from quantiles that few true pairs reach."""
-        if is_impostor.sum() > 4:
-            cosines = (directions @ directions.T)[is_impostor]
-            order = np.argsort(cosines)
-            shares = np.cumsum(np.outer(votes, votes)[is_impostor][order])
-            quantile = 1 - _TAIL_PEOPLE / max(votes.sum(), _USUAL_PEOPLE)
-            median, high = cosines[order[np.searchsorted(shares / shares[-1], [0.5, quantile])]]
-            spread = (high - median) / statistics.NormalDist().inv_cdf(quantile)
-            self._impostor_spread = _shrunk(spread, float(votes.sum()), _USUAL_IMPOSTOR_SPREAD, _USUAL_PEOPLE)
 
 
 def unit_length(vectors: Array) -> Array:
@@ -203,16 +198,25 @@ def _sampled_pieces(tracklets: Iterable[Tracklet]) -> list[list[Tracklet]]:
     return [pieces[index] for index in picks.round().astype(int)]
 
 
-def _impostor_distance(tracks: list[list[Tracklet]], distances: Array, is_pair: Mask, figure_distance: float) -> float:
+def _impostor_distance(distances: Array, is_pair: Mask, are_together: Mask, figure_distance: float) -> float:
     """Estimate the median distance between strangers. Tracks that are in view together are the surest examples."""
-    starts = np.array([track[0].start for track in tracks])
-    ends = np.array([track[-1].end for track in tracks])
-    are_together = is_pair & (starts[:, None] < ends) & (ends[:, None] > starts)
     median = float(np.median(distances[is_pair])) if is_pair.any() else 0
     overall = max(_STRANGERS_TO_FIGURES * figure_distance, median, 1e-4)
     if not are_together.any():
         return overall
     return _shrunk(float(np.median(distances[are_together])), int(are_together.any(axis=1).sum()), overall, 4)
+
+
+def _impostor_spread(cosines: Array, is_impostor: Mask, votes: Array) -> float:
+    """Estimate the standard deviation of strangers' cosines, from quantiles that few true pairs reach."""
+    if is_impostor.sum() <= 4:
+        return _USUAL_IMPOSTOR_SPREAD
+    quantile = 1 - _TAIL_PEOPLE / max(votes.sum(), _USUAL_PEOPLE)
+    order = np.argsort(cosines[is_impostor])
+    shares = np.cumsum(np.outer(votes, votes)[is_impostor][order])
+    median, high = cosines[is_impostor][order[np.searchsorted(shares / shares[-1], [0.5, quantile])]]
+    spread = (high - median) / statistics.NormalDist().inv_cdf(quantile)
+    return _shrunk(spread, float(votes.sum()), _USUAL_IMPOSTOR_SPREAD, _USUAL_PEOPLE)
 
 
 def _shrunk(measured: float, count: float, usual: float, usual_count: float) -> float:

@@ -86,22 +86,27 @@ class _Joiner:
         self._groups = groups
         self._caution = caution
         self._fitted = groups.appearance.parameters
+        self._firm_odds = self._fitted.plain_link - self._fitted.link_cost  # Joins that are so sure come first.
         self._cost = math.inf
         self._min_cost_across_cameras = math.inf
 
     def join_linked(self) -> None:
-        self._join_above(self._fitted.firm_link, may_release=False)
+        self._join_above(self._firm_odds, may_release=False)
 
     def join_by_appearance(self, others: Census, strictness: float, *, across_cameras: bool) -> None:
         groups = self._groups
         tracks = others.tracks + sum(member.track_count for member in groups.members)
 
         def run_round(floor: float, *, may_release: bool) -> int:
-            people = others.people + float((groups.visible_seconds[groups.alive()] / FULL_SECONDS).clip(0, 1).sum())
-            self._open_to_all(Census(people, tracks), strictness, across_cameras=across_cameras)
+            alive = groups.alive()
+            counts = (groups.visible_seconds[alive] / FULL_SECONDS).clip(0, 1)
+            # The cameras' own returns say nothing of a join across them. Its candidates are those on one camera.
+            unmatched = others.people + counts @ [len(groups.cameras(group)) < 2 for group in alive]
+            self._min_cost_across_cameras = self._candidates_cost(unmatched, strictness) if across_cameras else math.inf
+            self._open_to_all(Census(others.people + counts.sum(), tracks), strictness)
             return self._join_above(floor, may_release=may_release)
 
-        run_round(self._fitted.firm_link / 2, may_release=True)
+        run_round(self._firm_odds / 2, may_release=True)
         for _ in range(_MAX_RELEASING_ROUNDS):
             if not run_round(0, may_release=True) + self._exchange():
                 return
@@ -110,16 +115,16 @@ class _Joiner:
         while run_round(0, may_release=False):
             pass
 
-    def _open_to_all(self, census: Census, strictness: float, *, across_cameras: bool) -> None:
+    def _candidates_cost(self, people: float, strictness: float) -> float:
+        return self._fitted.candidates_weight * math.log(people + 1) + strictness_cost(strictness)
+
+    def _open_to_all(self, census: Census, strictness: float) -> None:
         """Make each group a neighbour of those that look most like it, and set what a join with it costs."""
         groups = self._groups
-        fitted = self._fitted
-        candidates_cost = fitted.candidates_weight * math.log(census.people + 1) + strictness_cost(strictness)
         returns = max(census.tracks - census.people, 0) + _UNSEEN_RETURN_SHARE * census.people
         rarity = math.log((census.people + _PRIOR_COUNT) / (returns + _PRIOR_COUNT))
-        cost = candidates_cost + fitted.rarity_weight * rarity
+        cost = self._candidates_cost(census.people, strictness) + self._fitted.rarity_weight * rarity
         self._cost = max(cost, self._caution * cost)
-        self._min_cost_across_cameras = candidates_cost if across_cameras else math.inf
 
         alive = groups.alive()
         seen = alive[groups.visible_seconds[alive] > 0]
@@ -183,7 +188,7 @@ class _Joiner:
             return []
         groups = self._groups
         firsts, seconds = np.array(pairs).T
-        on_one_camera = [groups.share_a_camera(*pair) for pair in pairs]
+        on_one_camera = [bool(groups.cameras(first) & groups.cameras(second)) for first, second in pairs]
         costs = np.where(on_one_camera, self._cost, max(self._cost, self._min_cost_across_cameras))
         # A link of strength s gives odds of exp(s) - 1, so that a link of 0 is the same as none.
         strengths = np.array([groups.neighbours[first][second] for first, second in pairs]) + 1e-12

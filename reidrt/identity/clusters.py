@@ -9,7 +9,7 @@ import numpy as np
 from reidrt.arrays import Array
 from reidrt.identity.appearance import Appearance, Pooled
 from reidrt.identity.clustering import cluster_tracklets
-from reidrt.identity.known import Known, evidence_for, names_of, needed_evidence
+from reidrt.identity.known import Known, evidence_for, names_by, needed_evidence
 from reidrt.identity.options import figure_distance
 from reidrt.identity.parameters import FITTED
 from reidrt.identity.tracklets import Cut, Tracklet
@@ -19,7 +19,7 @@ from reidrt.retrieval import Gallery
 Group: TypeAlias = list[Tracklet]
 
 _MIN_CLEAR_SECONDS = 0.1  # Per track.
-_MAX_PIECE_SECONDS = 1.2
+_BRIEF_SECONDS = 0.5
 _MIN_TRAVEL = 0.4  # In box heights.
 _FLICKER_SECONDS = 2.0  # Per track.
 
@@ -57,14 +57,11 @@ class Clusters:
 
     def evidence(self, groups: Sequence[Group], known: Known) -> Array:
         """Return the log-likelihood ratio that each known person is each of the groups, as (known, groups)."""
-        if not (groups and known):
-            return np.empty((len(known), len(groups)))
-        return evidence_for(list(known.values()), list(map(Pooled.of, groups)), self._tracklets, self._figure_distance)
+        return evidence_for(known, list(map(Pooled.of, groups)), self._tracklets, self._figure_distance)
 
     def names(self, groups: Sequence[Group], known: Known) -> list[str | None]:
         """Give each name to at most one of the groups."""
-        pooled = list(map(Pooled.of, groups))
-        return names_of(pooled, self._tracklets, known, self._figure_distance, self._strictness)
+        return names_by(self.evidence(groups, known), known, self._strictness)
 
     def all_matches(self, known: Known) -> list[str | None]:
         """Give each name to every group that matches it, but for those that were in view beside a better match."""
@@ -96,26 +93,32 @@ class Clusters:
 
 
 def is_scrap(group: Group, min_seconds: float) -> bool:
-    """Tell whether a group has boxes for too short a time, or only hidden ones that go nowhere.
+    """Tell whether a group has boxes for too short a time, or only hidden ones that go nowhere, or is debris.
 
-    Such boxes lie outside the frame, on a part of someone, or between two people. Mere pieces of others' tracks need
-    twice the time.
+    Such boxes lie outside the frame, on a part of someone, or between two people. Debris is what a crowd leaves: tracks
+    of a moment and pieces of others' tracks that add up to little, or many such pieces that each show little.
     """
     tracks = _tracks_of(group)
-    seconds = sum(own.visible_seconds for own in group)
-    is_hidden = seconds < min(min_seconds, _MIN_CLEAR_SECONDS) * len(tracks) and not any(map(_travels, tracks))
-    has_a_track = any(track[0].cut_before is track[-1].cut_after is Cut.TRACK for track in tracks)
-    needed = min_seconds if has_a_track else max(min_seconds, min(2 * min_seconds, _MAX_PIECE_SECONDS))
-    return not seconds or is_hidden or sum(own.end - own.start for own in group) < needed - 1e-6
+    clear = sum(own.visible_seconds for own in group)
+    is_hidden = clear < min(min_seconds, _MIN_CLEAR_SECONDS) * len(tracks) and not any(map(_travels, tracks))
+    brief = min(min_seconds, _BRIEF_SECONDS)
+    whole = [_seconds(track) for track in tracks if track[0].cut_before is track[-1].cut_after is Cut.TRACK]
+    is_little = max(whole, default=0) < brief and clear < 2 * brief and _seconds(group) < 4 * brief
+    pieces = len(tracks) - len(whole)
+    is_patchwork = pieces > 2 and clear < brief * pieces
+    return not clear or is_hidden or is_little or is_patchwork or _seconds(group) < min_seconds
 
 
 def is_furniture(group: Group) -> bool:
     """Tell whether a group is something that a detector boxes now and then for a moment, and that never travels."""
     tracks = _tracks_of(group)
-    seconds = sum(own.end - own.start for own in group)
-    is_seldom = seconds < (max(own.end for own in group) - min(own.start for own in group)) / 2
-    flickers = len(tracks) > 2 and seconds < _FLICKER_SECONDS * len(tracks)
+    is_seldom = _seconds(group) < (max(own.end for own in group) - min(own.start for own in group)) / 2
+    flickers = len(tracks) > 2 and _seconds(group) < _FLICKER_SECONDS * len(tracks)
     return is_seldom and flickers and not any(map(_travels, tracks))
+
+
+def _seconds(tracklets: Group) -> float:
+    return round(sum(own.end - own.start for own in tracklets), 6)
 
 
 def _tracks_of(group: Group) -> list[Group]:

@@ -65,8 +65,8 @@ class Groups:
     def frames(self, group: int) -> int:
         return sum(last - first + 1 for spans in self._spans[group].values() for first, last, _ in spans)
 
-    def share_a_camera(self, first: int, second: int) -> bool:
-        return any(spans and self._spans[second].get(camera) for camera, spans in self._spans[first].items())
+    def cameras(self, group: int) -> set[Hashable]:
+        return {camera for camera, spans in self._spans[group].items() if spans}
 
     def clashes(self, first: int, second: int) -> Iterator[tuple[Span, Span]]:
         """Yield the pairs of spans, one of each group, that share a frame of a camera."""

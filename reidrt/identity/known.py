@@ -63,49 +63,38 @@ def known_person(embedding_sum: Array, visible_seconds: float) -> Pooled:
     return Pooled(embedding_sum, {_ELSEWHERE: visible_seconds})
 
 
-def names_of(
-    people: Sequence[Observed], samples: Sequence[Tracklet], known: Known, figure_distance: float, strictness: float
-) -> list[str | None]:
+def names_by(evidence: Array, known: Known, strictness: float) -> list[str | None]:
     """Give each name to at most one person: the one who matches it better than all rivals and its absence together.
 
-    `samples` are tracklets of the footage, from which appearances are measured.
+    A photo that is somewhat like several people needs more evidence.
     """
-    names: list[str | None] = [None] * len(people)
-    if not (people and known):
-        return names
-    evidence = evidence_for(list(known.values()), people, samples, figure_distance)
+    names: list[str | None] = [None] * evidence.shape[1]
     needed = needed_evidence(FITTED.name_evidence, max(evidence.shape), strictness)
-    for name, best in zip(known, best_matches(evidence, needed), strict=True):
-        if best is not None:
+    for row, name in enumerate(known if names else ()):
+        best = int(evidence[row].argmax())
+        others = np.concatenate([np.delete(evidence[row], best), np.delete(evidence[:, best], row)])
+        rivals = np.logaddexp.reduce(others, initial=-math.inf)
+        if evidence[row, best] > max(needed + max(rivals, 0) / 2, rivals + 1):
             names[best] = name
     return names
 
 
-def best_matches(evidence: Array, needed: float) -> list[int | None]:
-    """Return each row's best column, if that stands out from the others of its row and its column.
-
-    A photo that is somewhat like several people needs more than `needed`.
-    """
-    matches: list[int | None] = []
-    for row, best in enumerate(evidence.argmax(axis=1).tolist()):
-        others = np.concatenate([np.delete(evidence[row], best), np.delete(evidence[:, best], row)])
-        rivals = np.logaddexp.reduce(others, initial=-math.inf)
-        is_clear = evidence[row, best] > max(needed + max(rivals, 0) / 2, rivals + 1)
-        matches.append(best if is_clear else None)
-    return matches
-
-
 def evidence_for(
-    known: Sequence[Pooled], people: Sequence[Observed], samples: Sequence[Tracklet], figure_distance: float
+    known: Known, people: Sequence[Observed], samples: Sequence[Tracklet], figure_distance: float
 ) -> Array:
-    """Return the log-likelihood ratio that each known person is each of the people, as (known, people)."""
+    """Return the log-likelihood ratio that each known person is each of the people, as (known, people).
+
+    `samples` are tracklets of the footage, from which appearances are measured.
+    """
+    if not (people and known):
+        return np.empty((len(known), len(people)))
     # Some known people are measured too, since footage of one person alone would not show what strangers look like.
     camera = samples[0].camera if samples else None
-    some = known[:_MAX_MEASURED_NAMES]
+    some = list(known.values())[:_MAX_MEASURED_NAMES]
     enrolled = [lone_tracklet(camera, -math.inf, one.embedding_sum, one.camera_seconds[_ELSEWHERE]) for one in some]
     appearance = Appearance([*samples, *enrolled], len(some[0].embedding_sum), figure_distance)
     seen = appearance.features(appearance.sums(people))
-    photos = appearance.features(appearance.sums(known))
+    photos = appearance.features(appearance.sums(list(known.values())))
     return np.array([appearance.evidence(seen, photos.at(index)) for index in range(len(known))])
 
 

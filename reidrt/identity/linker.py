@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from reidrt.arrays import Array, as_numbers
 from reidrt.errors import InputError, reason, warn
 from reidrt.identity import saved
-from reidrt.identity.known import KnownSource, names_of, read_known
+from reidrt.identity.known import KnownSource, evidence_for, names_by, read_known
 from reidrt.identity.live_camera import LiveCamera
 from reidrt.identity.options import DEFAULT_MIN_SECONDS, LinkOptions, figure_distance
 from reidrt.identity.people import Person, describe, time_in_view
@@ -157,9 +157,8 @@ class Linker:
                 if view.embedding_sum is not None and view.stretches
                 if self._options.is_long_enough(view.earlier_seconds + time_in_view(view.stretches)[1])
             }
-            samples = self._store.samples()
-            strictness = self._options.strictness
-            names = names_of(list(stayed.values()), samples, self._known, self._figure_distance, strictness)
+            evidence = evidence_for(self._known, list(stayed.values()), self._store.samples(), self._figure_distance)
+            names = names_by(evidence, self._known, self._options.strictness)
             people = []
             for (number, view), name in zip(stayed.items(), names, strict=True):
                 person = describe(number, name, view.stretches)

@@ -91,7 +91,7 @@ def link_timelines(
         people=people,
         gallery=clusters.gallery(counted),
         searches=tuple(
-            search_of(photo, people, clusters.evidence(counted, photo.known)[0], clusters.names(counted, photo.known))
+            search_of(photo, people, clusters.evidence(counted, photo.known), asked.options.strictness)
             for photo in asked.find
         ),
         crossings=tuple(sorted(crossings, key=lambda crossing: crossing.time)),

@@ -22,6 +22,7 @@ LOOK_SECONDS = 0.1  # The time between two looks at a picture in which something
 
 # Once nothing moves, the looks grow further apart, from the first of these to the second.
 _REST_SECONDS = 0.3, 8.0
+_FIRST_REST_SECONDS = 2.0  # At the start of a file, so that even a brief one has several looks.
 _MIN_HELD_SECONDS = 0.5
 _RESTING_STRIDE = 4  # After so long a rest, only every fourth sample is compared, unless that one has changed.
 
@@ -94,7 +95,7 @@ def looks_at(video: Video, frame_rate: float | None, times: list[float]) -> Iter
     scale = _THUMBNAIL_SIDE / min(first.width, first.height)
     size = round(first.width * scale), round(first.height * scale)
     looked = sampled = None
-    changed_at = -2.0  # So the first rests are short, and even a brief video has several looks.
+    changed_at = -_FIRST_REST_SECONDS
     waiting: list[_Sample] = []
 
     def judge(sample: _Sample) -> Look:

@@ -9,7 +9,7 @@ import numpy as np
 
 from reidrt.arrays import Array, Pixels
 from reidrt.errors import InputError
-from reidrt.identity import Known, KnownSource, Person, read_known
+from reidrt.identity import Known, KnownSource, Person, names_by, read_known
 from reidrt.images import as_crop
 from reidrt.model import ReIDModel
 
@@ -104,11 +104,12 @@ class PhotoReader(NamedTuple):
         return pixels[top:bottom, left:right]
 
 
-def search_of(photo: Photos, people: Sequence[Person], evidence: Array, matches: Sequence[str | None]) -> Search:
-    """Describe what a photo found, from each person's evidence and the name that they got by it."""
+def search_of(photo: Photos, people: Sequence[Person], evidence: Array, strictness: float) -> Search:
+    """Describe what a photo found, from its one row of evidence for the people."""
     ((name, crop),) = photo.pictures.items()
-    candidates = tuple(Candidate(people[n], float(evidence[n])) for n in np.argsort(-evidence, kind="stable"))
-    return Search(name, crop, candidates, people[matches.index(name)] if name in matches else None)
+    candidates = tuple(Candidate(people[n], float(evidence[0, n])) for n in np.argsort(-evidence[0], kind="stable"))
+    is_match = name in names_by(evidence, photo.known, strictness)
+    return Search(name, crop, candidates, candidates[0].person if is_match else None)
 
 
 def _title_of(photo: Any, default: str) -> str:
