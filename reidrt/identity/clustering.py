@@ -110,8 +110,9 @@ class _Joiner:
         for _ in range(_MAX_RELEASING_ROUNDS):
             if not run_round(0, may_release=True) + self._exchange():
                 return
-        # Releases and exchanges can undo each other for ever, and each tracklet that the last round released would
-        # count as a person. Rounds that only join must end, and give those tracklets their turn.
+        # Releases and exchanges can undo each other for ever, so joins have the last word. Each tracklet that those
+        # release would count as a person. Rounds that only join must end, and give those tracklets their turn.
+        run_round(0, may_release=True)
         while run_round(0, may_release=False):
             pass
 

@@ -38,8 +38,9 @@ def members_to_release(groups: Groups, first: int, second: int, gain: float) -> 
     for movable in choices:
         if not movable or any(member in leaving for _, _, member in movable):
             continue
-        holds = (likeness[span[2]] + _linked(groups, span[2], first, second, leaving) for span in movable)
-        hold, (start, end, member) = min(zip(holds, movable, strict=True))
+        spared = [span for span in movable if span[1] - span[0] < spare_frames[groups.labels[span[2]]]] or movable
+        holds = (likeness[span[2]] + _linked(groups, span[2], first, second, leaving) for span in spared)
+        hold, (start, end, member) = min(zip(holds, spared, strict=True))
         spare_frames[groups.labels[member]] -= end - start + 1
         gain -= fitted.release_cost * (1 + max(hold, 0))
         if min(gain, *spare_frames.values()) < 0:

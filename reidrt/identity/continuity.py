@@ -73,7 +73,7 @@ def _motion(tracklets: list[Tracklet], fitted: Parameters) -> Iterator[tuple[int
     starts = np.array([tracklet.start for tracklet in later])
     entries = np.array([tracklet.entry for tracklet in later])
     tracks = np.array([tracklet.track for tracklet in later])
-    is_mid_track = np.array([tracklet.cut_before is not Cut.TRACK for tracklet in later])
+    is_mid_track = np.array([tracklet.cut_before is not Cut.TRACK for tracklet in later], int)
     for index, tracklet in enumerate(tracklets):
         if tracklet.cut_after in _UNBROKEN:
             continue
@@ -87,7 +87,7 @@ def _motion(tracklets: list[Tracklet], fitted: Parameters) -> Iterator[tuple[int
         errors = (misses**2).sum(axis=1) / (heights * fitted.motion_miss * (1 + _MISS_GROWTH * gaps)) ** 2
         strengths = fitted.motion_link * np.exp(-errors - gaps / fitted.motion_seconds)
         # Small crops cannot check a link that leaves or enters a track in its middle, against the tracker's word.
-        broken_tracks = is_mid_track[soon].astype(int) + (tracklet.cut_after is not Cut.TRACK)
+        broken_tracks = is_mid_track[soon] + (tracklet.cut_after is not Cut.TRACK)
         strengths /= (1 + (fitted.overruling_height / heights) ** 6) ** (broken_tracks / 2)
         for offset in np.flatnonzero((strengths > _WEAKEST_LINK) & (tracks[soon] != tracklet.track)).tolist():
             yield index, int(beginning[first + offset]), float(strengths[offset])

@@ -133,25 +133,17 @@ class TrackCutter:
         self._camera = camera
         self._memory = memory
         self._tracks: dict[Hashable, _Track] = {}
-        self._in_view: list[Tracklet] = []
+        self.in_view: list[Tracklet] = []
         self._frame = 0
-        self._time = -math.inf
+        self.time = -math.inf
         self._step = DEFAULT_FRAME_SECONDS
         self._credit = 0.0
-
-    @property
-    def time(self) -> float:
-        return self._time
-
-    @property
-    def has_anyone_in_view(self) -> bool:
-        return bool(self._in_view)
 
     def reset(self) -> None:
         """Forget the tracks, so that their ids may stand for other people from now on."""
         self._tracks.clear()
-        self._in_view = []
-        self._time = -math.inf
+        self.in_view = []
+        self.time = -math.inf
 
     def advance(
         self, frame: int, time: float, boxes: Array, ids: Sequence[Hashable], jolted: Container[Hashable] = ()
@@ -172,16 +164,16 @@ class TrackCutter:
             track = self._follow(key, frame, time, place, overlap, key in jolted)
             track.is_duplicate = is_duplicate
             tracks.append(track)
-        self._in_view = [track.tracklet for track in tracks]
+        self.in_view = [track.tracklet for track in tracks]
         self._frame = frame
-        self._time = time
-        return self._in_view, self._sample(tracks, weights, time)
+        self.time = time
+        return self.in_view, self._sample(tracks, weights, time)
 
     def _finish_frame(self, frame: int, time: float) -> None:
         """Give the previous frame its true duration, which only this frame's time tells."""
-        if self._in_view:
-            self._step = time - self._time
-        for tracklet in self._in_view:
+        if self.in_view:
+            self._step = time - self.time
+        for tracklet in self.in_view:
             tracklet.end = time
             tracklet.frames = frame - tracklet.first_frame
         if self._memory < math.inf:

@@ -40,7 +40,8 @@ def link_timelines(
     timelines, fixtures = zip(*(_without_things(timeline, views[timeline.name]) for timeline in timelines), strict=True)
     tracklets = [tracklets_of(timeline, number << 32) for number, timeline in enumerate(timelines, 1)]
     everyone = [one for own in tracklets for one in own.values()]
-    clusters = Clusters(model, everyone, asked.options.strictness)
+    strictness = asked.options.strictness
+    clusters = Clusters(model, everyone, strictness)
     groups = clusters.groups
     group_of = {tracklet: number for number, group in enumerate(groups) for tracklet in group}
     rows = {}
@@ -87,13 +88,11 @@ def link_timelines(
         for camera in cameras
     }
     _log.debug("Measures of trust: %s", measures)
+    searches = (search_of(one, people, clusters.evidence(counted, one.known), strictness) for one in asked.find)
     return PeopleResult(
         people=people,
         gallery=clusters.gallery(counted),
-        searches=tuple(
-            search_of(photo, people, clusters.evidence(counted, photo.known), asked.options.strictness)
-            for photo in asked.find
-        ),
+        searches=tuple(searches),
         crossings=tuple(sorted(crossings, key=lambda crossing: crossing.time)),
         stays=tuple(sorted(stays, key=lambda stay: stay.start)),
         excluded=int((is_person & is_excluded).sum()),

@@ -2,16 +2,19 @@
 
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
 
 import reidrt
+from reidrt.footage import Video
 from reidrt.identity import clustering, clusters, linking
 from reidrt.identity.appearance import Appearance, unit_length
 from reidrt.identity.clustering import cluster_tracklets
 from reidrt.identity.clusters import is_furniture
 from reidrt.identity.parameters import FITTED
-from reidrt.identity.tracklets import TrackCutter
+from reidrt.identity.tracklets import TrackCutter, lone_tracklet
+from tests.support import media
 from tests.support.scores import idf1
 
 
@@ -126,12 +129,51 @@ def test_the_count_needs_each_rule(rule):
     assert counts[0] == people != counts[1]
 
 
+def test_people_who_return_do_not_pass_for_strangers_who_look_alike(monkeypatch):
+    """Six come again and again, three at a time, and never look quite as before."""
+    random = np.random.default_rng(0)
+    looks = random.normal(size=(6, 128)) + 1
+    tracklets = []
+    for visit in range(100):
+        for person in random.permutation(6)[:3]:
+            tracklets.append(lone_tracklet(None, 10 * visit, unit_length(random.normal(looks[person], 0.9)), 1))
+            tracklets[-1].end += 1
+
+    def evidence_for_a_return():
+        appearance = Appearance(tracklets, 128, 0.6)
+        features = appearance.features(appearance.sums(tracklets))
+        return np.sort(appearance.evidence(features.at(0), features))[-25]
+
+    evidence = evidence_for_a_return()
+    monkeypatch.setattr("reidrt.identity.appearance._ENOUGH_PAIRS", 10**9)
+    assert evidence > evidence_for_a_return() + 1
+
+
 def test_a_brief_piece_of_anothers_track_is_a_scrap_and_a_brief_track_is_none():
     cutter = TrackCutter(None)
     cut = (cutter.advance(n, n / 10, np.array([[9 * n, 0, 9 * n + 40, 100]]), [min(n // 17, 1)])[0] for n in range(24))
     _, piece, whole = dict.fromkeys(tracklet for own in cut for tracklet in own)
     piece.visible_seconds = whole.visible_seconds = 0.6
     assert clusters.is_scrap([piece], 0.5) and not clusters.is_scrap([whole], 0.5)
+
+
+def test_pieces_of_several_tracks_are_a_scrap_unless_they_show_someone_clearly():
+    cutter = TrackCutter(None)
+    boxes = np.array([[0, 0, 40, 100], [300, 0, 340, 100], [600, 0, 640, 100]])
+    pieces = [cutter.advance(n, n / 10, boxes + np.array([9, 0, 9, 0]) * n, range(3))[0] for n in range(30)][15]
+    for visible_seconds, expected in (0.3, True), (0.9, False):
+        for piece in pieces:
+            piece.visible_seconds = visible_seconds
+        assert clusters.is_scrap(pieces, 0.5) == expected
+
+
+def test_tracks_of_a_moment_do_not_add_up_to_a_person():
+    cutter = TrackCutter(None)
+    cut = (cutter.advance(n, n / 10, np.array([[30 * n, 0, 30 * n + 40, 100]]), [n // 3])[0] for n in range(9))
+    tracklets = list(dict.fromkeys(tracklet for own in cut for tracklet in own))
+    for tracklet in tracklets:
+        tracklet.visible_seconds = 0.2
+    assert clusters.is_scrap(tracklets, 0.5) and not clusters.is_scrap(tracklets, 0.3)
 
 
 def test_a_fixed_thing_that_is_boxed_now_and_then_is_furniture_and_a_passer_is_none():
@@ -179,6 +221,35 @@ def change(monkeypatch, **changes):
 def test_a_weak_model_overrules_a_perfect_tracker_unless_that_is_trusted(data, monkeypatch):
     change(monkeypatch, trust_weight=0)
     assert linked_idf1(data, data / "checkpoints/osnet_x0_25_msmt17.pt", "kitti-17", "gt") < 97
+
+
+def test_nine_who_pass_alone_for_a_moment_stay_apart_under_a_weak_model(data):
+    labels, runs, start = clip_rows(data, "kitti-17", "gt"), {}, 1
+    while start < labels[:, 0].max():
+        window = labels[(labels[:, 0] >= start) & (labels[:, 0] < start + 4) & ~np.isin(labels[:, 1], list(runs))]
+        whole = [run for person in np.unique(window[:, 1]) if len(run := window[window[:, 1] == person]) == 4]
+        if whole:
+            tallest = max(whole, key=lambda run: np.median(run[:, 5]))
+            runs[tallest[0, 1]] = tallest
+        start += 6 if whole else 1
+    osnet, video = data / "checkpoints/osnet_x0_25_msmt17.pt", data / "clips/kitti-17/video.mp4"
+    assert len(runs) == 9 and len(set(reidrt.link(osnet, video, np.vstack(list(runs.values()))).ids)) >= 8
+
+
+@pytest.mark.slow
+def test_tiny_people_keep_their_trackers_ids_unless_motion_may_overrule_it(data, tmp_path, monkeypatch):
+    video = Video(data / "clips/eth-sunnyday/video.mp4")
+    frames = [cv2.resize(video.frame(n), (192, 144), interpolation=cv2.INTER_AREA) for n, _ in enumerate(video.times())]
+    small = media.encoded(tmp_path / "small.mp4", frames, milliseconds=np.arange(len(frames)) * 1000 / 14, crf="8")
+    rows, truth = (clip_rows(data, "eth-sunnyday", n)[:, :6] * [1, 1, *[0.3] * 4] for n in ("bytetrack", "gt"))
+
+    def linked():
+        ids = reidrt.link(data / "checkpoints/osnet_x0_25_msmt17.pt", small, rows).ids
+        return idf1(np.c_[rows[:, 0], ids, rows[:, 2:]], truth)
+
+    score = linked()
+    change(monkeypatch, overruling_height=0)
+    assert score > idf1(rows, truth) - 2 > linked()
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """The real detectors and model, from the videos alone."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,34 @@ def test_counts_and_ids_on_labelled_clips(data, zoo_mirror, clip, counts, least)
 @pytest.mark.slow
 def test_six_who_come_one_by_one(data, zoo_mirror):
     assert len(reidrt.find_people(data / "clips/one-by-one/video.mp4").people) == 6
+
+
+@pytest.mark.slow
+def test_terrace_in_ten_second_files_has_the_same_nine_people(data, zoo_mirror, tmp_path):
+    """The files are lossless, so that only the cutting differs. One camera is named as Hikvision's, one as FFmpeg's."""
+    import av
+
+    videos = {str(camera): data / f"clips/terrace-{camera}/video.mp4" for camera in (0, 1)}
+    for path, name in zip(videos.values(), ("D01_2026030109{:02}{:02}", "door_2026-03-01_09-{:02}-{:02}"), strict=True):
+        with av.open(str(path)) as source:
+            frames = source.decode(video=0)
+            for second in range(0, 120, 10):
+                with av.open(str(tmp_path / f"{name.format(*divmod(second, 60))}.mp4"), "w") as target:
+                    stream = target.add_stream("libx264", 25, {"qp": "0", "preset": "ultrafast"})
+                    stream.codec_context.width, stream.codec_context.height = 360, 288
+                    for frame in itertools.islice(frames, 250):
+                        target.mux(stream.encode(av.VideoFrame.from_ndarray(frame.to_ndarray(), frame.format.name)))
+                    target.mux(stream.encode())
+    truths = [np.loadtxt(path.with_name("gt.txt"), delimiter=",") for path in videos.values()]
+
+    def in_turn(cameras):
+        return np.vstack([np.c_[rows[:, 0] + 5000 * n, rows[:, 1:6]] for n, rows in enumerate(cameras)])
+
+    whole, cut = results = reidrt.find_people(videos), reidrt.find_people(tmp_path)
+    scores = [idf1(in_turn(result.tracks.values()), in_turn(truths)) for result in results]
+    seconds = [sum(person.seconds for person in result.people) for result in results]
+    assert len(whole.people) == len(cut.people) == 9
+    assert abs(scores[0] - scores[1]) < 1 and seconds[1] == pytest.approx(seconds[0], rel=0.03)
 
 
 @pytest.mark.slow
