@@ -57,7 +57,7 @@ def read_recording(
         boxes_done = 0
         for position, rows in tracked_frames(tracks):
             time = timed.time(position) if timed else position * frame_seconds
-            if cutter.has_anyone_in_view and outages.is_outage(time - cutter.time):
+            if cutter.in_view and outages.is_outage(time - cutter.time):
                 cutter.reset()
             boxes = tracks.boxes[rows]
             tracklets, seconds = cutter.advance(position + tracks.first_frame, time, boxes, tracks.ids[rows].tolist())
