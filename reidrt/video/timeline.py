@@ -178,6 +178,8 @@ def tracklets_of(timeline: Timeline, first_track: int) -> dict[int, Tracklet]:
             tracklet.visible_seconds = seconds
         if made and (before := made[-1][1]).track == tracklet.track:
             before.cut_after = tracklet.cut_before = Cut.GAP if cut == Cut.TRACK.value else Cut(cut)
+            if tracklet.cut_before in (Cut.LENGTH, Cut.OVERLAP):  # The person stayed, however long the detector rested.
+                before.end = tracklet.start
             tracklet.earlier_visible_seconds = before.earlier_visible_seconds + before.visible_seconds
         made.append((number, tracklet))
     return dict(sorted(made, key=lambda pair: pair[1].first_frame))

@@ -80,6 +80,13 @@ def test_someone_who_sits_still_keeps_their_time(find, tmp_path, calls):
     assert person.seconds == pytest.approx(len(lefts) / 25, abs=0.15) and len(calls) < 60
 
 
+@pytest.mark.parametrize("seconds", [1.6, 5])
+def test_someone_who_keeps_still_through_a_short_video_is_counted(find, tmp_path, seconds):
+    frames = [story.scene([(0, 80, 60)])] * round(25 * seconds)
+    (person,) = find(media.encoded(tmp_path / "a.mp4", frames, crf="8")).people
+    assert person.seconds == pytest.approx(seconds)
+
+
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".avi"])
 def test_pictures_are_of_the_right_frames_though_it_seeks(find, tmp_path, suffix):
     (camera,) = find(media.encoded(tmp_path / f"a{suffix}", WALK, crf="8", g="20")).cameras
