@@ -76,9 +76,9 @@ def run(python, sources):
 
 
 def minutes(folder, *others):
-    for name, count, repeats in (("busy", 1, 3), ("quiet", 10, 1)):
+    for name, count in (("busy", 1), ("quiet", 10)):
         sources = [Path(folder, f"{name}.mp4")] * count
-        rounds = [[run(python, sources) for python in (None, sys.executable, *others)] for _ in range(repeats)]
+        rounds = [[run(python, sources) for python in (None, sys.executable, *others)] for _ in range(3)]
         for index, who in enumerate(("bare decoding", "this reidrt", *others)):
             persons = rounds[0][index][2].get("persons", [])
             visits = sum(len(person["visits"]) for person in persons)
