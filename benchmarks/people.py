@@ -12,7 +12,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import av
 import numpy as np
 
 import reidrt
@@ -22,6 +21,7 @@ from reidrt.video.trust import LIMITS
 SCENES = ["pets09"], ["kitti-17"], ["tud-campus"], ["mot17-11"], ["eth-sunnyday"], ["terrace-0", "terrace-1"]
 LINES = 1 / 3, 1 / 2, 2 / 3  # Upright, at these shares of the frame's width.
 CLEARANCE = 0.1  # A label has crossed once it is this many of its heights past a line.
+MAX_HIDDEN_FRAMES = 25  # A label that is away for longer starts another stretch in view.
 
 
 class Measures(logging.Handler):
@@ -34,7 +34,7 @@ class Measures(logging.Handler):
 def labelled_crossings(labels, x):
     """Count how often the labels pass the upright line at `x`, within unbroken stretches in view."""
     labels = labels[np.lexsort((labels[:, 0], labels[:, 1]))]
-    breaks = np.flatnonzero((np.diff(labels[:, 1]) != 0) | (np.diff(labels[:, 0]) > 25)) + 1
+    breaks = np.flatnonzero((np.diff(labels[:, 1]) != 0) | (np.diff(labels[:, 0]) > MAX_HIDDEN_FRAMES)) + 1
     count = 0
     for stretch in np.split(labels, breaks):
         beyond = stretch[:, 2] + stretch[:, 4] / 2 - x
@@ -42,13 +42,12 @@ def labelled_crossings(labels, x):
     return int(count)
 
 
-def crossing_counts(result, clips, videos, truth):
+def crossing_counts(result, truth):
     """Yield the found and the labelled crossings of each line in each camera."""
-    for clip, video, labels in zip(clips, videos, truth, strict=True):
-        with av.open(str(video)) as file:
-            width = file.streams.video[0].codec_context.width
+    for camera, labels in zip(result.cameras, truth, strict=True):
+        width = camera.timeline.size[1]
         for share in LINES:
-            found = sum((one.camera, one.line) == (clip, str(share)) for one in result.crossings)
+            found = sum((one.camera, one.line) == (camera.name, str(share)) for one in result.crossings)
             yield found, labelled_crossings(labels, share * width)
 
 
@@ -77,7 +76,7 @@ def main():
     for clips in SCENES:
         videos, truth, _ = zip(*(clip_files(options.data, clip) for clip in clips), strict=True)
         result, cells = run(dict(zip(clips, videos, strict=True)), dict.fromkeys(clips, lines))
-        crossings += crossing_counts(result, clips, videos, truth)
+        crossings += crossing_counts(result, truth)
         rows = list(result.tracks.values())
         people = len(np.unique(np.concatenate([labels[:, 1] for labels in truth])))
         show(" and ".join(clips), [*cells, people, *score(rows, truth, [own[:, 1] for own in rows])])

@@ -11,4 +11,4 @@ from reidrt.identity.linker import Linker
 from reidrt.identity.linking import LinkResult, link
 from reidrt.identity.options import LinkOptions
 from reidrt.identity.people import STRETCH, Person, Visit, describe, time_in_view
-from reidrt.identity.tracklets import Cut, Place, TrackCutter, Tracklet
+from reidrt.identity.tracklets import UNBROKEN_CUTS, Cut, Place, TrackCutter, Tracklet

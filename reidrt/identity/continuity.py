@@ -9,7 +9,7 @@ import numpy as np
 
 from reidrt.identity.appearance import Appearance
 from reidrt.identity.parameters import Parameters
-from reidrt.identity.tracklets import Cut, Tracklet
+from reidrt.identity.tracklets import UNBROKEN_CUTS, Cut, Tracklet
 
 Links: TypeAlias = dict[tuple[int, int], float]
 """How strongly pairs of tracklets are linked, in about log-odds, by their positions in a list."""
@@ -20,7 +20,6 @@ _USUAL_CUTS = 10
 _MISS_GROWTH = 3  # Per second, as a multiple of the miss at once.
 _WEAKEST_LINK = 0.2
 _MAX_CHECKED = 1000
-_UNBROKEN = Cut.LENGTH, Cut.OVERLAP
 
 
 def tracker_trust(tracklets: Iterable[Tracklet], fitted: Parameters) -> float:
@@ -67,7 +66,7 @@ def with_motion_checked(links: Links, tracklets: Sequence[Tracklet], appearance:
 
 def _motion(tracklets: list[Tracklet], fitted: Parameters) -> Iterator[tuple[int, int, float]]:
     """Rate the pairs from different tracks of one camera in which one ends and the other begins soon after."""
-    beginning = np.flatnonzero([tracklet.cut_before not in _UNBROKEN for tracklet in tracklets])
+    beginning = np.flatnonzero([tracklet.cut_before not in UNBROKEN_CUTS for tracklet in tracklets])
     later = [tracklets[index] for index in beginning]
     first_frames = np.array([tracklet.first_frame for tracklet in later])
     starts = np.array([tracklet.start for tracklet in later])
@@ -75,7 +74,7 @@ def _motion(tracklets: list[Tracklet], fitted: Parameters) -> Iterator[tuple[int
     tracks = np.array([tracklet.track for tracklet in later])
     is_mid_track = np.array([tracklet.cut_before is not Cut.TRACK for tracklet in later], int)
     for index, tracklet in enumerate(tracklets):
-        if tracklet.cut_after in _UNBROKEN:
+        if tracklet.cut_after in UNBROKEN_CUTS:
             continue
         first = int(first_frames.searchsorted(tracklet.last_frame, "right"))
         soon = slice(first, int(starts.searchsorted(tracklet.end + 3 * fitted.motion_seconds)))

@@ -21,7 +21,6 @@ DEFAULT_FRAME_SECONDS = 1 / 25
 CROP_SECONDS = 0.3
 """The most visible time that one crop gives. Crops in quicker succession share it, as they show much the same."""
 FULL_SECONDS = 0.6  # The visible time from which a track or a person counts as a whole one.
-
 UNKNOWN_HEIGHT = 256.0  # What crops of unknown size are taken to have, in pixels.
 
 _MAX_TRACKLET_SECONDS = 1.0
@@ -46,6 +45,9 @@ class Cut(Enum):
     OVERLAP = auto()  # The box enters, leaves or stays in an overlap with another.
     GAP = auto()  # The track was lost for a moment, or leapt.
     LONG_GAP = auto()
+
+
+UNBROKEN_CUTS = Cut.LENGTH, Cut.OVERLAP  # The tracker kept hold of the person across these.
 
 
 class Place(NamedTuple):

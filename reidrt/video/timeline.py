@@ -10,7 +10,7 @@ import numpy as np
 
 from reidrt.arrays import Array, Mask
 from reidrt.footage import Camera, start_after
-from reidrt.identity import STRETCH, Cut, Place, Tracklet
+from reidrt.identity import STRETCH, UNBROKEN_CUTS, Cut, Place, Tracklet
 from reidrt.images import overlaps
 from reidrt.video.motion import LOOK_SECONDS
 from reidrt.video.observations import Observations
@@ -178,7 +178,7 @@ def tracklets_of(timeline: Timeline, first_track: int) -> dict[int, Tracklet]:
             tracklet.visible_seconds = seconds
         if made and (before := made[-1][1]).track == tracklet.track:
             before.cut_after = tracklet.cut_before = Cut.GAP if cut == Cut.TRACK.value else Cut(cut)
-            if tracklet.cut_before in (Cut.LENGTH, Cut.OVERLAP):  # The person stayed, however long the detector rested.
+            if tracklet.cut_before in UNBROKEN_CUTS:  # The person stayed, however long the detector rested.
                 before.end = tracklet.start
             tracklet.earlier_visible_seconds = before.earlier_visible_seconds + before.visible_seconds
         made.append((number, tracklet))
