@@ -135,7 +135,8 @@ def _load(
             continue
         contenders.append(_Contender(model, time.perf_counter() - start))
         model.warmup()
-    in_fp32 = [found.model.info for found in contenders if _is_fp32_on_cpu(found.model)]
+    infos = [found.model.info for found in contenders]
+    in_fp32 = [info for info in infos if (info.device, info.precision) == ("cpu", "fp32")]
     for info in [] if settings["precision"] else in_fp32:
         for precision in backend_named(info.backend).lower_precisions():
             with suppress(ModelError):
@@ -150,10 +151,6 @@ def _load(
         print_message(f"Skipping {name} for {source}: {cause}")
         skipped.append({"model": source, "backend": name, "reason": str(cause)})
     return contenders
-
-
-def _is_fp32_on_cpu(model: ReIDModel) -> bool:
-    return (model.info.device, model.info.precision) == ("cpu", "fp32")
 
 
 def _runtimes(file_format: FormatName, device: str) -> list[str]:

@@ -62,7 +62,7 @@ def parse_table(text: str, path: object, expected: str) -> Table:
     filled = ((number, line) for number, line in numbered if line.strip(',;|\t "\x1a'))
     above: list[str] = []
     for first_number, first_line in filled:
-        if (separator := _separator(first_line)) and not _counts_columns(split(first_line, separator), above):
+        if (separator := _separator(first_line)) and (above or not is_pandas_header(split(first_line, separator))):
             break
         is_short_row = re.match(r"[0-9.]+[,;|\t ]+-?[0-9.]+[,;|\t ]+-?[0-9]", first_line) and not separator
         if is_short_row or len(above) == _MAX_TITLE_LINES:
@@ -94,10 +94,6 @@ def _separator(line: str) -> str | None:
         if sum(bool(NUMBER.fullmatch(field)) for field in split(line, separator) if field[-1:] != ",") >= _MIN_NUMBERS:
             return separator
     return None
-
-
-def _counts_columns(fields: list[str], above: list[str]) -> bool:
-    return not above and is_pandas_header(fields)
 
 
 def is_pandas_header(fields: list[str]) -> bool:
