@@ -1,5 +1,7 @@
 """The command line. Only this package prints."""
 
+import atexit
+import gc
 import sys
 
 
@@ -12,4 +14,5 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
     from reidrt.cli.app import run
 
+    atexit.register(gc.freeze)  # Python would spend a third of a second on collecting the libraries' objects.
     run(sys.argv[1:] if arguments is None else arguments)

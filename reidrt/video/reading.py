@@ -19,6 +19,7 @@ from reidrt.detection import Detector
 from reidrt.errors import InputError, reason, warn, without_remedy
 from reidrt.files import digest, stamp_of
 from reidrt.footage import Segment, digest_of
+from reidrt.libraries import TRACKERS
 from reidrt.model import ReIDModel
 from reidrt.scheduling import CORES_ARE_TAKEN, usable_cores
 from reidrt.video.observations import Observations
@@ -163,6 +164,8 @@ def _observe_here(
                 trim(0)
 
     futures = [readers.submit(observe, number) for number in range(len(tasks))]
+    if futures:
+        TRACKERS.load()  # This takes most of a second. Left to the first reader that finds someone, it would stop all.
     for _ in futures:
         while (event := events.get())[1] is not None:
             report(tasks[event[0]].segment, event[1] or 0)
