@@ -35,10 +35,6 @@ class HashedFiles:
     def size_bytes(self) -> int:
         return sum(path.stat().st_size for path in self.paths())
 
-    @property
-    def has_links(self) -> bool:
-        return any(path.is_symlink() or path.stat().st_nlink > 1 for path in self.paths())
-
     def copy_to(self, folder: Path) -> Path:
         """Copy the files into a folder, and return the main one. Raise unless they are the bytes that were hashed."""
         for path, expected in zip(self.paths(), self.digests, strict=True):

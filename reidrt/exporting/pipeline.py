@@ -156,7 +156,7 @@ class Export:
             options = replace(options, output=output)
         if isinstance(output, str) and output not in (port.name for port in file.description.outputs):
             with as_model_error(f"Cannot cut {file.name} at '{output}'", "Choose another `output`."):
-                model = onnx_graphs.cut_at(load_onnx(file.path), output, file.name)
+                model = onnx_graphs.cut_at(load_onnx(file.files.path), output, file.name)
             path = self._folder / "cut.onnx"
             path.write_bytes(model.SerializeToString())
             # The module cannot give a tensor from its inside, so the graph becomes the reference.

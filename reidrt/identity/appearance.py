@@ -20,6 +20,7 @@ from reidrt.identity.tracklets import UNKNOWN_HEIGHT, Tracklet
 
 _MAX_MEASURED_PIECES = 500
 _PIECE_SECONDS = 2.5  # Tracks are measured in pieces, since one may hold several people.
+_SMALLNESS_RIDGE = 0.05  # As if someone had looked the same for a second each at two sizes.
 
 # Strangers become ever rarer towards a cosine of 1, so beyond this one the evidence grows with the log of the distance.
 _CERTAIN_COSINE = 0.95
@@ -73,7 +74,8 @@ class Features(NamedTuple):
 
     directions: Array  # Centred embeddings of unit length.
     reliabilities: Array  # The expected cosine of each to its person's true mean. It is 0 without a crop.
-    sharpness: Array  # From 0 to 1. Very small crops look alike, and unlike larger ones, however many there are.
+    sharpness: Array  # From 0 to 1. Very small crops say little, however many there are.
+    blur: Array  # The root of what its sharpness lacks of the footage's usual one. Two such crops look alike.
 
     def at(self, index: Array | slice | int) -> Features:
         return Features(*(values[index] for values in self))
@@ -95,6 +97,8 @@ class Appearance:
         self._width = width
         self._columns: dict[Hashable, int] = {}
         self._centres = np.zeros((1, width + 1), np.float32)  # One per camera, and a last for all other cameras.
+        self._small_look = np.zeros(width, np.float32)  # What an embedding gains as its crop becomes very small.
+        self._usual_sharpness = 1.0
         self._impostor_spread = _USUAL_IMPOSTOR_SPREAD
         self._steadiness = 0.0
         if tracks := _sampled_pieces(tracklets):
@@ -114,13 +118,16 @@ class Appearance:
                     seconds[index, self._columns.get(camera, -1)] += visible_seconds
         sums[:, :-2] -= seconds @ self._centres
         sums[:, -1] = seconds.sum(axis=1)
+        sums[:, :-3] -= np.outer(sums[:, -1] * self._smallness(observed), self._small_look)
         heights = np.array([one.height for one in observed])
         sums[:, -2] = sums[:, -1] / (1 + (self.parameters.blurred_height / heights) ** 3)
         return sums
 
     def features(self, sums: Array) -> Features:
         seconds = np.maximum(sums[..., -1], 0)
-        return Features(unit_length(sums[..., :-2]), self._reliability(seconds), sums[..., -2] / (seconds + 1e-6))
+        sharpness = sums[..., -2] / (seconds + 1e-6)
+        blur = np.sqrt(np.maximum(self._usual_sharpness - sharpness, 0))
+        return Features(unit_length(sums[..., :-2]), self._reliability(seconds), sharpness, blur)
 
     def evidence(self, first: Features, second: Features) -> Array:
         """Return the log-likelihood ratio of "one person" to "two people", pair by pair."""
@@ -129,13 +136,28 @@ class Appearance:
         expected = first.reliabilities * second.reliabilities
         spread = self._impostor_spread / _USUAL_IMPOSTOR_SPREAD
         neutral = (fitted.neutral_cosine - fitted.neutral_fall * (1 - expected)) * spread**fitted.spread_shift
-        neutral += self._steadiness
+        neutral += self._steadiness + fitted.blur_likeness * first.blur * second.blur
         slope = fitted.evidence_per_cosine / spread**fitted.spread_power
         nearness = np.log((1 - _CERTAIN_COSINE) / (1 - cosines).clip(1e-3, 1 - _CERTAIN_COSINE))
         lead = cosines - neutral
         lead += 2 * (lead + _PLAIN_DIFFERENCE).clip(max=0)
         evidence = slope * expected * lead + _NEARNESS_WEIGHT * nearness
-        return np.asarray(evidence * np.minimum(first.sharpness, second.sharpness))
+        sharpness = np.minimum(first.sharpness, second.sharpness)
+        # Against one person they say still less, so that they cannot overrule a link.
+        return np.asarray(evidence * np.where(evidence < 0, sharpness**3, sharpness))
+
+    def _smallness(self, observed: Sequence[Observed]) -> Array:
+        heights = np.array([one.height for one in observed])
+        return np.asarray(1 - 1 / (1 + (2 * self.parameters.blurred_height / heights) ** 3))
+
+    def _look_of_smallness(self, tracklets: list[Tracklet]) -> Array:
+        """Regress embeddings on smallness within tracks. Across them, it would erase how near and far people differ."""
+        seconds = np.array([own.visible_seconds for own in tracklets])
+        _, tracks = np.unique([own.track for own in tracklets], return_inverse=True)
+        smallness = self._smallness(tracklets)
+        smallness -= (np.bincount(tracks, seconds * smallness) / np.bincount(tracks, seconds))[tracks]
+        sums = np.array([own.embedding_sum for own in tracklets])
+        return np.asarray(smallness @ sums / (seconds @ smallness**2 + _SMALLNESS_RIDGE))
 
     def _reliability(self, seconds: Array) -> Array:
         views = np.cbrt(seconds / self.parameters.half_seconds) ** 2  # A track's crops are not independent.
@@ -161,17 +183,20 @@ class Appearance:
         camera_votes = quality / ((likeness * on_one_camera) @ quality).clip(0.2)
         looks = max(float(votes.sum()), 1)
 
-        centre = np.average(means, axis=0, weights=votes)
+        self._small_look[:] = self._look_of_smallness([own for track in tracks for own in track])
+        when_large = means - np.outer(self._smallness(wholes), self._small_look)
+        centre = np.average(when_large, axis=0, weights=votes)
         centres = np.tile(centre, (len(self._columns) + 1, 1))
         for column in range(len(self._columns)) if len(self._columns) > 1 else ():
             own = camera_votes * (cameras == column)
-            centres[column] += own @ (means - centre) / (own.sum() + _USUAL_PEOPLE)
+            centres[column] += own @ (when_large - centre) / (own.sum() + _USUAL_PEOPLE)
         # The mean of a few people is partly each of them, and a lone person's is all of them. One further dimension,
         # the same for everyone, gives back what centring takes from them.
         offset = math.sqrt(impostor_distance * float((means**2).sum(axis=1).mean()) / looks)
         self._centres = np.column_stack([centres, np.full(len(centres), -offset)]).astype(np.float32)
 
-        directions = self.features(self.sums(wholes)).directions
+        directions, _, sharpness, _ = self.features(self.sums(wholes))
+        self._usual_sharpness = float(np.median(sharpness))
         # People who return widen the spread of all pairs, and shared light that of pairs in view together.
         samples = [is_pair, are_together] if are_together.sum() > 2 * _ENOUGH_PAIRS else [is_pair]
         cosines = directions @ directions.T

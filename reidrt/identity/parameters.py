@@ -13,6 +13,7 @@ class Parameters(NamedTuple):
     steady_cosine: float = 0.74  # And it rises by as much as three in four cosines within tracks exceed this one.
     half_seconds: float = 0.5  # The visible time at which half of a mean embedding is the person, and half is noise.
     blurred_height: float = 16.0  # Crops of so many pixels give half the evidence.
+    blur_likeness: float = 1.2  # How far the neutral cosine rises per unit of sharpness that both views lack.
     spread_power: float = 1.3  # Where strangers' cosines spread more, the evidence falls by this power,
     spread_shift: float = 0.53  # and the neutral cosine rises by this one.
     same_look_share: float = 0.49  # Tracks nearer than this share of strangers' distance have one vote in the mean.

@@ -67,10 +67,6 @@ class ModelFile:
         return self.files.name
 
     @property
-    def path(self) -> Path:
-        return self.files.path
-
-    @property
     def assumptions(self) -> tuple[str, ...]:
         """What a checkpoint could not tell, each with the argument that settles it."""
         return tuple(self.checkpoint.assumptions) if self.checkpoint else ()
@@ -124,7 +120,8 @@ def describe(located: Located, options: Options, *, as_onnx: bool = False) -> Mo
             file_format = format_named("onnx")
         else:
             # The hub's cache is made of links, and the runtimes refuse to follow one to a side file.
-            files = file_format.self_contained(origin) if origin.has_links else origin
+            has_links = any(path.is_symlink() or path.stat().st_nlink > 1 for path in origin.paths())
+            files = file_format.self_contained(origin) if has_links else origin
             files = file_format.runnable(files, options.output)
             description = file_format.describe(files, options.for_backend())
     metadata = parse_metadata(description.metadata, name)

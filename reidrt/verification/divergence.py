@@ -17,7 +17,7 @@ from reidrt.specs import Precision
 class GraphPair:
     def __init__(self, model: LoadedNetwork, reference: LoadedNetwork) -> None:
         self._sides = model, reference
-        self._graphs = [load_onnx(side.file.path) for side in self._sides]
+        self._graphs = [load_onnx(side.file.files.path) for side in self._sides]
 
     def differences(self) -> tuple[str, ...]:
         """List the ways in which the model's inputs, outputs and operators differ from the reference's."""

@@ -52,21 +52,14 @@ class Reason(Enum):
     HELD = auto()  # It ends a rest, and still shows what the last look found. The detector does not run.
 
 
-class _Sample(NamedTuple):
-    position: int
-    time: float
-    frame: VideoFrame
-    follows_outage: bool
-    is_last: bool
-
-
 class Look(NamedTuple):
     position: int
     time: float
     frame: VideoFrame
     follows_outage: bool
-    thumbnail: Pixels
-    reason: Reason
+    is_last: bool
+    thumbnail: Pixels = np.empty((0, 0), np.uint8)  # This and the reason are set once the frame has been judged.
+    reason: Reason = Reason.ROUTINE
 
 
 def changed_pixels(before: Pixels, after: Pixels) -> Mask:
@@ -96,13 +89,13 @@ def looks_at(video: Video, frame_rate: float | None, times: list[float]) -> Iter
     size = round(first.width * scale), round(first.height * scale)
     looked = sampled = None
     changed_at = -_FIRST_REST_SECONDS
-    waiting: list[_Sample] = []
+    waiting: list[Look] = []
 
-    def judge(sample: _Sample) -> Look:
+    def judge(sample: Look) -> Look:
         thumbnail = video.thumbnail(sample.frame, size)
         earlier = None if sample.follows_outage else looked
         has_moved = earlier and _large_changes(changed_pixels(earlier.thumbnail, thumbnail)).any()
-        return Look(*sample[:4], thumbnail, Reason.CHANGE if has_moved else Reason.ROUTINE)
+        return sample._replace(thumbnail=thumbnail, reason=Reason.CHANGE if has_moved else Reason.ROUTINE)
 
     for sample in _samples(video, frame_rate, times):
         waiting.append(sample)
@@ -124,7 +117,7 @@ def looks_at(video: Video, frame_rate: float | None, times: list[float]) -> Iter
         waiting.clear()
 
 
-def _samples(video: Video, frame_rate: float | None, times: list[float]) -> Iterator[_Sample]:
+def _samples(video: Video, frame_rate: float | None, times: list[float]) -> Iterator[Look]:
     """Yield a frame every LOOK_SECONDS, and those at each end of an unbroken recording."""
     outages = OutageWatch()
     frames = ((n / frame_rate if frame_rate else time, video.decoded(n)) for n, time in enumerate(video.times()))
@@ -138,7 +131,7 @@ def _samples(video: Video, frame_rate: float | None, times: list[float]) -> Iter
         is_last = not following or outages.is_outage(step)
         if is_last or follows_outage or time + step / 2 > due:
             due = max(due, time - LOOK_SECONDS / 2) + LOOK_SECONDS
-            yield _Sample(position, time, frame, follows_outage, is_last)
+            yield Look(position, time, frame, follows_outage, is_last)
         follows_outage = is_last
 
 

@@ -56,8 +56,8 @@ class _Journal:
 
     def __init__(self, task: _Task) -> None:
         self._task = task
-        self.key = "detections", task.key
-        records = map(np.frombuffer, cache.stored(self.key) if task.key else [])
+        self._key = "detections", task.key
+        records = map(np.frombuffer, cache.stored(self._key) if task.key else [])
         self._found = {(int(values[0]), int(values[1])): values[2:].reshape(-1, 5) for values in records}
 
     def get(self, key: tuple[int, int]) -> Array | None:
@@ -66,7 +66,7 @@ class _Journal:
     def put(self, key: tuple[int, int], detections: Array) -> None:
         if self._task.key and stamp_of(self._task.path) == self._task.stamp:
             with suppress(OSError):
-                cache.store(self.key, np.append(key, detections).astype(float).tobytes(), append=True)
+                cache.store(self._key, np.append(key, detections).astype(float).tobytes(), append=True)
 
 
 def read_segments(
@@ -209,6 +209,5 @@ def _changed(path: Path) -> Read:
 
 
 def _failed(path: Path, error: Exception) -> Read:
-    if isinstance(error, InputError):
-        return Read(None, fault=without_remedy(error))
-    return Read(None, fault=f"Cannot read {path}: {reason(error)}")
+    fault = without_remedy(error) if isinstance(error, InputError) else f"Cannot read {path}: {reason(error)}"
+    return Read(None, fault=fault)

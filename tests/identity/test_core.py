@@ -1,5 +1,7 @@
 """The core on made-up vectors, and with trained weights on real clips."""
 
+import itertools
+from dataclasses import replace
 from functools import partial
 
 import cv2
@@ -13,7 +15,7 @@ from reidrt.identity.appearance import Appearance, unit_length
 from reidrt.identity.clustering import cluster_tracklets
 from reidrt.identity.clusters import is_furniture
 from reidrt.identity.parameters import FITTED
-from reidrt.identity.tracklets import TrackCutter, lone_tracklet
+from reidrt.identity.tracklets import Place, TrackCutter, lone_tracklet
 from tests.support import media
 from tests.support.scores import idf1
 
@@ -127,6 +129,53 @@ def test_the_count_needs_each_rule(rule):
     looks = looks_of_kinds(*kinds)
     counts = [len({label for _, label, _ in labelled(frames(), looks, noise, **own)}) for own in ({}, without)]
     assert counts[0] == people != counts[1]
+
+
+def sized(track, look, height, start=0):
+    """Make a second of a track, with crops of this height."""
+    place = Place(0, 0, height)
+    return replace(lone_tracklet(None, start, unit_length(look), 1), track=track, entry=place, exit=place)
+
+
+def evidence_between(first, second, footage, **changes):
+    appearance = Appearance(footage, len(first.embedding_sum), 0.6, FITTED._replace(**changes))
+    features = appearance.features(appearance.sums([first, second]))
+    return appearance.evidence(features.at(0), features.at(1))
+
+
+def test_what_smallness_does_to_a_look_is_learnt_from_those_who_come_nearer(monkeypatch):
+    *looks, small_look = np.random.default_rng(1).normal(size=(21, 128))
+    far = [sized(track, look + 1 + 2 * small_look, 24) for track, look in enumerate(looks)]
+    near = [sized(track, look + 1, 100, start=1) for track, look in enumerate(looks)]
+    assert evidence_between(far[0], near[0], far + near) > 2
+    assert evidence_between(far[0], far[1], far + near) < 0
+    monkeypatch.setattr("reidrt.identity.appearance._SMALLNESS_RIDGE", 1e9)
+    assert evidence_between(far[0], near[0], far + near) < 0
+
+
+def test_the_difference_between_a_near_and_a_far_person_is_not_taken_for_that_of_their_sizes():
+    looks = np.random.default_rng(1).normal(size=(2, 128)) + 1
+    far, near = sized(0, looks[0], 20), sized(1, looks[1], 100, start=60)
+    assert evidence_between(far, near, [far, near]) < -1
+
+
+def test_a_few_tiny_passers_among_larger_ones_stay_apart():
+    looks = np.random.default_rng(1).normal(size=(20, 128)) + 1
+    looks[:4] = 0.6 * looks[0] + 0.4 * looks[:4]
+
+    def count(**changes):
+        frames = itertools.chain(passers(range(4), 20, height=20), passers(range(4, 20), 20))
+        return len({label for _, label, _ in labelled(frames, looks, 0.3, **changes)})
+
+    assert count() == 20 > count(blur_likeness=0)
+
+
+@pytest.mark.parametrize(("height", "people"), [(12, 1), (100, 2)])
+def test_only_large_crops_overrule_a_tracker_at_a_gap(height, people):
+    box = [0, 0, 0.4 * height, height]
+    frames = (([box], [0], [n // 30]) if n != 30 else ([], [], []) for n in range(60))
+    found = labelled(frames, np.random.default_rng(1).normal(size=(2, 128)) + 1, 0.3)
+    assert len({label for _, label, _ in found}) == people
 
 
 def test_people_who_return_do_not_pass_for_strangers_who_look_alike(monkeypatch):

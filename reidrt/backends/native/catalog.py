@@ -128,10 +128,6 @@ def _pools_rows(window: Window, output_width: int) -> bool:
     return window.height == 1 and window.width > 1 and output_width == 1
 
 
-def _input_channels(step: Step) -> int:
-    return step.inputs[0].channels + step.inputs[1].channels
-
-
 PIXEL_FACTORS = Kernel("pixel_factors", inputs=(), fits=lambda step, _: step.output.shape == PIXEL_FACTORS_SHAPE)
 UNPACK = Kernel("unpack", inputs=(0,), fits=_unpack_fits)
 STEM = Kernel(
@@ -155,7 +151,7 @@ POINTWISE = Kernel(
     "pointwise",
     inputs=(0, 1, SHORTCUT),
     fits=_pointwise_fits,
-    weights_per_block=lambda step: 1 + _input_channels(step),
+    weights_per_block=lambda step: 1 + step.inputs[0].channels + step.inputs[1].channels,
     wants_whole_bands=True,
     has_epilogue=True,
 )

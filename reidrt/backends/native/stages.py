@@ -23,7 +23,8 @@ def stages_of(results: list[Layer]) -> list[list[Layer]]:
     layers = in_running_order(results)
     readers = readers_of(layers)
     # A map's row sums come straight after it, while each band is still in the cache.
-    layers = list(dict.fromkeys(n for layer in layers for n in (layer, *filter(_sums_rows, readers[layer]))))
+    row_sums = {layer: [n for n in readers[layer] if n.kernel.sums_rows(n.window, n.width)] for layer in layers}
+    layers = list(dict.fromkeys(n for layer in layers for n in (layer, *row_sums[layer])))
     stages: list[list[Layer]] = []
     for layer in layers:
         if stages and _continues(stages[-1], layer, readers):
@@ -62,10 +63,6 @@ def task_of(stage: list[Layer], part: int, parts: int) -> Task:
 
 def _reads(reader: Layer, layer: Layer) -> bool:
     return any(view.layer is layer for view in reader.inputs.values())
-
-
-def _sums_rows(layer: Layer) -> bool:
-    return layer.kernel.sums_rows(layer.window, layer.width)
 
 
 def _has_halo(layer: Layer) -> bool:

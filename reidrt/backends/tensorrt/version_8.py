@@ -19,6 +19,7 @@ def for_version_8(model: onnx.ModelProto) -> onnx.ModelProto:
     model = clone(model)
     editor = Editor(model.graph)
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    in_fp16 = {name for name, values in stored.items() if values.dtype == np.float16}
     for node in model.graph.node:
         if node.op_type == "DequantizeLinear" and set(node.input) <= set(stored):
             floats = _dequantised(node, *(stored[name] for name in node.input))
@@ -26,7 +27,7 @@ def for_version_8(model: onnx.ModelProto) -> onnx.ModelProto:
                 editor.constant(floats, node.output[0])
                 continue
             node.input[0] = editor.op("QuantizeLinear", editor.constant(floats), *node.input[1:], **attributes_of(node))
-        elif node.op_type == "InstanceNormalization" and _is_fp16(stored.get(node.input[1])):
+        elif node.op_type == "InstanceNormalization" and node.input[1] in in_fp16:
             weights = [editor.constant(stored[name].astype(np.float32)) for name in node.input[1:]]
             widened = editor.op("Cast", node.input[0], to=onnx.TensorProto.FLOAT)
             result = editor.op(node.op_type, widened, *weights, **attributes_of(node))
@@ -57,10 +58,6 @@ def keep_fp32_layers(trt: Any, network: Any, config: Any, model: onnx.ModelProto
             layer.precision = trt.DataType.FLOAT
             layer.set_output_type(0, trt.DataType.FLOAT)
     config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
-
-
-def _is_fp16(values: Array | None) -> bool:
-    return values is not None and values.dtype == np.float16
 
 
 def _dequantised(node: onnx.NodeProto, integers: Array, scale: Array, zero_point: Array | int = 0) -> Array:
