@@ -94,7 +94,6 @@ class Appearance:
         self, tracklets: Iterable[Tracklet], width: int, figure_distance: float, parameters: Parameters = FITTED
     ) -> None:
         self.parameters = parameters
-        self._width = width
         self._columns: dict[Hashable, int] = {}
         self._centres = np.zeros((1, width + 1), np.float32)  # One per camera, and a last for all other cameras.
         self._small_look = np.zeros(width, np.float32)  # What an embedding gains as its crop becomes very small.
@@ -110,10 +109,10 @@ class Appearance:
         It holds the centred embedding with its one further dimension, the sharpness and 1, each times the visible time.
         """
         seconds = np.zeros((len(observed), len(self._centres)), np.float32)
-        sums = np.zeros((len(observed), self._width + 3), np.float32)
+        sums = np.zeros((len(observed), self._centres.shape[1] + 2), np.float32)
         for index, one in enumerate(observed):
             if one.embedding_sum is not None:
-                sums[index, : self._width] = one.embedding_sum
+                sums[index, :-3] = one.embedding_sum
                 for camera, visible_seconds in one.camera_seconds.items():
                     seconds[index, self._columns.get(camera, -1)] += visible_seconds
         sums[:, :-2] -= seconds @ self._centres
@@ -147,8 +146,7 @@ class Appearance:
         return np.asarray(evidence * np.where(evidence < 0, sharpness**3, sharpness))
 
     def _smallness(self, observed: Sequence[Observed]) -> Array:
-        heights = np.array([one.height for one in observed])
-        return np.asarray(1 - 1 / (1 + (2 * self.parameters.blurred_height / heights) ** 3))
+        return np.array([max(1 - one.height / self.parameters.large_height, 0) for one in observed], float)
 
     def _look_of_smallness(self, tracklets: list[Tracklet]) -> Array:
         """Regress embeddings on smallness within tracks. Across them, it would erase how near and far people differ."""

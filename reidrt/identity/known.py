@@ -92,7 +92,8 @@ def evidence_for(
     camera = samples[0].camera if samples else None
     some = list(known.values())[:_MAX_MEASURED_NAMES]
     enrolled = [lone_tracklet(camera, -math.inf, one.embedding_sum, one.camera_seconds[_ELSEWHERE]) for one in some]
-    appearance = Appearance([*samples, *enrolled], len(some[0].embedding_sum), figure_distance)
+    sizeless = FITTED._replace(large_height=1)  # A photo's size is not kept, so nobody's look is corrected for theirs.
+    appearance = Appearance([*samples, *enrolled], len(some[0].embedding_sum), figure_distance, sizeless)
     seen = appearance.features(appearance.sums(people))
     photos = appearance.features(appearance.sums(list(known.values())))
     return np.array([appearance.evidence(seen, photos.at(index)) for index in range(len(known))])

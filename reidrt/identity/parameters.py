@@ -12,6 +12,7 @@ class Parameters(NamedTuple):
     neutral_fall: float = 0.17  # How much lower that is for the briefest views.
     steady_cosine: float = 0.74  # And it rises by as much as three in four cosines within tracks exceed this one.
     half_seconds: float = 0.5  # The visible time at which half of a mean embedding is the person, and half is noise.
+    large_height: float = 64.0  # From so many pixels on, a crop's size does not change its embedding.
     blurred_height: float = 16.0  # Crops of so many pixels give half the evidence.
     blur_likeness: float = 1.2  # How far the neutral cosine rises per unit of sharpness that both views lack.
     spread_power: float = 1.3  # Where strangers' cosines spread more, the evidence falls by this power,

@@ -143,14 +143,13 @@ def evidence_between(first, second, footage, **changes):
     return appearance.evidence(features.at(0), features.at(1))
 
 
-def test_what_smallness_does_to_a_look_is_learnt_from_those_who_come_nearer(monkeypatch):
+def test_what_smallness_does_to_a_look_is_learnt_from_those_who_come_nearer():
     *looks, small_look = np.random.default_rng(1).normal(size=(21, 128))
     far = [sized(track, look + 1 + 2 * small_look, 24) for track, look in enumerate(looks)]
     near = [sized(track, look + 1, 100, start=1) for track, look in enumerate(looks)]
     assert evidence_between(far[0], near[0], far + near) > 2
     assert evidence_between(far[0], far[1], far + near) < 0
-    monkeypatch.setattr("reidrt.identity.appearance._SMALLNESS_RIDGE", 1e9)
-    assert evidence_between(far[0], near[0], far + near) < 0
+    assert evidence_between(far[0], near[0], far + near, large_height=1) < 0
 
 
 def test_the_difference_between_a_near_and_a_far_person_is_not_taken_for_that_of_their_sizes():
@@ -176,6 +175,19 @@ def test_only_large_crops_overrule_a_tracker_at_a_gap(height, people):
     frames = (([box], [0], [n // 30]) if n != 30 else ([], [], []) for n in range(60))
     found = labelled(frames, np.random.default_rng(1).normal(size=(2, 128)) + 1, 0.3)
     assert len({label for _, label, _ in found}) == people
+
+
+@pytest.mark.parametrize(
+    ("height", "changes", "is_overruled"), [(25, {}, False), (25, {"overruling_height": 0}, True), (100, {}, True)]
+)
+def test_motion_overrules_a_tracker_only_on_large_boxes(height, changes, is_overruled):
+    """Twins stand apart. After a lost frame, the tracker has each in the other's place."""
+    boxes = np.array([[0, 0, 0.4, 1], [3, 0, 3.4, 1]]) * height
+    tracks = ([0, 1] if number < 20 else [1, 0] for number in range(40))
+    frames = ((boxes, ids, ids) if number != 20 else ([], [], []) for number, ids in enumerate(tracks))
+    pairs = {(label, track) for _, label, track in labelled(frames, np.ones((2, 64)), 0.3, **changes)}
+    assert len({label for label, _ in pairs}) == 2
+    assert len(pairs) == (4 if is_overruled else 2)
 
 
 def test_people_who_return_do_not_pass_for_strangers_who_look_alike(monkeypatch):
@@ -286,7 +298,7 @@ def test_nine_who_pass_alone_for_a_moment_stay_apart_under_a_weak_model(data):
 
 
 @pytest.mark.slow
-def test_tiny_people_keep_their_trackers_ids_unless_motion_may_overrule_it(data, tmp_path, monkeypatch):
+def test_a_weak_model_does_tiny_people_no_harm_unless_it_takes_them_for_large(data, tmp_path, monkeypatch):
     video = Video(data / "clips/eth-sunnyday/video.mp4")
     frames = [cv2.resize(video.frame(n), (192, 144), interpolation=cv2.INTER_AREA) for n, _ in enumerate(video.times())]
     small = media.encoded(tmp_path / "small.mp4", frames, milliseconds=np.arange(len(frames)) * 1000 / 14, crf="8")
@@ -297,8 +309,9 @@ def test_tiny_people_keep_their_trackers_ids_unless_motion_may_overrule_it(data,
         return idf1(np.c_[rows[:, 0], ids, rows[:, 2:]], truth)
 
     score = linked()
-    change(monkeypatch, overruling_height=0)
-    assert score > idf1(rows, truth) - 2 > linked()
+    change(monkeypatch, large_height=1, blurred_height=0, overruling_height=0)
+    assert score >= idf1(rows, truth)
+    assert linked() < idf1(rows, truth) - 2
 
 
 @pytest.mark.slow
