@@ -117,8 +117,8 @@ class Appearance:
                     seconds[index, self._columns.get(camera, -1)] += visible_seconds
         sums[:, :-2] -= seconds @ self._centres
         sums[:, -1] = seconds.sum(axis=1)
-        sums[:, :-3] -= np.outer(sums[:, -1] * self._smallness(observed), self._small_look)
         heights = np.array([one.height for one in observed])
+        sums[:, :-3] -= np.outer(sums[:, -1] * self._smallness(heights), self._small_look)
         sums[:, -2] = sums[:, -1] / (1 + (self.parameters.blurred_height / heights) ** 3)
         return sums
 
@@ -145,14 +145,14 @@ class Appearance:
         # Against one person they say still less, so that they cannot overrule a link.
         return np.asarray(evidence * np.where(evidence < 0, sharpness**3, sharpness))
 
-    def _smallness(self, observed: Sequence[Observed]) -> Array:
-        return np.array([max(1 - one.height / self.parameters.large_height, 0) for one in observed], float)
+    def _smallness(self, heights: Array | list[float]) -> Array:
+        return np.asarray(np.maximum(1 - np.divide(heights, self.parameters.large_height), 0))
 
     def _look_of_smallness(self, tracklets: list[Tracklet]) -> Array:
         """Regress embeddings on smallness within tracks. Across them, it would erase how near and far people differ."""
         seconds = np.array([own.visible_seconds for own in tracklets])
         _, tracks = np.unique([own.track for own in tracklets], return_inverse=True)
-        smallness = self._smallness(tracklets)
+        smallness = self._smallness([own.height for own in tracklets])
         smallness -= (np.bincount(tracks, seconds * smallness) / np.bincount(tracks, seconds))[tracks]
         sums = np.array([own.embedding_sum for own in tracklets])
         return np.asarray(smallness @ sums / (seconds @ smallness**2 + _SMALLNESS_RIDGE))
@@ -182,7 +182,7 @@ class Appearance:
         looks = max(float(votes.sum()), 1)
 
         self._small_look[:] = self._look_of_smallness([own for track in tracks for own in track])
-        when_large = means - np.outer(self._smallness(wholes), self._small_look)
+        when_large = means - np.outer(self._smallness([whole.height for whole in wholes]), self._small_look)
         centre = np.average(when_large, axis=0, weights=votes)
         centres = np.tile(centre, (len(self._columns) + 1, 1))
         for column in range(len(self._columns)) if len(self._columns) > 1 else ():
