@@ -157,7 +157,7 @@ def summarise(name, outcomes):
         show(f"{name}, {model}", [*cells, weights_without(None) @ merit(outcomes)])
 
 
-def main(folder, trials="80"):
+def main(folder, trials="150"):
     CASES.extend(load_cases(folder))
     show(
         "", ["trackers", "own", "labels", "small labels", "passers", "returners", "doorways", "crowds", "cuts", "merit"]
