@@ -75,7 +75,7 @@ class Features(NamedTuple):
     directions: Array  # Centred embeddings of unit length.
     reliabilities: Array  # The expected cosine of each to its person's true mean. It is 0 without a crop.
     sharpness: Array  # From 0 to 1. Very small crops say little, however many there are.
-    blur: Array  # The root of what its sharpness lacks of the footage's usual one. Two such crops look alike.
+    log_height: Array  # NaN where a crop's size is not known.
 
     def at(self, index: Array | slice | int) -> Features:
         return Features(*(values[index] for values in self))
@@ -106,27 +106,26 @@ class Appearance:
     def sums(self, observed: Sequence[Observed]) -> Array:
         """Return a vector for each, such that a group's vector is the sum of its members'.
 
-        It holds the centred embedding with its one further dimension, the sharpness and 1, each times the visible time.
+        It holds the centred embedding, the log of the height, the sharpness and 1, each times the visible time.
         """
         seconds = np.zeros((len(observed), len(self._centres)), np.float32)
-        sums = np.zeros((len(observed), self._centres.shape[1] + 2), np.float32)
+        embeddings = np.zeros((len(observed), self._centres.shape[1]), np.float32)
         for index, one in enumerate(observed):
             if one.embedding_sum is not None:
-                sums[index, :-3] = one.embedding_sum
+                embeddings[index, :-1] = one.embedding_sum
                 for camera, visible_seconds in one.camera_seconds.items():
                     seconds[index, self._columns.get(camera, -1)] += visible_seconds
-        sums[:, :-2] -= seconds @ self._centres
-        sums[:, -1] = seconds.sum(axis=1)
         heights = np.array([one.height for one in observed])
-        sums[:, :-3] -= np.outer(sums[:, -1] * self._smallness(heights), self._small_look)
-        sums[:, -2] = sums[:, -1] / (1 + (self.parameters.blurred_height / heights) ** 3)
-        return sums
+        embeddings[:, :-1] -= np.outer(seconds.sum(axis=1) * self._smallness(heights), self._small_look)
+        log_heights = np.log(np.where(heights == UNKNOWN_HEIGHT, np.nan, heights))
+        sharpness = 1 / (1 + (self.parameters.blurred_height / heights) ** 3)
+        others = np.column_stack([log_heights, sharpness, np.ones(len(observed))]) * seconds.sum(axis=1, keepdims=True)
+        return np.hstack([embeddings - seconds @ self._centres, others], dtype=np.float32)
 
     def features(self, sums: Array) -> Features:
         seconds = np.maximum(sums[..., -1], 0)
-        sharpness = sums[..., -2] / (seconds + 1e-6)
-        blur = np.sqrt(np.maximum(self._usual_sharpness - sharpness, 0))
-        return Features(unit_length(sums[..., :-2]), self._reliability(seconds), sharpness, blur)
+        log_height, sharpness = (sums[..., column] / (seconds + 1e-6) for column in (-3, -2))
+        return Features(unit_length(sums[..., :-3]), self._reliability(seconds), sharpness, log_height)
 
     def evidence(self, first: Features, second: Features) -> Array:
         """Return the log-likelihood ratio of "one person" to "two people", pair by pair."""
@@ -134,8 +133,10 @@ class Appearance:
         fitted = self.parameters
         expected = first.reliabilities * second.reliabilities
         spread = self._impostor_spread / _USUAL_IMPOSTOR_SPREAD
-        neutral = (fitted.neutral_cosine - fitted.neutral_fall * (1 - expected)) * spread**fitted.spread_shift
-        neutral += self._steadiness + fitted.blur_likeness * first.blur * second.blur
+        size_difference = np.nan_to_num(np.abs(first.log_height - second.log_height)).clip(max=1)
+        neutral = fitted.neutral_cosine - fitted.neutral_fall * (1 - expected + size_difference * expected**2)
+        blurs = [np.sqrt(np.maximum(self._usual_sharpness - one.sharpness, 0)) for one in (first, second)]
+        neutral = neutral * spread**fitted.spread_shift + self._steadiness + fitted.blur_likeness * blurs[0] * blurs[1]
         slope = fitted.evidence_per_cosine / spread**fitted.spread_power
         nearness = np.log((1 - _CERTAIN_COSINE) / (1 - cosines).clip(1e-3, 1 - _CERTAIN_COSINE))
         lead = cosines - neutral

@@ -36,7 +36,6 @@ _RETRY_SHARE = 0.05
 _BLOCK_VALUES = 1 << 19
 _BLOCK_PAIRS = 1024
 
-_Pair: TypeAlias = tuple[int, int]
 _Offer: TypeAlias = tuple[float, int, int, int, int]
 """Minus the log-odds of a join, the two groups, and their versions when it was rated."""
 
@@ -152,7 +151,7 @@ class _Joiner:
             heap += self._offers(pairs[start : start + _BLOCK_PAIRS], floor)
         heapq.heapify(heap)
         released: set[int] = set()
-        refused_at: dict[_Pair, int] = {}
+        refused_at: dict[tuple[int, int], int] = {}
         joins = 0
         while heap:
             minus_odds, first, second, *versions = heapq.heappop(heap)
@@ -183,7 +182,7 @@ class _Joiner:
         alike = [pairs[index] for index in np.argsort(-evidence) if evidence[index] > _MIN_EXCHANGE_EVIDENCE]
         return sum(exchange_parts(groups, *pair) for pair in alike if any(groups.clashes(*pair)))
 
-    def _offers(self, pairs: list[_Pair], floor: float) -> list[_Offer]:
+    def _offers(self, pairs: list[tuple[int, int]], floor: float) -> list[_Offer]:
         """Rate the pairs, and return those whose log-odds are above the floor."""
         if not pairs:
             return []

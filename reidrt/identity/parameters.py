@@ -9,12 +9,12 @@ class Parameters(NamedTuple):
     # Appearance.
     evidence_per_cosine: float = 26.0
     neutral_cosine: float = 0.44  # At which two long views speak neither for one person nor for two.
-    neutral_fall: float = 0.17  # How much lower that is for the briefest views.
+    neutral_fall: float = 0.17  # How much lower that is for the briefest views, or for a near and a far one.
     steady_cosine: float = 0.74  # And it rises by as much as three in four cosines within tracks exceed this one.
     half_seconds: float = 0.5  # The visible time at which half of a mean embedding is the person, and half is noise.
-    large_height: float = 64.0  # From so many pixels on, a crop's size does not change its embedding.
+    large_height: float = 64.0  # From so many pixels on, a crop's embedding is not corrected for its size.
     blurred_height: float = 16.0  # Crops of so many pixels give half the evidence.
-    blur_likeness: float = 1.2  # How far the neutral cosine rises per unit of sharpness that both views lack.
+    blur_likeness: float = 1.2  # How far the neutral cosine rises per unit of the usual sharpness that both views lack.
     spread_power: float = 1.3  # Where strangers' cosines spread more, the evidence falls by this power,
     spread_shift: float = 0.53  # and the neutral cosine rises by this one.
     same_look_share: float = 0.49  # Tracks nearer than this share of strangers' distance have one vote in the mean.

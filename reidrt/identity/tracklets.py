@@ -21,7 +21,7 @@ DEFAULT_FRAME_SECONDS = 1 / 25
 CROP_SECONDS = 0.3
 """The most visible time that one crop gives. Crops in quicker succession share it, as they show much the same."""
 FULL_SECONDS = 0.6  # The visible time from which a track or a person counts as a whole one.
-UNKNOWN_HEIGHT = 256.0  # What crops of unknown size are taken to have, in pixels.
+UNKNOWN_HEIGHT = math.inf  # Crops of unknown size count as large and sharp.
 
 _MAX_TRACKLET_SECONDS = 1.0
 _OVERLAP_IOU = 0.25

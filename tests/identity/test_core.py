@@ -15,7 +15,7 @@ from reidrt.identity.appearance import Appearance, unit_length
 from reidrt.identity.clustering import cluster_tracklets
 from reidrt.identity.clusters import is_furniture
 from reidrt.identity.parameters import FITTED
-from reidrt.identity.tracklets import Place, TrackCutter, lone_tracklet
+from reidrt.identity.tracklets import UNKNOWN_HEIGHT, Place, TrackCutter, lone_tracklet
 from tests.support import media
 from tests.support.scores import idf1
 
@@ -156,6 +156,21 @@ def test_the_difference_between_a_near_and_a_far_person_is_not_taken_for_that_of
     looks = np.random.default_rng(1).normal(size=(2, 128)) + 1
     far, near = sized(0, looks[0], 20), sized(1, looks[1], 100, start=60)
     assert evidence_between(far, near, [far, near]) < -1
+
+
+def test_a_near_and_a_far_view_need_less_likeness_than_two_of_one_size():
+    looks = np.random.default_rng(1).normal(size=(21, 512))
+    footage = [sized(track, look + 1, 200) for track, look in enumerate(looks[:20])]
+
+    def evidence_at(height):
+        views = sized(0, looks[0] + 1, 200), sized(20, 0.4 * looks[0] + 0.9 * looks[20] + 1, height)
+        for view in views:
+            view.add_crop(view.embedding_sum, 20)
+        return evidence_between(*views, footage)
+
+    assert evidence_at(80) > evidence_at(200) + 2
+    # A photo has no known size, nor has someone whom a Linker has loaded. That must not pass for another size.
+    assert evidence_at(UNKNOWN_HEIGHT) == pytest.approx(evidence_at(200), abs=0.01)
 
 
 def test_a_few_tiny_passers_among_larger_ones_stay_apart():
