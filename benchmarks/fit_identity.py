@@ -62,6 +62,7 @@ WITHOUT = {
     "sharpness": {"blurred_height": 0},
     "the look of small crops": {"large_height": 1},
     "the likeness of blurred crops": {"blur_likeness": 0},
+    "the allowance for size": {"size_share": 0},
     "trust": {"trust_weight": 0},
     "motion": {"motion_link": 0},
     "the tracker's say over small boxes": {"overruling_height": 0},

@@ -133,7 +133,7 @@ class Appearance:
         fitted = self.parameters
         expected = first.reliabilities * second.reliabilities
         spread = self._impostor_spread / _USUAL_IMPOSTOR_SPREAD
-        size_difference = np.nan_to_num(np.abs(first.log_height - second.log_height)).clip(max=1)
+        size_difference = fitted.size_share * np.nan_to_num(np.abs(first.log_height - second.log_height)).clip(max=1)
         neutral = fitted.neutral_cosine - fitted.neutral_fall * (1 - expected + size_difference * expected**2)
         blurs = [np.sqrt(np.maximum(self._usual_sharpness - one.sharpness, 0)) for one in (first, second)]
         neutral = neutral * spread**fitted.spread_shift + self._steadiness + fitted.blur_likeness * blurs[0] * blurs[1]

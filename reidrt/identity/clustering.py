@@ -52,7 +52,7 @@ def cluster_tracklets(tracklets: Sequence[Tracklet], appearance: Appearance, str
     fitted = appearance.parameters
     links = continuity_links(tracklets, tracker_trust(tracklets, fitted), fitted)
     groups = Groups(tracklets, with_motion_checked(links, tracklets, appearance), appearance)
-    joiner = _Joiner(groups, 1)
+    joiner = _Joiner(groups)
     joiner.join_linked()
     # Each camera comes first by itself. Nothing would stop a scrap from joining a stranger on another camera, and
     # many such scraps then keep a person's two views apart.
@@ -67,7 +67,7 @@ def cluster_live(
 ) -> list[int]:
     """Label a Linker's recent tracklets and people. `others` are the people who were left out, as unlike any member."""
     groups = Groups(members, links, appearance)
-    joiner = _Joiner(groups, appearance.parameters.live_caution)
+    joiner = _Joiner(groups)
     joiner.join_linked()
     joiner.join_by_appearance(others, strictness, across_cameras=True)
     return groups.labels
@@ -81,9 +81,8 @@ def strictness_cost(strictness: float) -> float:
 class _Joiner:
     """Joins neighbouring groups, the surest first. At first only linked groups are neighbours."""
 
-    def __init__(self, groups: Groups, caution: float) -> None:
+    def __init__(self, groups: Groups) -> None:
         self._groups = groups
-        self._caution = caution
         self._fitted = groups.appearance.parameters
         self._firm_odds = self._fitted.plain_link - self._fitted.link_cost  # Joins that are so sure come first.
         self._cost = math.inf
@@ -124,7 +123,7 @@ class _Joiner:
         returns = max(census.tracks - census.people, 0) + _UNSEEN_RETURN_SHARE * census.people
         rarity = math.log((census.people + _PRIOR_COUNT) / (returns + _PRIOR_COUNT))
         cost = self._candidates_cost(census.people, strictness) + self._fitted.rarity_weight * rarity
-        self._cost = max(cost, self._caution * cost)
+        self._cost = max(cost, self._fitted.caution * cost)
 
         alive = groups.alive()
         seen = alive[groups.visible_seconds[alive] > 0]
@@ -176,9 +175,7 @@ class _Joiner:
         """Sort out the pairs of groups that look like one person and are two, and return how many changed."""
         groups = self._groups
         pairs = [pair for pair in groups.neighbouring_pairs() if all(len(groups.contents[one]) > 2 for one in pair)]
-        if not pairs:
-            return 0
-        evidence = groups.evidence(*np.array(pairs).T)
+        evidence = groups.evidence(*np.array(pairs, int).reshape(-1, 2).T)
         alike = [pairs[index] for index in np.argsort(-evidence) if evidence[index] > _MIN_EXCHANGE_EVIDENCE]
         return sum(exchange_parts(groups, *pair) for pair in alike if any(groups.clashes(*pair)))
 

@@ -9,7 +9,8 @@ class Parameters(NamedTuple):
     # Appearance.
     evidence_per_cosine: float = 26.0
     neutral_cosine: float = 0.44  # At which two long views speak neither for one person nor for two.
-    neutral_fall: float = 0.18  # How much lower that is for the briefest views, or for a near and a far one.
+    neutral_fall: float = 0.18  # How much lower that is for the briefest views,
+    size_share: float = 1.0  # and the share of that fall which a near and a far view get.
     steady_cosine: float = 0.73  # And it rises by as much as three in four cosines within tracks exceed this one.
     half_seconds: float = 0.5  # The visible time at which half of a mean embedding is the person, and half is noise.
     large_height: float = 65.0  # From so many pixels on, a crop's embedding is not corrected for its size.
@@ -35,7 +36,7 @@ class Parameters(NamedTuple):
     link_cost: float = 0.85  # Of any join along a link.
     candidates_weight: float = 0.93  # Of a join by appearance alone, per log of the people,
     rarity_weight: float = 1.5  # and per log of newcomers per return, which across cameras only adds.
-    live_caution: float = 1.2  # A Linker's factor on those costs, since it cannot take a merge back.
+    caution: float = 1.0  # A factor on those costs.
 
     # Releasing tracklets that keep two groups of one person apart.
     release_cost: float = 0.28  # Per tracklet, and again per unit of what holds it in its group.
@@ -48,3 +49,4 @@ class Parameters(NamedTuple):
 
 
 FITTED = Parameters()
+LIVE = FITTED._replace(size_share=0, caution=1.2)  # A Linker asks for more, since it cannot take a merge back.

@@ -8,6 +8,7 @@ import numpy as np
 from reidrt.identity.appearance import Appearance
 from reidrt.identity.clustering import Census, cluster_live
 from reidrt.identity.continuity import Links, continuity_links, tracker_trust
+from reidrt.identity.parameters import LIVE
 from reidrt.identity.store import Identity, PersonStore
 from reidrt.identity.tracklets import FULL_SECONDS, Tracklet
 
@@ -25,7 +26,7 @@ class Reviewer:
         self._figure_distance = figure_distance
         self._strictness = strictness
         self._crops_measured = 0
-        self._appearance = Appearance([], width, figure_distance)
+        self._appearance = Appearance([], width, figure_distance, LIVE)
         self._trust = 0.0
 
     def review(self, camera: Hashable, crops: int) -> int:
@@ -33,8 +34,8 @@ class Reviewer:
         store = self._store
         if crops - self._crops_measured > min(self._crops_measured / 10, _MAX_CROPS_UNMEASURED):
             samples = store.samples()
-            self._appearance = Appearance(samples, self._width, self._figure_distance)
-            self._trust = tracker_trust(samples, self._appearance.parameters)
+            self._appearance = Appearance(samples, self._width, self._figure_distance, LIVE)
+            self._trust = tracker_trust(samples, LIVE)
             self._crops_measured = crops
         tracklets = list(store.recent[camera])
         views = store.with_recent(self._candidates(camera), [other for other in store.recent if other != camera])
@@ -70,7 +71,7 @@ class Reviewer:
         member_of |= {tracklet: index for index, tracklet in enumerate(tracklets)}
         ordered = sorted(member_of, key=lambda tracklet: tracklet.first_frame)
         links: Links = defaultdict(float)
-        for pair, strength in continuity_links(ordered, self._trust, self._appearance.parameters).items():
+        for pair, strength in continuity_links(ordered, self._trust, LIVE).items():
             first, second = sorted(member_of[ordered[index]] for index in pair)
             if first < len(tracklets):
                 links[first, second] += strength

@@ -290,6 +290,18 @@ def test_a_real_trackers_ids_get_better(data, zoo_mirror, clip, least):
     assert linked_idf1(data, "omz_0288", clip, "bytetrack") >= least > alone + 2
 
 
+@pytest.mark.slow
+def test_a_resolved_linker_comes_near_link_where_people_keep_coming_nearer(data, zoo_mirror):
+    rows = clip_rows(data, "terrace-1", "bytetrack")
+    video = Video(data / "clips/terrace-1/video.mp4")
+    linker = reidrt.Linker(reidrt.ReIDModel("omz_0288"), box_format="ltwh")
+    for position, _ in enumerate(video.times()):
+        here = rows[:, 0] == position + 1
+        rows[here, 1] = linker.update(video.frame(position), rows[here, 2:6], rows[here, 1])
+    rows[:, 1] = linker.resolve(rows[:, 1])
+    assert idf1(rows, clip_rows(data, "terrace-1", "gt")) >= 80  # `link` gives 83.
+
+
 def change(monkeypatch, **changes):
     monkeypatch.setattr(clusters, "Appearance", partial(Appearance, parameters=FITTED._replace(**changes)))
 
