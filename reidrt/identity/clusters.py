@@ -96,7 +96,7 @@ def is_scrap(group: Group, min_seconds: float) -> bool:
     """Tell whether a group has boxes for too short a time, or only hidden ones that go nowhere, or is debris.
 
     Such boxes lie outside the frame, on a part of someone, or between two people. Debris is what a crowd leaves: tracks
-    of a moment and pieces of others' tracks that add up to little, or many such pieces that each show little.
+    of a moment and pieces of others' tracks that add up to little, or several tracks that show little per piece.
     """
     tracks = _tracks_of(group)
     clear = sum(own.visible_seconds for own in group)
@@ -105,7 +105,7 @@ def is_scrap(group: Group, min_seconds: float) -> bool:
     whole = [_seconds(track) for track in tracks if track[0].cut_before is track[-1].cut_after is Cut.TRACK]
     is_little = max(whole, default=0) < brief and clear < 2 * brief and _seconds(group) < 4 * brief
     pieces = len(tracks) - len(whole)
-    is_patchwork = pieces > 2 and clear < brief * pieces
+    is_patchwork = len(tracks) > 2 and clear < brief * pieces
     return not clear or is_hidden or is_little or is_patchwork or _seconds(group) < min_seconds
 
 

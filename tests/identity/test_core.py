@@ -243,6 +243,17 @@ def test_pieces_of_several_tracks_are_a_scrap_unless_they_show_someone_clearly()
         assert clusters.is_scrap(pieces, 0.5) == expected
 
 
+def test_a_hidden_whole_track_makes_no_person_of_two_pieces_that_show_little():
+    cutter = TrackCutter(None)
+    boxes = np.array([[0, 0, 40, 100], [300, 0, 340, 100], [600, 0, 640, 100]])
+    cut = [cutter.advance(n, n / 10, boxes + np.array([9, 0, 9, 0]) * n, [0, 1, 2 + n // 9])[0] for n in range(30)]
+    *pieces, _ = group = cut[15]
+    for visible_seconds, expected in (0.3, True), (0.9, False):
+        for piece in pieces:
+            piece.visible_seconds = visible_seconds
+        assert clusters.is_scrap(group, 0.5) == expected
+
+
 def test_tracks_of_a_moment_do_not_add_up_to_a_person():
     cutter = TrackCutter(None)
     cut = (cutter.advance(n, n / 10, np.array([[30 * n, 0, 30 * n + 40, 100]]), [n // 3])[0] for n in range(9))
