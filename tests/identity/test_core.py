@@ -233,23 +233,15 @@ def test_a_brief_piece_of_anothers_track_is_a_scrap_and_a_brief_track_is_none():
     assert clusters.is_scrap([piece], 0.5) and not clusters.is_scrap([whole], 0.5)
 
 
-def test_pieces_of_several_tracks_are_a_scrap_unless_they_show_someone_clearly():
+@pytest.mark.parametrize("has_whole_track", [False, True])
+def test_pieces_of_several_tracks_are_a_scrap_unless_they_show_someone_clearly(has_whole_track):
+    """The third may be a whole track, which stays hidden."""
     cutter = TrackCutter(None)
     boxes = np.array([[0, 0, 40, 100], [300, 0, 340, 100], [600, 0, 640, 100]])
-    pieces = [cutter.advance(n, n / 10, boxes + np.array([9, 0, 9, 0]) * n, range(3))[0] for n in range(30)][15]
+    ids = [[0, 1, 2 + n // 9 if has_whole_track else 2] for n in range(30)]
+    group = [cutter.advance(n, n / 10, boxes + np.array([9, 0, 9, 0]) * n, ids[n])[0] for n in range(30)][15]
     for visible_seconds, expected in (0.3, True), (0.9, False):
-        for piece in pieces:
-            piece.visible_seconds = visible_seconds
-        assert clusters.is_scrap(pieces, 0.5) == expected
-
-
-def test_a_hidden_whole_track_makes_no_person_of_two_pieces_that_show_little():
-    cutter = TrackCutter(None)
-    boxes = np.array([[0, 0, 40, 100], [300, 0, 340, 100], [600, 0, 640, 100]])
-    cut = [cutter.advance(n, n / 10, boxes + np.array([9, 0, 9, 0]) * n, [0, 1, 2 + n // 9])[0] for n in range(30)]
-    *pieces, _ = group = cut[15]
-    for visible_seconds, expected in (0.3, True), (0.9, False):
-        for piece in pieces:
+        for piece in group[:2] if has_whole_track else group:
             piece.visible_seconds = visible_seconds
         assert clusters.is_scrap(group, 0.5) == expected
 
